@@ -1,0 +1,1 @@
+"""The analytic twin of each template, under the same file name."""

@@ -1,0 +1,57 @@
+"""Work in cache-sized blocks, spread over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController()
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last user out restores it."""
+    with _lock:
+        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if limit is not None:
+                limit.restore_original_limits()
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`map` on all cores, in order. It pays when `function` releases the GIL."""
+    if len(items) <= 1:
+        return [function(item) for item in items]
+    with serial_blas():
+        pool = ThreadPoolExecutor(min(cores(), len(items)))
+        try:
+            return list(pool.map(function, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

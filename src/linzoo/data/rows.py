@@ -1,0 +1,71 @@
+"""What reading data gives the rest of linzoo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import pandas as pd
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.summary import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows held in memory. X has no intercept column, and may be the user's own array.
+
+    `index` labels the rows as the user's table did; None means 0, 1, 2 and so on.
+    """
+
+    X: Array
+    y: Array
+    weights: Array | None = None
+    counts: Array | None = None
+    index: "pd.Index[Any] | None" = None
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """How many rows were left out for missing values, and how many each column lacked."""
+
+    rows: int = 0
+    by_column: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Term:
+    """One term of a formula: its columns of X, and the factors multiplied to make it."""
+
+    name: str
+    columns: tuple[int, ...]
+    factors: frozenset[str]
+
+
+class Design(Protocol):
+    """How a user's data becomes X and y, frozen at the first fit."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns of X."""
+
+    @property
+    def response(self) -> str: ...
+
+    @property
+    def intercept(self) -> bool: ...
+
+    @property
+    def terms(self) -> tuple[Term, ...]: ...
+
+    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
+        """X for new rows, and their labels. A row with a missing value holds NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The result of one pass over the data. `rows` is None if they were streamed."""
+
+    design: Design
+    summary: Summary
+    rows: Rows | None
+    omitted: Omitted
