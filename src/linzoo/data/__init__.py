@@ -1,1 +1,22 @@
 """From the user's tables, files and arrays to a design and a summary."""
+
+from .arrays import read_arrays
+from .output import write_csv
+from .reading import read_formula, read_more, read_weights
+from .rows import Design, Omitted, Reading, Rows, Term
+from .saved import design_from_json, design_to_json
+
+__all__ = [
+    "Design",
+    "Omitted",
+    "Reading",
+    "Rows",
+    "Term",
+    "design_from_json",
+    "design_to_json",
+    "read_arrays",
+    "read_formula",
+    "read_more",
+    "read_weights",
+    "write_csv",
+]

@@ -1,5 +1,6 @@
 """What reading data gives the rest of linzoo."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -31,6 +32,10 @@ class Omitted:
     rows: int = 0
     by_column: Mapping[str, int] = field(default_factory=dict)
 
+    def __add__(self, other: "Omitted") -> "Omitted":
+        by_column = Counter(self.by_column) + Counter(other.by_column)
+        return Omitted(self.rows + other.rows, dict(by_column))
+
 
 @dataclass(frozen=True)
 class Term:
@@ -45,6 +50,10 @@ class Design(Protocol):
     """How a user's data becomes X and y, frozen at the first fit."""
 
     @property
+    def formula(self) -> str | None:
+        """The formula as it was written, or None for arrays."""
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The columns of X."""
 
@@ -57,7 +66,7 @@ class Design(Protocol):
     @property
     def terms(self) -> tuple[Term, ...]: ...
 
-    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
+    def matrix(self, new: Any, *, encoding: str | None = None) -> "tuple[Array, pd.Index[Any]]":
         """X for new rows, and their labels. A row with a missing value holds NaN."""
 
 

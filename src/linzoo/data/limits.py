@@ -1,0 +1,10 @@
+"""The sizes past which data input refuses, or stops holding rows. The manual lists them."""
+
+MAX_LEVELS = 10_000
+MAX_COLUMNS = 20_000
+MAX_INTERACTION_ORDER = 10
+MAX_DEGREE = 20
+MAX_KNOTS = 200
+MAX_NESTING = 200
+# A single file is held in memory if its rows times its used columns come to no more than this.
+SMALL_FILE_VALUES = 2_000_000

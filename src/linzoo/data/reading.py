@@ -1,0 +1,151 @@
+"""The ways in: a formula with its data, more data for a design, and weights for new rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linzoo.analytic.numerics.arrays import Array
+
+from . import learning
+from .arrays import ArrayDesign, read_more_arrays
+from .chunks import Cleaner, check_length, check_missing_option, check_weights, row_argument
+from .columns import Kind, convert
+from .design import FormulaDesign
+from .formula import parse_formula
+from .reduction import reduce_once, reduce_rows
+from .rows import Design, Reading
+from .scan import Scan
+from .sources import open_source
+from .table import Places, Wanted, tidy
+
+
+def read_formula(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+    encoding: str | None = None,
+    progress: bool | None = None,
+    keep_rows: bool = False,
+    also_complete: Sequence[str] = (),
+) -> Reading:
+    """Learn a formula's design from the data, and summarise the rows.
+
+    Args:
+        weights, counts: a value per row, or the name of a column.
+        missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
+        encoding: of text files; UTF-8 by default.
+        progress: whether to show a bar. None shows one when reading takes long.
+        keep_rows: hold the rows in memory even if they would have been streamed.
+        also_complete: other formulas, whose columns a row must have too.
+    """
+    check_missing_option(missing)
+    weights, counts = row_argument("weights", weights, data), row_argument("counts", counts, data)
+    named = _column_names(weights, counts)
+    formulas = [parse_formula(text) for text in (formula, *also_complete)]
+    mentioned = dict.fromkeys([*(name for each in formulas for name in each.mentioned), *named])
+    wanted = Wanted(tuple(mentioned), others=any(each.dot is not None for each in formulas))
+    scan = Scan(open_source(data, wanted, encoding), keep_rows, progress)
+    if wanted.others and (first := next(scan.peek(), None)) is not None:
+        columns = [name for name in first.columns if name not in named]
+        formulas = [parse_formula(each.text, columns) for each in formulas]
+    parsed = formulas[0]
+
+    declared: dict[str, Kind] = {}
+    for each in formulas:
+        declared |= dict.fromkeys(each.labels_only, "category")
+    for each in formulas:
+        for name in set(each.variables) - each.labels_only:
+            declared.pop(name, None)
+    needed = dict.fromkeys([*(name for each in formulas for name in each.variables), *named])
+    kinds = scan.infer_kinds(list(needed), declared | named)
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing))
+
+    states = learning.learn_states(parsed, scan)
+    design = FormulaDesign(
+        parsed,
+        kinds,
+        states,
+        levels=learning.settle_levels(parsed, {}),
+        weights=weights if isinstance(weights, str) else None,
+        counts=counts if isinstance(counts, str) else None,
+    )
+    if factors := learning.open_factors(parsed, kinds, states):
+        if scan.one_shot:
+            seen, reading = reduce_once(design, factors, scan)
+            learning.refuse_disguised_numbers(parsed, kinds, seen)
+            return reading
+        seen = scan.fold(partial(learning.see_levels, factors, states), learning.merge_seen)
+        learning.refuse_disguised_numbers(parsed, kinds, seen)
+        design = replace(design, levels=learning.settle_levels(parsed, seen))
+    return reduce_rows(design, scan, keep_rows)
+
+
+def read_more(
+    design: Design,
+    *data: Any,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+    encoding: str | None = None,
+    progress: bool | None = None,
+    keep_rows: bool = False,
+) -> Reading:
+    """Summarise rows under a frozen design: a table for a formula, or X and y for arrays.
+
+    Weights and counts default to the columns that held them at first, and otherwise to 1.
+    """
+    if isinstance(design, ArrayDesign) and len(data) == 2:
+        X, y = data
+        return read_more_arrays(design, X, y, weights, counts, missing, progress, keep_rows)
+    if not (isinstance(design, FormulaDesign) and len(data) == 1):
+        source, expected = ("a formula", "one table") if design.formula else ("arrays", "X and y")
+        raise ValueError(f"This fit came from {source}, so give it {expected}.")
+    check_missing_option(missing)
+    weights = design.weights if weights is None else row_argument("weights", weights, data[0])
+    counts = design.counts if counts is None else row_argument("counts", counts, data[0])
+    replaced = {design.weights, design.counts} - set(design.parsed.variables)
+    kinds = {name: kind for name, kind in design.kinds.items() if name not in replaced}
+    kinds |= _column_names(weights, counts)
+    scan = Scan(open_source(data[0], Wanted(tuple(kinds)), encoding), keep_rows, progress)
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing))
+    return reduce_rows(design, scan, keep_rows)
+
+
+def read_weights(new: Any, weights: Any, rows: int, *, encoding: str | None = None) -> Array | None:
+    """Weights for `rows` new rows, from one number, a value per row or a column of `new`."""
+    if weights is None:
+        return None
+    if isinstance(weights, str):
+        name = tidy(weights)
+        parts = [np.empty(0)]
+        for table in open_source(new, Wanted((name,)), encoding, keep_blank=True).tables():
+            parts.append(np.asarray(convert(name, table.columns[name], "number", table.places)))
+            check_weights(parts[-1], None, table.places)
+        weights = np.concatenate(parts)
+    values = row_argument(
+        "weights", np.full(rows, weights) if np.ndim(weights) == 0 else weights, new
+    )
+    check_length("weights", values, rows)
+    index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(rows)
+    check_weights(np.asarray(values), None, Places(index))
+    return np.asarray(values)
+
+
+def _column_names(*given: str | Array | None) -> dict[str, Kind]:
+    return {name: "number" for name in given if isinstance(name, str)}
+
+
+def _set_cleaner(scan: Scan, clean: Cleaner) -> None:
+    for role, given in (("weights", clean.weights), ("counts", clean.counts)):
+        if isinstance(given, np.ndarray) and scan.source.partitions and not scan.held:
+            raise ValueError(f"With a Dask frame, {role} must be the name of a column.")
+        if scan.source.rows is not None:
+            check_length(role, given, scan.source.rows)
+    scan.clean = clean

@@ -1,0 +1,174 @@
+"""From usable rows to their summary, once the design is known or as its levels turn up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
+from linzoo.analytic.numerics.errors import NonFiniteError
+from linzoo.analytic.numerics.parallel import blocks as slices
+from linzoo.analytic.numerics.summary import Summary, merge, summarise
+
+from .blocks import Block
+from .chunks import Chunk
+from .design import FormulaDesign, join_indexes
+from .formula import Factor
+from .learning import Seen, merge_seen, see_levels, settle_levels
+from .rows import Reading, Rows
+from .scan import KEEP_CURE, Scan
+
+# X is built this many numbers at a time when its rows are not being kept.
+SLICE_NUMBERS = 4_000_000
+# From this many levels, group means are quicker than the cross-products of indicators.
+MANY_LEVELS = 50
+
+
+def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
+    rows, width = None, len(design.names)
+    if scan.held:
+        numbers = scan.fold(len, int.__add__) * width
+        if keep_rows:
+            require_room("Holding these rows", numbers, KEEP_CURE)
+        if 8 * numbers <= MAX_RESULT_BYTES:
+            rows = _join_rows(scan.fold(lambda chunk: [_rows(design, chunk)], list.__add__))
+    if rows is not None and _grouping(design) is None:
+        summary = summarise_named(rows, design)
+    else:
+        summary = scan.fold(partial(summarise_chunk, design), merge)
+    return Reading(design, summary.named(design.names), rows, scan.omitted)
+
+
+def summarise_named(rows: Rows, design: FormulaDesign) -> Summary:
+    try:
+        return summarise(rows.X, rows.y, rows.weights, rows.counts)
+    except NonFiniteError:
+        peaks = np.abs(np.column_stack([rows.X, rows.y])).max(axis=0)
+        raise too_large([*design.names, design.response][int(peaks.argmax())]) from None
+
+
+def too_large(name: str) -> NonFiniteError:
+    return NonFiniteError(f"Column {name!r} holds numbers too large to square. Rescale it.")
+
+
+def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
+    grouping = _grouping(design)
+    width = len(design.names) + 1
+    built = width - (grouping.width if grouping else 0)
+    size = max(SLICE_NUMBERS // built, 4 * width)
+    if len(chunk) > size:
+        parts = (summarise_chunk(design, chunk.take(part)) for part in slices(len(chunk), size))
+        return reduce(merge, parts)
+    if grouping:
+        return _summarise_by_group(design, chunk, grouping)
+    return summarise_named(_rows(design, chunk), design)
+
+
+def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
+    X = design.build(design.values(chunk), len(chunk))
+    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index)
+
+
+def _join_rows(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    X, y, weights, counts = (
+        None if arrays[0] is None else np.concatenate(arrays)
+        for arrays in zip(*((p.X, p.y, p.weights, p.counts) for p in parts), strict=True)
+    )
+    index = join_indexes([part.index for part in parts if part.index is not None])
+    return Rows(np.asarray(X), np.asarray(y), weights, counts, index)
+
+
+def _grouping(design: FormulaDesign) -> Block | None:
+    """The widest block that is one factor with many levels."""
+    candidates = [
+        block
+        for block in design.blocks
+        if len(block.codings) == 1 and block.codings.keys() <= design.levels.keys()
+        if block.width >= MANY_LEVELS
+    ]
+    return max(candidates, key=lambda block: block.width, default=None)
+
+
+def _summarise_by_group(design: FormulaDesign, chunk: Chunk, grouping: Block) -> Summary:
+    """Cross-products are those within the groups plus those of the group means.
+
+    The grouping's own columns are constant within a group, so they are built once per level
+    and not once per row.
+    """
+    values = design.values(chunk)
+    ((name, coding),) = grouping.codings.items()
+    present, groups = np.unique(values[name], return_inverse=True)
+    others = design.build(values, len(chunk), [b for b in design.blocks if b is not grouping])
+    rows = np.vstack([others.T, design.target(chunk)])
+    given = (part for part in (chunk.weights, chunk.counts) if part is not None)
+    mass = reduce(np.multiply, given, np.ones(len(chunk)))
+    totals = np.bincount(groups, mass)
+    means = np.zeros((len(rows), len(present)))
+    # The second round removes what rounding left of the means.
+    for _ in range(2):
+        step = np.array([np.bincount(groups, mass * column) for column in rows]) / totals
+        rows -= step[:, groups]
+        means += step
+    within = summarise(rows[:-1].T, rows[-1], chunk.weights, chunk.counts)
+
+    def with_grouping(columns: Array, own: Array) -> Array:
+        return np.hstack([columns[:, : grouping.start], own, columns[:, grouping.start :]])
+
+    centres = with_grouping(means.T, coding.expand(present))
+    between = summarise(centres[:, :-1], centres[:, -1], totals)
+    padded = with_grouping(within.factor, np.zeros((len(within.factor), grouping.width)))
+    return _with_factor(within, between.mean, np.vstack([between.factor, padded]))
+
+
+def reduce_once(
+    design: FormulaDesign, factors: Sequence[Factor], scan: Scan
+) -> tuple[Mapping[str, Seen], Reading]:
+    """Find the levels of `factors` and summarise, in a single pass.
+
+    The running summary has an indicator for every combination of levels seen so far. Any coding
+    of any larger set of levels is a linear map of those.
+    """
+    seen: dict[str, Seen] = {}
+
+    def measure(chunk: Chunk) -> tuple[FormulaDesign, Summary]:
+        seen.update(merge_seen(seen, see_levels(factors, design.states, chunk)))
+        wide = replace(design, levels=settle_levels(design.parsed, seen), saturated=True)
+        return wide, summarise_chunk(wide, chunk)
+
+    wide, summary = scan.fold(measure, lambda a, b: (b[0], merge(_recode(*a, b[0]), b[1])))
+    final = replace(wide, saturated=False)
+    summary = _recode(wide, summary, final).named(final.names)
+    return seen, Reading(final, summary, None, scan.omitted)
+
+
+def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Summary:
+    """The summary of a saturated design's rows in the columns of `target`."""
+    if target.saturated and wide.levels == target.levels:
+        return summary
+    rows = np.vstack([summary.mean, summary.factor])
+    sources = {block.term: block for block in wide.blocks}
+    columns = []
+    for block in target.blocks:
+        source, recoding = sources[block.term], np.ones((1, 1))
+        for name, coding in source.codings.items():
+            if name not in wide.levels:
+                part = np.eye(len(coding.names))
+            elif name in block.codings:
+                codes = {level: code for code, level in enumerate(target.levels[name])}
+                part = block.codings[name].expand(np.array([codes[v] for v in wide.levels[name]]))
+            else:
+                part = np.ones((len(coding.names), 1))
+            recoding = np.kron(part, recoding)
+        columns.append(rows[:, source.columns] @ recoding)
+    rows = np.hstack([*columns, rows[:, -1:]])
+    return _with_factor(summary, rows[0], rows[1:])
+
+
+def _with_factor(summary: Summary, mean: Array, rows: Array) -> Summary:
+    """The same observations with these means, and the cross-product of these rows."""
+    summary = replace(summary, mean=mean, factor=rows, names=None)
+    # Selecting every column makes the factor triangular again.
+    return summary.select(range(summary.columns))

@@ -1,0 +1,132 @@
+"""Passes over the usable rows, whether they are in memory, streamed or on a cluster."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+from linzoo.analytic.numerics.arrays import require_room
+
+from .chunks import Chunk, Cleaner, check_length, refuse_no_rows
+from .cluster import merge_tree, task
+from .columns import Kind, infer_kind
+from .limits import SMALL_FILE_VALUES
+from .progress import track
+from .rows import Omitted
+from .sources import Source
+from .table import Table
+
+KEEP_CURE = "Use a sample of the rows for methods that need them one by one."
+
+
+class Scan:
+    """Reads a source as often as asked. `held` is all its tables, if they are in memory."""
+
+    def __init__(self, source: Source, keep_rows: bool, progress: bool | None) -> None:
+        self.source, self.progress = source, progress
+        self.clean = Cleaner({})
+        self.omitted = Omitted()
+        self._rows: int | None = None
+        self._chunks: list[Chunk] | None = None
+        # Tables already taken from the first reading wait here, so that none is read twice.
+        self._head: list[Table] = []
+        self._rest: Iterator[Table] | None = source.tables()
+        self.held = self._hold(keep_rows)
+
+    @property
+    def one_shot(self) -> bool:
+        return self.source.one_shot and not self.held
+
+    def peek(self) -> Iterator[Table]:
+        """Tables from the start, without using them up."""
+        for position in itertools.count():
+            if position == len(self._head):
+                if self._rest is None or (table := next(self._rest, None)) is None:
+                    return
+                self._head.append(table)
+            yield self._head[position]
+
+    def infer_kinds(self, names: Sequence[str], known: Mapping[str, Kind]) -> dict[str, Kind]:
+        """Each column's kind, from the first table in which it has a value."""
+        kinds = dict(known)
+        tables = self.peek()
+        while unknown := [name for name in names if name not in kinds]:
+            if (table := next(tables, None)) is None:
+                break
+            for name in unknown:
+                if kind := infer_kind(name, table.columns[name], table.places):
+                    kinds[name] = kind
+        return {name: kinds.get(name, "number") for name in names}
+
+    def fold[T](self, measure: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
+        """Measure every chunk that has rows, in order unless on a cluster, and merge."""
+        join = partial(_join, merge)
+        if self.held:
+            self._chunks = self._chunks or [self.clean(table) for table in self._head]
+            total = reduce(join, (_tally(measure, chunk) for chunk in self._chunks), _Tally())
+        elif self.source.partitions:
+            self._head, self._rest = [], None
+            work = partial(_clean_and_tally, self.clean, measure)
+            total = merge_tree([task(work, p) for p in self.source.partitions], join, self.progress)
+        else:
+            tables = track(self._tables(), self.source.rows or self._rows, self.progress)
+            total = reduce(join, (_tally(measure, self.clean(t)) for t in tables), _Tally())
+        if self._rows not in (None, total.rows):
+            raise ValueError(
+                f"The data gave {self._rows:,} rows when first read and {total.rows:,} the next "
+                "time. It must stay the same during a fit; if it can be read only once, pass "
+                "iter(data)."
+            )
+        self._rows, self.omitted = total.rows, total.omitted
+        check_length("weights", self.clean.weights, total.rows)
+        check_length("counts", self.clean.counts, total.rows)
+        if total.result is None:
+            raise refuse_no_rows(total.omitted)
+        result: T = total.result
+        return result
+
+    def _tables(self) -> Iterator[Table]:
+        rest, self._rest = self._rest or self.source.tables(), None
+        while self._head:
+            yield self._head.pop(0)
+        yield from rest
+
+    def _hold(self, keep_rows: bool) -> bool:
+        source, values = self.source, 0
+        if not (keep_rows or source.one_file or source.in_memory):
+            return False
+        for table in track(self.peek(), source.rows, self.progress if keep_rows else False):
+            values += len(table) * len(table.columns)
+            expected = max(values, (source.rows or 0) * len(table.columns))
+            if source.in_memory:
+                break
+            if keep_rows:
+                require_room("Holding these rows", expected, KEEP_CURE)
+            elif expected > SMALL_FILE_VALUES:
+                return False
+        return True
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """A result, None while no row was usable, and the number of rows read to get it."""
+
+    result: Any = None
+    rows: int = 0
+    omitted: Omitted = field(default_factory=Omitted)
+
+
+def _tally(measure: Callable[[Chunk], Any], chunk: Chunk) -> _Tally:
+    rows = len(chunk if chunk.kept is None else chunk.kept)
+    return _Tally(measure(chunk) if len(chunk) else None, rows, chunk.omitted)
+
+
+def _clean_and_tally(clean: Cleaner, measure: Callable[[Chunk], Any], table: Table) -> _Tally:
+    return _tally(measure, clean(table))
+
+
+def _join(merge: Callable[[Any, Any], Any], a: _Tally, b: _Tally) -> _Tally:
+    results = [tally.result for tally in (a, b) if tally.result is not None]
+    result = reduce(merge, results) if results else None
+    return _Tally(result, a.rows + b.rows, a.omitted + b.omitted)

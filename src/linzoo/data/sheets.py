@@ -1,0 +1,157 @@
+"""CSV files and workbooks, whose header has to be found and whose cells are all read as text."""
+
+import csv
+import io
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .columns import label
+from .spelling import NUMBER_LIKE, Cells, decimal_mark
+from .table import Wanted, tidy
+
+SAMPLE_CHARACTERS = 100_000
+HEADER_ROWS = 50
+BLOCK_BYTES = 1 << 22
+WORKBOOK_ROWS = 20_000
+
+# The wanted columns of some rows, and how many rows those are.
+type Batch = tuple[dict[str, Any], int]
+
+
+def read_csv(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool) -> Iterator[Batch]:
+    import pyarrow.csv
+
+    encoding = encoding or "utf-8"
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as stream:
+        lines = stream.readlines(SAMPLE_CHARACTERS)
+    if lines:
+        lines[0] = lines[0].removeprefix("\ufeff")
+    delimiter = _delimiter(lines, wanted)
+    reader = csv.reader(lines, delimiter=delimiter)
+    numbered = [(row, reader.line_num) for row in reader]
+    top = _header_row([row for row, _ in numbered], wanted, path)
+    (header, skip), body = numbered[top], [row for row, _ in numbered[top + 1 :]]
+    located = wanted.locate(header, str(path))
+    if not body:
+        return
+    decimal = _decimal(body, list(located.values()), delimiter)
+    # Some programs end every row but the header with a delimiter, or the header alone.
+    while not header[-1].strip():
+        header = header[:-1]
+    trimmed = [len(row) for row in body if len(row) >= len(header) and _blank(row[len(header) :])]
+    width = max(Counter(trimmed).items(), key=lambda item: item[1], default=(len(header), 0))[0]
+    names = [str(position) for position in range(width)]
+    ragged: list[Any] = []
+
+    def skip_if_blank(row: Any) -> str:
+        if not row.text.replace(delimiter, "").strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    try:
+        with pyarrow.csv.open_csv(
+            pa.input_stream(path),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=BLOCK_BYTES,
+                skip_rows=skip,
+                column_names=names,
+                encoding=encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ) as batches:
+            for batch in batches:
+                yield _cells(batch, located, decimal, keep_blank)
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise
+        raise ValueError(
+            f"Row {ragged[0].number} of {path} has {ragged[0].actual_columns} fields where the "
+            f"header has {len(header)}: {ragged[0].text[:80]!r}. Correct or remove it, and put "
+            f"quotes around any value that contains {delimiter!r}."
+        ) from error
+
+
+def read_workbook(path: Path, wanted: Wanted, keep_blank: bool) -> Iterator[Batch]:
+    """The first sheet."""
+    import openpyxl
+
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
+        sheet: Any = workbook.worksheets[0]
+        # Some programs record the wrong size for a sheet.
+        sheet.reset_dimensions()
+        rows = (["" if cell is None else label(cell) for cell in row] for row in sheet.values)
+        sample = list(itertools.islice(rows, HEADER_ROWS))
+        top = _header_row(sample, wanted, path)
+        located = wanted.locate(sample[top], f"the first sheet of {path}")
+        width = len(sample[top])
+        for part in itertools.batched(itertools.chain(sample[top + 1 :], rows), WORKBOOK_ROWS):
+            columns = zip(*((row + [""] * width)[:width] for row in part), strict=True)
+            batch = pa.record_batch(list(map(pa.array, columns)), list(map(str, range(width))))
+            yield _cells(batch, located, ".", keep_blank)
+
+
+def _delimiter(lines: list[str], wanted: Wanted) -> str:
+    first = [tidy(cell) for cell in next(csv.reader(lines), [])]
+    # Starting the sniffer takes longer than fitting a small, ordinary file.
+    if not lines or (set(wanted.names) <= set(first) and wanted.names):
+        return ","
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(filter(str.strip, "".join(lines).splitlines())), "utf-8")
+        query = "SELECT Delimiter FROM sniff_csv(?, strict_mode=false, ignore_errors=true)"
+        try:
+            return str(connection.execute(query, [str(sample)]).fetchall()[0][0])
+        except duckdb.Error as error:
+            raise csv.Error("no delimiter fits its rows") from error
+
+
+def _header_row(rows: Sequence[Sequence[str]], wanted: Wanted, path: Path) -> int:
+    """The first row to name most of the wanted columns. Failing that, the first that is full."""
+    filled = [{tidy(cell) for cell in row} - {""} for row in rows[:HEADER_ROWS]]
+    if not any(filled):
+        raise ValueError(f"{path} is empty.")
+    widest = max(map(len, filled))
+    scores = [(len(row & set(wanted.names)), 2 * len(row) > widest) for row in filled]
+    return scores.index(max(scores))
+
+
+def _decimal(body: Sequence[Sequence[str]], used: Sequence[int], delimiter: str) -> str | None:
+    """The decimal mark, judged by the columns in use, then by all, then by the delimiter."""
+    cells = [row[i] for row in body for i in used if i < len(row)]
+    if delimiter != ";" and not any("," in cell and NUMBER_LIKE.fullmatch(cell) for cell in cells):
+        return "." if delimiter == "," else decimal_mark(itertools.chain(*body)) or "."
+    return decimal_mark(cells) or decimal_mark(itertools.chain(*body))
+
+
+def _blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def _cells(batch: Any, located: dict[str, int], decimal: str | None, keep_blank: bool) -> Batch:
+    blank = np.full(len(batch), not keep_blank)
+    for column in batch.columns:
+        if not blank.any():
+            break
+        blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+    if blank.any():
+        batch = batch.filter(pa.array(~blank))
+    return {name: Cells(batch.column(i), decimal) for name, i in located.items()}, len(batch)

@@ -1,0 +1,84 @@
+"""How numbers, missing values, truth values and dates are spelt in text."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linzoo.analytic.numerics.arrays import Array
+
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?", ".")
+# Among numbers these mean missing too, in any case. Among words they may be real levels.
+MISSING_NUMBER = (
+    *(spelling.lower() for spelling in MISSING),
+    *("n.a.", "none", "nil", "missing", "-", "--", "–", "—", ".."),
+)
+TRUTH = {"true": 1.0, "false": 0.0}
+
+_PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+# Either a decimal or a number of thousands, such as 1,234.
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+# Plain numbers, and those with a currency, a percent sign, a unit, or separators of any country.
+NUMBER_LIKE = re.compile(
+    r"[-+−(<>~$€£¥ ]*(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£¥)-]?"
+    r"|[-+−]?\d+([.,]\d+\s*|\s+)[^\W\d]{1,3}|[A-Z]{3}\s[-\d.,]+"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE_LIKE = re.compile(
+    rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{1,4}}|(19|20)\d\d[-/][01]\d|\d\d?:\d\d(:[\d.]+)?"
+    rf"|(\d\d?[-. ]+)?{_MONTH}[-, ]+(\d\d?,? )?\d{{2,4}})([T ,].*)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column of a text file. `decimal` is its decimal mark, or None if nothing shows it."""
+
+    text: Any
+    decimal: str | None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that more of these cells can only be using as a decimal mark."""
+    votes = {".": 0, ",": 0}
+    for cell in map(str.strip, cells):
+        found = re.fullmatch(r"[-+−]?(?:[\d\s'.]*(,)|[\d\s',]*(\.))\d+([eE][-+]?\d+)?", cell)
+        if found and not re.match(_AMBIGUOUS, cell) and cell.count(found[1] or found[2]) == 1:
+            votes[found[1] or found[2]] += 1
+    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+
+
+def parse_numbers(cells: Cells) -> tuple[Array, Array]:
+    """The numbers, with NaN where there is none, and the positions of unreadable cells."""
+    if cells.decimal == ".":
+        try:
+            return _floats(cells.text), np.empty(0, dtype=int)
+        except pa.ArrowInvalid:
+            pass
+    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells.text)), "−", "-")
+    absent = pc.is_in(text, pa.array(MISSING_NUMBER))
+    if cells.decimal is None:
+        text = pc.if_else(pc.match_substring_regex(text, _AMBIGUOUS), "ambiguous", text)
+    comma = cells.decimal == ","
+    separator = r"[.'’ \x{a0}\x{202f}]" if comma else r"[,'’ \x{a0}\x{202f}]"
+    grouped = rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{',' if comma else '.'}]\d*)?$"
+    if pc.any(is_grouped := pc.match_substring_regex(text, grouped)).as_py():
+        text = pc.if_else(is_grouped, pc.replace_substring_regex(text, separator, ""), text)
+    if comma:
+        text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
+    readable = pc.match_substring_regex(text, _PLAIN)
+    unreadable = pc.invert(pc.or_(readable, absent)).fill_null(False)
+    return _floats(pc.if_else(readable, text, None)), np.flatnonzero(np.asarray(unreadable))
+
+
+def is_ambiguous(cell: str, decimal: str | None) -> bool:
+    return decimal is None and re.match(_AMBIGUOUS, cell.strip()) is not None
+
+
+def _floats(text: Any) -> Array:
+    return np.asarray(pc.cast(text, pa.float64()))

@@ -1,0 +1,128 @@
+"""One piece of the user's data, whatever library or file it came from, before any checks."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """The labels of some rows, and how a message names one of them.
+
+    `file_start` is the label of a file's first row, from which messages count.
+    """
+
+    index: "pd.Index[Any]"
+    origin: str = ""
+    file_start: int | None = None
+
+    def name(self, position: Any) -> str:
+        label = self.index[[int(position)]].tolist()[0]
+        if self.file_start is not None:
+            return f"data row {label - self.file_start + 1} of {self.origin}"
+        return f"row {label!r}" + (f" of {self.origin}" if self.origin else "")
+
+    def take(self, rows: Any) -> "Places":
+        return replace(self, index=self.index[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length. `start` counts the rows of the tables that came before."""
+
+    columns: Mapping[str, Any]
+    places: Places
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.places.index)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read: these, and with `others` every other one that has a name."""
+
+    names: tuple[str, ...]
+    others: bool = False
+
+    def locate(self, header: Iterable[Any], origin: str = "the data") -> dict[str, int]:
+        """The position of each column to read."""
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(header):
+            positions.setdefault(tidy(name), []).append(position)
+        positions.pop("", None)
+        for name in self.names:
+            if name not in positions:
+                raise ValueError(
+                    f"There is no column {name!r} in {origin}. {suggest(name, list(positions))}"
+                )
+        chosen = {name: positions[name] for name in (positions if self.others else self.names)}
+        for name, found in chosen.items():
+            if len(found) > 1:
+                raise ValueError(
+                    f"{len(found)} columns in {origin} are named {name!r}. Rename one."
+                )
+        return {name: found[0] for name, found in chosen.items()}
+
+
+def tidy(name: Any) -> str:
+    """A column's name without padding, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFKC", str(name)).strip(" \t\r\n\ufeff\u200b")
+
+
+def suggest(word: str, known: Sequence[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    folded = {other.casefold(): other for other in known}
+    if near := difflib.get_close_matches(word.casefold(), folded, n=1):
+        return f"Did you mean {folded[near[0]]!r}?"
+    listed = ", ".join(repr(other[:60]) for other in known[:12])
+    return f"The choices are: {listed or 'none'}{', and more' if len(known) > 12 else ''}."
+
+
+def table_of(frame: Any, wanted: Wanted, start: int = 0, origin: str = "") -> Table | None:
+    """The wanted columns of a table in memory, or None if `frame` is not one."""
+    where = origin or "the data"
+    if isinstance(frame, pd.DataFrame):
+        labels = frame.columns.tolist()
+        columns = {name: frame[labels[i]] for name, i in wanted.locate(labels, where).items()}
+        return Table(columns, Places(frame.index, origin), start)
+    if isinstance(frame, np.ndarray) and frame.dtype.names:
+        frame = {name: frame[name] for name in frame.dtype.names}
+    if isinstance(frame, Mapping):
+        return table_of(_frame_of(frame, wanted, start, where), wanted, start, origin)
+    if not isinstance(frame, pa.Table | pa.RecordBatch):
+        import narwhals
+
+        other = narwhals.from_native(frame, pass_through=True)
+        if not isinstance(other, narwhals.DataFrame):
+            return None
+        used = [other.columns[i] for i in wanted.locate(other.columns, where).values()]
+        frame = other[used or other.columns[:1]].to_arrow()
+    located = wanted.locate(frame.schema.names, where)
+    columns = {name: frame.column(position) for name, position in located.items()}
+    return Table(columns, Places(pd.RangeIndex(start, start + len(frame)), origin), start)
+
+
+def _frame_of(columns: Mapping[Any, Any], wanted: Wanted, start: int, where: str) -> pd.DataFrame:
+    """A frame from a dict. Single values repeat down the rows, and Series align by label."""
+    given = list(columns.values())
+    used = {name: given[i] for name, i in wanted.locate(columns, where).items()}
+    used = used or {tidy(name): values for name, values in columns.items()}
+    lengths = {name: len(v) for name, v in used.items() if pd.api.types.is_list_like(v)}
+    try:
+        if not lengths:
+            return pd.DataFrame(used, index=pd.RangeIndex(start, start + 1))
+        frame = pd.DataFrame(used, copy=False)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"The columns of {where} must be flat and equally long; their lengths are {lengths}."
+        ) from error
+    if not any(isinstance(values, pd.Series) for values in used.values()):
+        frame.index = pd.RangeIndex(start, start + len(frame))
+    return frame
