@@ -19,3 +19,10 @@ class LinzooWarning(UserWarning):
 
 class ConvergenceWarning(LinzooWarning):
     """A simulation stopped short of the accuracy asked for."""
+
+
+def no_best_penalty(where: str) -> ValueError:
+    return ValueError(
+        f"The evidence is highest at a penalty of {where}, which would give intervals of zero "
+        "width. Use penalty=None to average over the penalty instead."
+    )

@@ -1,0 +1,179 @@
+"""The Laplace prior: the Bayesian lasso.
+
+Model:
+    y ~ N(intercept + Xβ, σ²),    β_j ~ Laplace(0, σ/λ),    σ² ~ InvGamma(a0, b0)
+
+Parameterisation:
+    `penalty` is λ. With None, λ² ~ Gamma(shape, rate). With "evidence", λ maximises p(y | λ).
+    With `scale_by_noise=False` and a given λ, β_j ~ Laplace(0, 1/λ).
+
+Result:
+    A Laplace variable is normal with an exponential variance. Given those variances the model is
+    conjugate, and given β each variance's reciprocal is inverse Gaussian, so Gibbs sampling
+    alternates the two. The mode is the lasso. The mean and the draws are not sparse.
+
+Reference:
+    Park and Casella (2008), JASA 103; Hans (2009), Biometrika 96, for orthogonal columns.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .numerics import kernels
+from .numerics.arrays import Array, log_sum_exp, row_squares
+from .numerics.errors import no_best_penalty
+from .numerics.gibbs import Gibbs
+from .numerics.lasso import lasso
+from .numerics.mixture import Mode
+from .numerics.noise import NoisePrior
+from .numerics.orthogonal import Orthogonal, on_orthogonal_columns
+from .numerics.orthogonal_laplace import LaplaceSlopes
+from .numerics.peaks import highest
+from .numerics.problem import Problem
+from .numerics.reduction import shrinkage_problem
+from .numerics.scale_mixture import ScaleMixture
+from .numerics.simulation import Simulation
+from .numerics.summary import Summary
+
+type Penalty = float | Literal["evidence"] | None
+
+
+def posterior(
+    summary: Summary,
+    *,
+    intercept: bool = True,
+    penalty: Penalty = None,
+    shape: float = 1.0,
+    rate: float = 0.01,
+    scale_by_noise: bool = True,
+    standardize: bool = True,
+    intercept_mean: float = 0.0,
+    intercept_precision: float = 0.0,
+    a0: float = 0.0,
+    b0: float = 0.0,
+    simulation: Simulation | None = None,
+    sampling_free: bool = False,
+) -> "LaplacePosterior | Orthogonal":
+    """`sampling_free` gives the exact marginals instead, for orthogonal columns."""
+    problem = shrinkage_problem(
+        summary, intercept, standardize, intercept_mean, intercept_precision
+    )
+    noise = NoisePrior(a0, b0)
+    fixed = best_penalty(problem, noise, simulation) if penalty == "evidence" else penalty
+    prior = _prior(fixed, shape, rate, scale_by_noise)
+    if sampling_free:
+        return on_orthogonal_columns(problem, noise, prior, LaplaceSlopes)
+    result = LaplacePosterior.run(problem, noise, prior, simulation)
+    if penalty == "evidence" and fixed is not None:
+        result.maximised = {"penalty": fixed}
+    return result
+
+
+@kernels.compiled(kernels.UPDATE)
+def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Generator) -> None:
+    """1/local ~ InverseGaussian(1/|u|, 1), arranged so that u near zero does not cancel."""
+    for j in range(len(local)):
+        size, chi = math.sqrt(squares[j]), rng.standard_normal() ** 2
+        root = size + chi / 2 + math.sqrt(chi * (chi / 4 + size))
+        local[j] = root if rng.random() * (root + size) <= root else squares[j] / root
+
+
+@kernels.compiled(kernels.DENSITY)
+def _local_density(log_local: float, parameters: Array) -> float:
+    """local ~ Exponential(rate 1/2)."""
+    return log_local - math.exp(log_local) / 2 - math.log(2)
+
+
+@kernels.compiled(kernels.DENSITY)
+def _shared_density(log_shared: float, parameters: Array) -> float:
+    """1/shared = λ² ~ Gamma(shape, rate)."""
+    shape, scaled = parameters[0], math.log(parameters[1]) - log_shared
+    return float(shape * scaled - math.exp(scaled) - math.lgamma(shape))
+
+
+def _prior(penalty: float | None, shape: float, rate: float, scale_by_noise: bool) -> ScaleMixture:
+    return ScaleMixture(
+        _update,
+        _local_density,
+        _shared_density,
+        coefficient_density=lambda u: -np.abs(u) - math.log(2),
+        parameters=np.array([shape, rate], dtype=float),
+        name="penalty",
+        power=-0.5,
+        shared_tail=shape if penalty is None else np.inf,
+        local_tail=np.inf,
+        knee=math.log(rate / shape),
+        fixed=None if penalty is None else penalty**-2.0,
+        scale_by_noise=scale_by_noise,
+    )
+
+
+def best_penalty(problem: Problem, noise: NoisePrior, simulation: Simulation | None) -> float:
+    """The λ with the highest evidence.
+
+    Under a very vague prior on λ, the posterior of λ over that prior is proportional to the
+    evidence. Given the variances λ² is gamma, so the curve is an average of gamma densities.
+    """
+    if problem.spectrum.rank == 0:
+        raise no_best_penalty("infinity")
+    noise.require_posterior(problem)
+    shape, rate = 0.1, 1e-3 / problem.spectrum.values.max() ** 2
+    if problem.spectrum.residual + noise.b0 == 0 and problem.dof > problem.spectrum.rank:
+        raise no_best_penalty("zero")
+    settings = simulation or Simulation()
+    pilot = replace(settings, chains=None, min_sweeps=20_000)
+    scales = Gibbs.run(problem, noise, _prior(None, shape, rate, True), pilot)
+    totals = scales.components.prior_variances().sum(axis=1) / 2
+    size = problem.shrunk
+
+    def log_evidence(log_square: Array) -> Array:
+        terms = (shape + size) * np.log(rate + totals) - np.exp(log_square)[:, None] * totals
+        return size * log_square + log_sum_exp(terms)
+
+    low, high = np.quantile(-scales.components.log_shared, [0.02, 0.98])
+    best = highest(log_evidence, low, high)
+    at_low, at_best, at_high = log_evidence(np.array([low, best, high]))
+    # Smaller differences than this are within the curve's Monte Carlo error.
+    if at_best < max(at_low, at_high) + 0.25:
+        raise no_best_penalty("zero" if at_low > at_high else "infinity")
+    return math.exp(best / 2)
+
+
+class LaplacePosterior(Gibbs):
+    @cached_property
+    def mode(self) -> Mode:
+        """The lasso. Its penalty α multiplies ‖γ‖₁ beside the plain sum of squares."""
+        problem, prior, spectrum = self.problem, self.prior, self.problem.spectrum
+        if prior.fixed is None:
+            raise ValueError("The mode needs a fixed penalty. Give it as a number.")
+        penalty, scaled = prior.fixed**-0.5, prior.scale_by_noise
+        power = 2 * self.noise.shape(problem) + 2 + problem.flat_root.shape[1] + scaled * problem.shrunk
+
+        def profile(log_sigma: float) -> tuple[float, float, Array, float]:
+            """The log joint density at the best γ for this σ, its slope, that γ, and α."""
+            sigma = math.exp(log_sigma)
+            classical = 2 * penalty * (sigma if scaled else sigma**2)
+            shrunk = lasso(spectrum, classical)
+            left = row_squares(spectrum.target - spectrum.values * (spectrum.vectors @ shrunk))
+            squares = (2 * self.noise.b0 + spectrum.residual + float(left)) / sigma**2
+            cost = classical * np.abs(shrunk).sum() / (2 * sigma**2)
+            height = -power * log_sigma - squares / 2 - cost
+            return height, squares + scaled * cost - power, shrunk, classical
+
+        # Scaled by σ there is one mode. Unscaled there can be two, so every one is found.
+        high = math.log((2 * self.noise.b0 + problem.total_squares) / power) / 2 + 1
+        floor = (2 * self.noise.b0 + spectrum.residual) / power
+        low = math.log(floor) / 2 - 1 if floor else high - 25
+        nodes = np.linspace(low, high, 2 if scaled else 50)
+        slopes = np.array([profile(node)[1] for node in nodes])
+        peaks = [
+            profile(brentq(lambda t: profile(t)[1], nodes[k], nodes[k + 1], xtol=1e-13))
+            for k in np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
+        ]
+        _, _, shrunk, classical = max(peaks, key=lambda peak: peak[0])
+        return Mode(problem.base + problem.lift.push(shrunk), classical)

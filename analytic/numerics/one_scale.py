@@ -1,0 +1,123 @@
+"""A posterior with one unknown scale, integrated out by quadrature: one component per node."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array
+from .components import Components
+from .distributions import Distribution, Integrated
+from .mixture import Mode, Posterior, Tails
+from .noise import NoisePrior
+from .parallel import blocks
+from .problem import Problem
+from .quadrature import Grid, LogDensity, integrate
+from .spectral import Spectral
+
+
+@dataclass(frozen=True)
+class ScalePrior:
+    """A prior on t = log λ, where γ ~ N(0, σ²/λ). The parameter `name` is exp(power · t)."""
+
+    name: str
+    power: float
+    log_density: LogDensity
+    # Where the log density bends.
+    knee: float
+
+
+def knees(problem: Problem, noise: NoisePrior) -> list[float]:
+    """The values of log λ between which the likelihood bends."""
+    spectrum = problem.spectrum
+    if spectrum.rank == 0:
+        return []
+    low, high = 2 * np.log([spectrum.values.min(), spectrum.values.max()])
+    floor = spectrum.residual + 2 * noise.b0
+    tightness = np.log(floor / (problem.total_squares + 2 * noise.b0)) if floor else 0.0
+    return [low + tightness - np.log1p(problem.dof), high]
+
+
+class OneScale(Posterior):
+    """The penalty λ has a prior. With `noise` None, λ is σ² itself: γ's prior ignores σ."""
+
+    method = "quadrature"
+
+    def __init__(
+        self, problem: Problem, noise: NoisePrior | None, prior: ScalePrior, bends: list[float]
+    ) -> None:
+        self._problem, self._noise, self.prior = problem, noise, prior
+        self.knees = min([prior.knee, *bends]), max([prior.knee, *bends])
+        spectrum = problem.spectrum
+        # The nodes must resolve λ given γ and σ, or the mixture's densities would be lumpy.
+        self._max_step = min(0.4, (2 / max(spectrum.rank, 1)) ** 0.5)
+        unseen = spectrum.rank < problem.shrunk and noise is not None
+        self.grid = self.integrate(self.log_density, (prior.power, 2 * prior.power, -1.0 * unseen))
+        self.components, self.weights = self.at(self.grid.nodes), self.grid.weights
+        self.improper_noise = noise.improper if noise else None
+        if noise is None:
+            self.tails = Tails(2 * self.grid.right_rate)
+        else:
+            # When the columns can fit every row, σ² falls with λ and σ²/λ stays bounded.
+            bounded = spectrum.residual + noise.b0 == 0
+            self.tails = Tails(self.components.df, np.inf if bounded else 2 * self.grid.left_rate)
+
+    def at(self, nodes: Array) -> Spectral:
+        penalty = np.exp(nodes)
+        return Spectral.at(self._problem, self._noise or penalty, penalty)
+
+    def log_density(self, nodes: Array) -> Array:
+        """log p(y, t)."""
+        return self.at(nodes).log_likelihood() + self.prior.log_density(nodes)
+
+    def integrate(self, log_density: LogDensity, powers: tuple[float, ...] = ()) -> Grid:
+        return integrate(log_density, self.knees, self._max_step, powers)
+
+    @property
+    def log_normaliser(self) -> tuple[float, float]:
+        return self.grid.log_integral, 0.0
+
+    @cached_property
+    def _scale(self) -> Distribution:
+        return Integrated(self.grid, self.prior.power)
+
+    @property
+    def hyperparameters(self) -> Mapping[str, Distribution]:
+        return {self.prior.name: self._scale} if self._noise else {}
+
+    @cached_property
+    def sigma(self) -> Distribution:
+        return super().sigma if self._noise else self._scale
+
+    @property
+    def mode(self) -> Mode:
+        raise ValueError(f"The mode needs a fixed {self.prior.name}. Give it as a number.")
+
+    @cached_property
+    def _fine_cdf(self) -> tuple[Array, Array]:
+        """Draws come from between the nodes too, through a grid sixteen times finer."""
+        nodes = self.grid.nodes
+        edges = np.linspace(nodes[0], nodes[-1], 16 * len(nodes))
+        middles = (edges[1:] + edges[:-1]) / 2
+        cumulative = np.cumsum(np.exp(self.log_density(middles) - self.grid.log_integral))
+        return np.append(0.0, cumulative / cumulative[-1]), edges
+
+    def _pick(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Components, dict[str, Array]]]:
+        for block in blocks(n, 10**6 // self.problem.size):
+            t = np.interp(rng.random(block.stop - block.start), *self._fine_cdf)
+            yield self.at(t), dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * t))
+
+    def _condition(
+        self, coefficients: Array, sigma: Array, given: Mapping[str, Array]
+    ) -> tuple[Components, Array]:
+        value, power = given[self.prior.name] if self._noise else sigma, self.prior.power
+        t = np.log(value) / power
+        return self.at(t), self.prior.log_density(t) - np.log(abs(power) * value)
+
+
+def half_cauchy_log_density(log_square: Array, scale: float) -> Array:
+    """The density of log x², for x ~ HalfCauchy(scale). It is symmetric about log scale²."""
+    centred = log_square - 2 * np.log(scale)
+    density: Array = centred / 2 - np.logaddexp(0.0, centred) - np.log(np.pi)
+    return density

@@ -1,0 +1,182 @@
+"""The posterior predictive distribution of new rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
+
+from . import student
+from .arrays import Array, Indices, log_sum_exp, require_room, row_squares
+from .components import Components
+from .mixture import Posterior
+from .parallel import blocks, thread_map
+
+# A simulated mixture has thousands of components, but they only set a row's skew and tails: its
+# mean and variance are known from them all. The smaller the parameters' share of the variance,
+# the fewer it takes to keep a quantile within about 0.005 sd: (largest share, components).
+SHAPE_TIERS = ((0.08, 32), (0.2, 256), (np.inf, 2048))
+BLOCK_NUMBERS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """The joint distribution of y* = X*θ + noise. Row i's noise has variance σ² · noise[i].
+
+    Under a conjugate prior it is multivariate t, with scale (bₙ/aₙ)(diag(noise) + X*Λₙ⁻¹X*ᵀ).
+    """
+
+    posterior: Posterior
+    X: Array
+    noise: Array
+
+    def table(self, probabilities: ArrayLike) -> Array:
+        """Rows of means, sds and then each quantile. A row of X with a NaN gives NaN."""
+        levels = np.asarray(probabilities, dtype=float)
+        table = np.empty((2 + len(levels), len(self.X)))
+
+        def fill(block: slice) -> None:
+            table[:, block] = self._table(self.X[block], self.noise[block], levels)
+
+        size = self.posterior.problem.size
+        width = size if self.posterior.simulated else max(size, len(self.posterior.heavy[1]))
+        thread_map(fill, blocks(len(self.X), max(BLOCK_NUMBERS // width, 1024)))
+        return table
+
+    def _moments(self, rows: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
+        """The rows in γ's terms, their Gaussian variance, parameter variance and tail index."""
+        posterior, problem = self.posterior, self.posterior.problem
+        flat = row_squares(rows @ problem.flat_root)
+        parameter, pulled = posterior.noise_variance * flat, rows[:, :0]
+        if problem.shrunk:
+            pulled = problem.lift.pull(rows)
+            parameter += posterior.components.variances(pulled, posterior.weights)
+        return pulled, flat + noise, parameter, posterior.tail_index(pulled, flat + noise)
+
+    def _table(self, X: Array, noise: Array, levels: Array) -> Array:
+        posterior, df = self.posterior, self.posterior.components.df
+        rows = posterior.problem.rows(X)
+        centre = rows @ posterior.centre
+        missing = np.isnan(centre + noise)
+        rows[missing] = 0.0
+        pulled, gaussian, parameter, tail = self._moments(rows, noise)
+        variance = parameter + posterior.noise_variance * noise
+        spread = np.sqrt(variance * (1 - 2 / df if df > 2 else 1.0))
+        table = np.empty((2 + len(levels), len(rows)))
+        table[0] = np.where(tail > 1, centre, np.nan)
+        table[1] = np.where(tail > 2, np.sqrt(variance), np.inf)
+
+        def solve(which: Indices, components: Components, weights: Array) -> tuple[Array, ...]:
+            loc, unit = components.project(pulled[which])
+            unit += gaussian[which, None]
+            unit *= components.scale_squared
+            return student.mixture_quantiles(levels, loc, np.sqrt(unit, out=unit), weights, df)
+
+        if len(posterior.weights) == 1:
+            table[2:] = centre + np.outer(student.quantile(levels, df), spread)
+        elif not posterior.simulated:
+            which = np.flatnonzero(~missing)
+            offset = rows[which] @ posterior.problem.base
+            table[2:, which] = solve(which, *posterior.heavy)[0].T + offset
+        elif len(levels):
+            share = np.where(tail > 4, parameter / np.maximum(variance, 1e-300), 1.0)
+            tiers = np.searchsorted([limit for limit, _ in SHAPE_TIERS], share)
+            for tier in np.unique(tiers[~missing]):
+                some = self._some_components(SHAPE_TIERS[tier][1])
+                which = np.flatnonzero((tiers == tier) & ~missing)
+                quantiles, middle, width = solve(which, some, np.full(len(some), 1 / len(some)))
+                # A variance without a standard error is no guide to the quantiles.
+                stretch = np.ones(len(which))
+                np.divide(spread[which], width, stretch, where=(tail[which] > 4) & (width > 0))
+                matched = centre[which] + stretch * (quantiles.T - middle)
+                plain = quantiles.T + rows[which] @ posterior.problem.base
+                table[2:, which] = np.where(tail[which] > 4, matched, plain)
+        table[:, missing] = np.nan
+        return table
+
+    @cached_property
+    def _subsets(self) -> dict[int, Components]:
+        return {}
+
+    def _some_components(self, count: int) -> Components:
+        if count not in self._subsets:
+            self._subsets[count] = self.posterior.components.spaced(count)
+        return self._subsets[count]
+
+    @property
+    def mean(self) -> Array:
+        mean: Array = self.table([])[0]
+        return mean
+
+    @property
+    def noise_variance(self) -> Array:
+        """The part of each row's variance that more data would not remove."""
+        mean = self.posterior.noise_variance if self.posterior.tails.noise > 2 else np.inf
+        return np.multiply(mean, self.noise, out=np.zeros(len(self.X)), where=self.noise != 0)
+
+    @property
+    def parameter_variance(self) -> Array:
+        """The part that comes from the coefficients. It grows away from the data."""
+        line = Predictive(self.posterior, self.X, np.zeros(len(self.X)))
+        return np.square(line.table([])[1])
+
+    @property
+    def variance(self) -> Array:
+        return self.noise_variance + self.parameter_variance
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.variance)
+
+    @property
+    def cov(self) -> Array:
+        require_room("The predictive covariance", len(self.X) ** 2, "Use variance, or fewer rows.")
+        covariance = self.posterior.covariance(self.posterior.problem.rows(self.X))
+        variance = self.variance
+        covariance[np.isinf(variance)] = covariance[:, np.isinf(variance)] = np.nan
+        np.fill_diagonal(covariance, variance)
+        return covariance
+
+    def rvs(
+        self, size: int | None = None, random_state: int | np.random.Generator | None = None
+    ) -> Array:
+        """Joint draws, one per row of the result; a single draw when `size` is None."""
+        n, rng = 1 if size is None else size, np.random.default_rng(random_state)
+        require_room(f"{n:,} draws of {len(self.X):,} rows", n * len(self.X), "Ask for fewer.")
+        draws = self.posterior.draw(n, rng)
+        order = rng.permutation(n)
+        values = rng.standard_normal((n, len(self.X)))
+        values *= np.sqrt(self.noise)
+        values *= draws.sigma[order, None]
+        values += draws.coefficients[order] @ self.posterior.problem.rows(self.X).T
+        return values[0] if size is None else values
+
+    def logpdf(self, y: ArrayLike) -> Array:
+        """The joint log density of a response vector, or of each one along the last axis."""
+        values, count = np.asarray(y, dtype=float), len(self.X)
+        if values.shape[-1:] != (count,) and not (values.ndim == 0 and count == 1):
+            raise ValueError(f"y must have one value for each of the {count} rows.")
+        if not (np.all(self.noise > 0) and np.isfinite(self.X).all()):
+            raise ValueError("The joint density needs complete rows, with their noise.")
+        problem, root = self.posterior.problem, np.sqrt(self.noise)
+        rows = problem.rows(self.X)
+        gaps = (values.reshape(-1, count) - rows @ problem.base) / root
+        rows /= root[:, None]
+        # Only as many directions as there are coefficients carry parameter uncertainty.
+        basis, rows = np.linalg.qr(rows)
+        outside = row_squares(gaps - gaps @ basis @ basis.T)
+        flat, pulled = rows @ problem.flat_root, problem.lift.pull(rows)
+        common, gaps = np.eye(len(rows)) + flat @ flat.T, gaps @ basis
+
+        components, weights = self.posterior.heavy
+        centres = components.means() @ pulled.T
+        terms = np.empty((len(gaps), len(weights)))
+        for c, variance in enumerate(components.scale_squared):
+            factor = np.linalg.cholesky(common + components.take(np.array([c])).within(pulled, np.ones(1)))
+            inside = solve_triangular(factor, (gaps - centres[c]).T, lower=True, check_finite=False)
+            squares = (outside + row_squares(inside.T)) / variance
+            log_scale = np.log(factor.diagonal()).sum() + count / 2 * np.log(variance)
+            terms[:, c] = student.log_density(squares, components.df, count) - log_scale
+        densities: Array = log_sum_exp(terms + np.log(weights)) - np.log(root).sum()
+        return densities.reshape(values.shape[:-1])[()]

@@ -1,0 +1,194 @@
+"""Components with one prior variance per coefficient. Each stores its scales, not a matrix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from . import kernels
+from .arrays import Array, Indices, row_squares
+from .components import Components
+from .noise import NoisePrior
+from .parallel import blocks, thread_map
+from .problem import Problem
+
+# On wide data a matrix costs as much as a sweep, so averages of matrices use only this many.
+WIDE_MATRICES = 512
+CACHED_NUMBERS = 10_000_000
+
+type KernelData = tuple[Array, Array, Array, Array]
+
+
+def kernel_data(problem: Problem) -> KernelData:
+    """R, z, RᵀR (empty for wide data) and Rᵀz, in the spectrum's basis."""
+    spectrum = problem.spectrum
+    design = np.ascontiguousarray(spectrum.values[:, None] * spectrum.vectors)
+    tall = len(problem.design) >= problem.shrunk or spectrum.rank == 0
+    gram = design.T @ design if tall else np.zeros((0, 0))
+    return design, spectrum.target.copy(), gram, spectrum.target @ design
+
+
+def solve(
+    data: KernelData, log_local: Array, log_shared: Array, with_roots: bool
+) -> tuple[Array, Array, Array]:
+    """(log_det, misfit), the means, and if asked each L⁻ᵀ, where LLᵀ is A or on wide data M."""
+    size = len(data[2]) or len(data[0])
+    means = np.empty(log_local.shape)
+    roots = np.empty((len(log_shared) * with_roots, size, size))
+    local = np.exp(log_local, dtype=float, order="C")
+    return kernels.solve(data, local, np.exp(log_shared), means, roots), means, roots
+
+
+def batches(data: KernelData, count: int, rows: int = 0) -> list[slice]:
+    """Slices of the components whose matrices, and their products with so many rows, are small."""
+    size = max(len(data[2]) or len(data[0]), 1)
+    return blocks(count, 200_000 // (size * max(data[0].shape[1], rows, 1)))
+
+
+def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
+    """hᵀA⁻¹h for each component and each row h; for the identity's rows if `rows` is None."""
+    design, _, gram, _ = data
+    if len(gram):
+        return row_squares(roots if rows is None else rows @ roots)
+    explained = design.T @ roots
+    explained *= prior[:, :, None]
+    before = prior if rows is None else prior @ (rows * rows).T
+    return np.maximum(before - row_squares(explained if rows is None else rows @ explained), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Components):
+    """`unit` holds the variances of γ's coordinates, then of the lift's mixed rows."""
+
+    data: KernelData
+    log_local: Array
+    log_shared: Array
+    mean_of_each: Array
+    unit: Array
+    _cache: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def at(
+        cls, problem: Problem, noise: NoisePrior, tie: float, log_local: Array, log_shared: Array
+    ) -> Self:
+        """A positive `tie` makes σ² the known value tie/shared in each component."""
+        data, count, size = kernel_data(problem), len(log_shared), problem.shrunk
+        means, unit = np.empty((count, size)), np.empty((count, size + len(problem.lift.mixed)))
+        totals = np.empty((2, count))
+
+        def fill(block: slice) -> None:
+            totals[:, block], means[block], roots = solve(data, log_local[block], log_shared[block], True)
+            prior = np.exp(log_local[block] + log_shared[block, None])
+            unit[block, :size] = _variances(data, roots, prior, None)
+            unit[block, size:] = _variances(data, roots, prior, problem.lift.mixing)
+
+        thread_map(fill, batches(data, count))
+        known = tie * np.exp(-log_shared) if tie else noise
+        misfit = totals[1] + problem.spectrum.residual
+        return cls(problem, known, totals[0], misfit, data, log_local, log_shared, means, unit)
+
+    def take(self, which: Indices) -> Self:
+        noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
+        totals = self.log_det[which], self.misfit[which]
+        arrays = self.log_local, self.log_shared, self.mean_of_each, self.unit
+        return type(self)(self.problem, noise, *totals, self.data, *(a[which] for a in arrays), {})
+
+    @property
+    def tall(self) -> bool:
+        return len(self.data[2]) > 0
+
+    def _roots(self, block: slice) -> Array:
+        size = len(self.data[2]) or len(self.data[0])
+        if len(self) * size**2 > CACHED_NUMBERS:
+            return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
+        if "roots" not in self._cache:
+            self._cache["roots"] = solve(self.data, self.log_local, self.log_shared, True)[2]
+        return self._cache["roots"][block]
+
+    def _each(self, rows: int) -> Iterator[tuple[slice, Array, Array]]:
+        for block in batches(self.data, len(self), rows):
+            prior = np.exp(self.log_local[block] + self.log_shared[block, None])
+            yield block, self._roots(block), prior
+
+    def _per_component(self, rows: Array, of_batch: Callable[[Array, Array], Array]) -> Array:
+        result = np.empty((len(rows), len(self)))
+        for block, roots, prior in self._each(len(rows)):
+            result[:, block] = of_batch(roots, prior).T
+        return result
+
+    def prior_variances(self) -> Array:
+        return np.exp(self.log_local + self.log_shared[:, None])
+
+    def means(self) -> Array:
+        return self.mean_of_each
+
+    def project(self, rows: Array) -> tuple[Array, Array]:
+        unit = self._per_component(rows, lambda roots, prior: _variances(self.data, roots, prior, rows))
+        return rows @ self.mean_of_each.T, unit
+
+    def axes(self, which: Indices) -> tuple[Array, Array]:
+        return self.mean_of_each.T[which], self.unit.T[which]
+
+    def mixed_axes(self, which: Indices) -> tuple[Array, Array]:
+        mixing = self.problem.lift.mixing[which]
+        return mixing @ self.mean_of_each.T, self.unit.T[self.problem.shrunk + which]
+
+    def mean(self, weights: Array) -> Array:
+        return weights @ self.mean_of_each
+
+    def axis_variances(self, weights: Array) -> Array:
+        size, mean = self.problem.shrunk, self.mean(weights)
+        variances: Array = (weights * self.noise_variance) @ self.unit[:, :size]
+        for block in blocks(len(self), 10**6 // size):
+            variances += weights[block] @ (self.mean_of_each[block] - mean) ** 2
+        return variances
+
+    @cached_property
+    def _covariance_root(self) -> Array:
+        """A root of the covariance of γ over the components, which weigh the same."""
+        gaps = self.mean_of_each - self.mean_of_each.mean(axis=0)
+        covariance = self.within(np.eye(self.problem.shrunk), self.noise_variance) + gaps.T @ gaps
+        return np.linalg.cholesky(covariance / len(self))
+
+    @cached_property
+    def _few(self) -> Self:
+        return self.spaced(WIDE_MATRICES)
+
+    def variances(self, rows: Array, weights: Array) -> Array:
+        if self.tall:
+            return row_squares(rows @ self._covariance_root)
+        within = self._few.project(rows)[1] @ self._few.noise_variance / len(self._few)
+        total: Array = within + (rows @ self.mean_of_each.T).var(axis=1)
+        return total
+
+    def within(self, rows: Array, weights: Array) -> Array:
+        if not self.tall and len(self) > WIDE_MATRICES:
+            kept = weights[np.linspace(0, len(self) - 1, WIDE_MATRICES).astype(np.intp)]
+            return self._few.within(rows, kept * weights.sum() / kept.sum())
+        total = np.zeros((len(rows), len(rows)))
+        for block, roots, prior in self._each(len(rows)):
+            if not self.tall:
+                total += (rows * (weights[block] @ prior)) @ rows.T
+                roots = prior[:, :, None] * (self.data[0].T @ roots)
+            stacked = np.hstack(list(rows @ roots * np.sqrt(weights[block])[:, None, None]))
+            total += stacked @ stacked.T * (1 if self.tall else -1)
+        return total
+
+    def residuals(self, rows: Array) -> tuple[Array, Array]:
+        design, target, _, _ = self.data
+        if self.tall:
+            fitted, leverage = self.project(rows @ design)
+            return (rows @ target)[:, None] - fitted, row_squares(rows)[:, None] - leverage
+        errors, spare = np.empty((2, len(rows), len(self)))
+        for block, roots, _ in self._each(len(rows)):
+            whitened = rows @ roots
+            errors[:, block] = np.einsum("crk,ck->rc", whitened, target @ roots)
+            spare[:, block] = row_squares(whitened).T
+        return errors, spare
+
+    def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
+        local = np.exp(self.log_local, dtype=float)
+        noise = kernels.draw(self.data, local, np.exp(self.log_shared), rng)
+        return self.mean_of_each + sigma[:, None] * noise

@@ -1,0 +1,77 @@
+"""The ridge prior: every slope is shrunk by one shared penalty.
+
+Model:
+    y ~ N(intercept + Xβ, σ²),    β_j ~ N(0, σ²/λ),    σ² ~ InvGamma(a0, b0)
+
+Parameterisation:
+    `penalty` is λ. With None, λ^(−1/2) ~ HalfCauchy(scale). With "evidence", λ maximises p(y | λ).
+
+Result:
+    Given λ the posterior is conjugate, centred on the ridge estimate, which shrinks an
+    eigen-direction of XᵀX with eigenvalue e by e/(e + λ). An unknown λ is integrated out by
+    quadrature over log λ, with every node sharing one decomposition of X.
+
+Reference:
+    Hoerl and Kennard (1970), Technometrics 12; MacKay (1992), Neural Computation 4.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from .numerics.arrays import Array
+from .numerics.conjugate import Conjugate
+from .numerics.errors import no_best_penalty
+from .numerics.mixture import Posterior
+from .numerics.noise import NoisePrior
+from .numerics.one_scale import OneScale, ScalePrior, half_cauchy_log_density, knees
+from .numerics.peaks import highest
+from .numerics.problem import Problem
+from .numerics.reduction import shrinkage_problem
+from .numerics.spectral import Spectral
+from .numerics.summary import Summary
+
+
+def posterior(
+    summary: Summary,
+    *,
+    intercept: bool = True,
+    penalty: float | Literal["evidence"] | None = None,
+    scale: float = 1.0,
+    standardize: bool = True,
+    intercept_mean: float = 0.0,
+    intercept_precision: float = 0.0,
+    a0: float = 0.0,
+    b0: float = 0.0,
+) -> Posterior:
+    problem = shrinkage_problem(
+        summary, intercept, standardize, intercept_mean, intercept_precision
+    )
+    noise = NoisePrior(a0, b0)
+    if penalty is None:
+        noise.require_posterior(problem, tail=0.5)
+        prior = ScalePrior(
+            "penalty", 1.0, lambda t: half_cauchy_log_density(-t, scale), -2 * np.log(scale)
+        )
+        return OneScale(problem, noise, prior, knees(problem, noise))
+
+    noise.require_posterior(problem)
+    fixed = best_penalty(problem, noise) if penalty == "evidence" else penalty
+    result = Conjugate(problem, noise, fixed, classical_penalty=fixed)
+    if penalty == "evidence":
+        result.maximised = {"penalty": fixed}
+    return result
+
+
+def best_penalty(problem: Problem, noise: NoisePrior) -> float:
+    """The λ with the highest evidence, which must beat both λ → 0 and λ → ∞."""
+
+    def log_evidence(log_penalty: Array) -> Array:
+        return Spectral.at(problem, noise, np.exp(log_penalty)).log_likelihood()
+
+    low, high = np.array(knees(problem, noise) or [0.0, 0.0]) + np.array([-20, 20])
+    best = highest(log_evidence, low, high)
+    at_zero, at_best, at_infinity = log_evidence(np.array([low - 2, best, high + 2]))
+    if at_best <= max(at_zero, at_infinity) + 1e-7:
+        raise no_best_penalty("zero" if at_zero > at_infinity else "infinity")
+    return float(np.exp(best))

@@ -1,0 +1,90 @@
+"""The horseshoe: small effects are shrunk hard, and large ones left alone.
+
+Model:
+    y ~ N(intercept + Xβ, σ²),    β_j ~ N(0, σ² τ² l_j²),    σ² ~ InvGamma(a0, b0)
+    l_j ~ HalfCauchy(1),    τ ~ HalfCauchy(scale)
+
+`slope_scale` is τ l.
+With `standardize`, the prior applies to centred columns of unit sd; `intercept` and `beta` are in
+the data's units either way. The intercept is flat, or at the column means is
+N(intercept_mean, σ²/intercept_precision). The default a0 = b0 = 0 is p(σ²) = 1/σ².
+
+With proper priors, for a prior predictive check:
+
+    model = build(X, y, intercept_mean=0, intercept_precision=0.01, a0=3, b0=2)
+    pm.sample_prior_predictive(model=model)
+
+Reference: Carvalho, Polson and Scott (2010), Biometrika 97.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+
+def build(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    intercept: bool = True,
+    weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    coords: dict[str, list[str]] | None = None,
+    scale: float = 1.0,
+    standardize: bool = True,
+    intercept_mean: float = 0.0,
+    intercept_precision: float = 0.0,
+    a0: float = 0.0,
+    b0: float = 0.0,
+) -> pm.Model:
+    """Row i has variance σ²/weights[i] and occurs counts[i] times."""
+    X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+    repeats = np.broadcast_to(1.0 if counts is None else counts, len(y))
+    mass = repeats * np.asarray(1.0 if weights is None else weights)
+    center = intercept * (X[0] + np.average(X - X[0], axis=0, weights=mass))
+    squares = mass @ (X - center) ** 2
+    spread = np.where(standardize & (squares > 0), np.sqrt(squares / repeats.sum()), 1.0)
+    y_center = intercept * np.average(y, weights=mass)
+    rough_variance = (mass @ (y - y_center) ** 2 + 2 * b0) / repeats.sum() or 1.0
+    data_precision = squares / spread**2 / rough_variance
+
+    with pm.Model(coords=coords) as model:
+        X_data = pm.Data("X", X, dims=("row", "predictor"))
+        y_data = pm.Data("y_data", y, dims="row")
+
+        if a0 > 0 and b0 > 0:
+            variance = pm.InverseGamma("variance", np.array(a0, float), np.array(b0, float))
+        else:
+            variance = pm.HalfFlat("variance")
+            pm.Potential("variance_prior", -(a0 + 1) * pt.log(variance) - b0 / variance)
+        sigma = pm.Deterministic("sigma", pt.sqrt(variance))
+
+        tau = pm.HalfCauchy("tau", np.array(scale, float))
+        local = pm.HalfCauchy("local", np.array(1.0), dims="predictor")
+        slope_scale = pm.Deterministic("slope_scale", tau * local, dims="predictor")
+        prior_scale = sigma * slope_scale
+
+        # Sampling each slope in units of its rough posterior sd avoids the funnel, whether the
+        # prior or the data dominate. The prior on beta is the same for any width.
+        width = (prior_scale**-2 + data_precision) ** -0.5
+        z = pm.Normal("z", 0, prior_scale / width, dims="predictor")
+        beta = pm.Deterministic("beta", width * z / spread, dims="predictor")
+
+        mu = (X_data - center) @ beta
+        if intercept:
+            if intercept_precision > 0:
+                level = pm.Normal("level", intercept_mean, sigma / intercept_precision**0.5)
+            else:
+                level = pm.Flat("level")
+            pm.Deterministic("intercept", level - pt.dot(center, beta))
+            mu += level
+
+        noise = sigma
+        if weights is not None:
+            noise = sigma / pt.sqrt(pm.Data("weights", np.asarray(weights, float), dims="row"))
+        pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")
+        if counts is not None:
+            extra = np.asarray(counts, float) - 1
+            pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
+    return model

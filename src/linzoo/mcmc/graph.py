@@ -1,0 +1,119 @@
+"""A PyMC model's log density as a function of one flat vector, with its numbers taken out.
+
+Compiling takes seconds, and sampling a fraction of one. Two models that differ only in their
+data and constants have the same `Graph`, so they share whatever has been compiled for it.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.traversal import graph_inputs, toposort
+
+from linzoo.analytic.numerics.arrays import Array
+
+CACHED_GRAPHS = 32
+_graphs: OrderedDict[Hashable, "Graph"] = OrderedDict()
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Symbolic values, by name, as functions of `point` and `numbers`."""
+
+    point: Any
+    numbers: list[Any]
+    values: dict[str, Any]
+    _compiled: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._compiled:
+            self._compiled[key] = make()
+        result: T = self._compiled[key]
+        return result
+
+    def batched(self, outputs: Sequence[Any]) -> Callable[..., list[Array]]:
+        """A function of many points, then the numbers."""
+        return batched_function([self.point], outputs, self.numbers)
+
+
+def batched_function(
+    inputs: Sequence[Any], outputs: Sequence[Any], fixed: Sequence[Any] = ()
+) -> Callable[..., list[Array]]:
+    """The outputs for a batch of each input. NumPy runs it, so there is nothing to wait for."""
+    batches = [pt.tensor(shape=(None, *each.type.shape), dtype=each.dtype) for each in inputs]
+    results = vectorize_graph(list(outputs), dict(zip(inputs, batches, strict=True)))
+    function = pm.compile(
+        [*batches, *fixed], results, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+    ranks = [output.ndim for output in outputs]
+
+    def call(*arguments: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            values = function(*arguments)
+        # An output that does not depend on the inputs comes back without the batch axis.
+        return [
+            value if value.ndim > rank else np.repeat(value[None], len(arguments[0]), axis=0)
+            for value, rank in zip(values, ranks, strict=True)
+        ]
+
+    return call
+
+
+def flatten(
+    model: pm.Model, values: dict[str, Any], shapes: Sequence[tuple[int, ...]]
+) -> tuple[Graph, list[Array]]:
+    """The graph of `values`, which depend on the model's value variables, and its numbers."""
+    sizes = [int(np.prod(shape)) for shape in shapes]
+    point = pt.tensor("point", shape=(sum(sizes),), dtype="float64")
+    swaps = {}
+    for variable, shape, stop, size in zip(model.value_vars, shapes, np.cumsum(sizes), sizes, strict=True):
+        swaps[variable] = point[stop - size : stop].reshape(shape).astype(variable.dtype)
+
+    written = set(graph_inputs([*model.basic_RVs, *model.deterministics, *model.potentials]))
+    symbols, numbers = [], []
+    for leaf in graph_inputs(values.values()):
+        if not isinstance(leaf.type, pt.TensorType) or leaf in swaps:
+            continue
+        number = leaf.get_value(borrow=True) if isinstance(leaf, SharedVariable) else leaf.data
+        if leaf.dtype.startswith("float") and (leaf in written or leaf.ndim):
+            numbers.append(np.asarray(number))
+            symbols.append(pt.tensor(shape=number.shape, dtype=leaf.dtype))
+            swaps[leaf] = symbols[-1]
+        elif isinstance(leaf, SharedVariable):
+            swaps[leaf] = pt.constant(number, dtype=leaf.dtype)
+
+    outputs = graph_replace(list(values.values()), swaps, strict=False)
+    key = (tuple(values), _structure([point, *symbols], outputs))
+    graph = _graphs.setdefault(key, Graph(point, symbols, dict(zip(values, outputs, strict=True))))
+    _graphs.move_to_end(key)
+    if len(_graphs) > CACHED_GRAPHS:
+        _graphs.popitem(last=False)
+    return graph, numbers
+
+
+def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
+    """Equal for two graphs only if they compute the same function of their inputs."""
+    labels: dict[Any, Hashable] = {each: (k, each.type) for k, each in enumerate(inputs)}
+
+    def label(variable: Any) -> Hashable:
+        if variable in labels:
+            return labels[variable]
+        return variable.signature() if isinstance(variable, Constant) else variable
+
+    steps = []
+    for k, node in enumerate(toposort(outputs)):
+        steps.append((node.op, tuple(map(label, node.inputs))))
+        labels.update({output: (k, j) for j, output in enumerate(node.outputs)})
+    return tuple(steps), tuple(map(label, outputs)), tuple(each.type for each in inputs)
+
+
+def as_shared(symbol: Any, name: str, value: Array) -> Any:
+    return pytensor.shared(value, name=name, shape=symbol.type.shape)

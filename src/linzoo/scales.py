@@ -1,0 +1,20 @@
+"""Rough sizes read off the data, from which demonstrations build weak priors."""
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics.summary import Summary
+
+
+def rough_sizes(summary: Summary, intercept: bool) -> tuple[Array, float]:
+    """The size of each coefficient if its column alone explained y, and of σ if none did."""
+    factor = summary.factor if intercept else summary.uncentred_factor()
+    spreads = np.sqrt(row_squares(factor.T) / summary.count)
+    spreads[spreads == 0] = 1.0
+    slopes = spreads[-1] / spreads[:-1]
+    level = np.linalg.norm([summary.mean[-1], spreads[-1], *(slopes * summary.mean[:-1])])
+    return np.append(level, slopes) if intercept else slopes, float(spreads[-1])
+
+
+def one_digit(value: float) -> float:
+    return float(f"{value:.0e}")
