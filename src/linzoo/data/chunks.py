@@ -1,5 +1,6 @@
 """From a table to its usable rows: typed, complete, finite and validly weighted."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -128,7 +129,8 @@ def check_missing_option(missing: str) -> None:
 
 
 def refuse_no_rows(omitted: Omitted) -> ValueError:
-    lacking = ", ".join(f"{name!r} in {rows:,}" for name, rows in omitted.by_column.items())
+    worst = Counter(omitted.by_column).most_common(5)
+    lacking = ", ".join(f"{name!r} in {rows:,}" for name, rows in worst)
     reason = f": all {omitted.rows:,} lack a value ({lacking})" if omitted.rows else ""
     return ValueError(f"There are no rows to fit{reason}.")
 

@@ -42,6 +42,7 @@ def row_blocks(X: Any, **vectors: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
     """Each block's first row, and its deferred part of X and of every vector."""
     import dask.array
 
+    lengths: Sequence[Any]
     given = {role: v for role, v in vectors.items() if v is not None and not isinstance(v, str)}
     if hasattr(X, "columns"):
         parts, lengths = X.to_delayed(), [np.nan] * X.npartitions

@@ -1,8 +1,10 @@
 """What kind of values a column holds, and its conversion to that kind."""
 
 import datetime
+import keyword
 import numbers
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NoReturn
@@ -64,14 +66,7 @@ def infer_kind(name: str, raw: Any, places: Places) -> Kind | None:
 
 def looks_numeric(distinct: Sequence[Any], rows: Array | None = None) -> bool:
     """Whether half of the distinct values, or half of the rows, hold something like a number."""
-    like = np.array(
-        [
-            isinstance(value, _NUMBER_TYPES)
-            or bool(spelling.NUMBER_LIKE.fullmatch(text := str(value).strip()))
-            and not spelling.DATE_LIKE.fullmatch(text)
-            for value in distinct
-        ]
-    )
+    like = np.array([_is_number_like(value) for value in distinct])
     return bool(like.mean() >= 0.5 or (rows is not None and 2 * rows[like].sum() >= rows.sum()))
 
 
@@ -120,7 +115,7 @@ def label(value: Any) -> str:
         return str(int(value))
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))
 
 
 def sort_levels(labels: Iterable[str]) -> list[str]:
@@ -133,7 +128,7 @@ def sort_levels(labels: Iterable[str]) -> list[str]:
 
 def quoted(name: str) -> str:
     """A column's name as a formula must spell it."""
-    return name if name.isidentifier() else f"`{name}`"
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
 def _unwrap(raw: Any) -> Any:
@@ -159,6 +154,13 @@ def _unwrap(raw: Any) -> Any:
 
 def _is_numeric(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def _is_number_like(value: Any) -> bool:
+    if isinstance(value, numbers.Number):
+        return True
+    text = str(value).strip()
+    return bool(spelling.NUMBER_LIKE.fullmatch(text) and not spelling.DATE_LIKE.fullmatch(text))
 
 
 def _is_truth(value: Any, from_file: bool) -> bool:

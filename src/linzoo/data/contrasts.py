@@ -11,6 +11,7 @@ from linzoo.analytic.numerics.arrays import Array
 
 from .columns import label
 from .expressions import call_with_literals
+from .limits import MAX_CONTRAST_LEVELS, MAX_DEGREE
 from .table import suggest
 
 _SCHEMES = ("treatment", "sum", "helmert", "diff", "poly")
@@ -55,6 +56,12 @@ class Contrast:
         if self.scheme != "treatment":
             from formulaic.transforms import ContrastsRegistry
 
+            limit = MAX_DEGREE + 1 if self.scheme == "poly" else MAX_CONTRAST_LEVELS
+            if len(levels) > limit:
+                raise ValueError(
+                    f"{factor} has {len(levels):,} levels, past the limit of {limit:,} for that "
+                    "contrast. Use the default coding."
+                )
             scheme = getattr(ContrastsRegistry, self.scheme)()
             matrix = scheme.get_coding_matrix(list(levels), reduced_rank=True)
             pattern = scheme.get_factor_format(levels, reduced_rank=True)

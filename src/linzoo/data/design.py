@@ -125,7 +125,7 @@ class FormulaDesign:
         levels = self.levels[name]
         codes: Array = pd.Index(levels, dtype=object).get_indexer(found.categories)[found.codes]
         if (unseen := codes < 0).any():
-            level = found[int(unseen.argmax())]
+            level = str(found[int(unseen.argmax())])
             raise ValueError(
                 f"{name!r} has the level {level!r} in {places.name(unseen.argmax())}, which is "
                 f"not among the levels of the fit. {suggest(level, levels)}"

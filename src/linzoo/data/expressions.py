@@ -7,7 +7,6 @@ every expression either works row by row or freezes what it learned from the row
 
 import ast
 import operator
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -19,7 +18,7 @@ import pandas as pd
 from .chunks import Chunk
 from .columns import label
 from .limits import MAX_NESTING
-from .table import tidy
+from .names import plain_name, show_names
 from .transforms import Polynomial, Scale, Spline, State, Statistic, Transform
 
 _ONE_ARGUMENT = (
@@ -63,7 +62,6 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "bs": Spline,
 }
 STATISTICS = ("mean", "median", "std", "var", "min", "max", "sum")
-_TEXT_OR_BACKTICKS = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
 
 
 @dataclass(frozen=True)
@@ -89,18 +87,13 @@ class Learned:
 type Expression = Variable | Call | Learned | float | str
 
 
-def syntax_tree(text: str) -> ast.expr:
-    python = _TEXT_OR_BACKTICKS.sub(lambda found: found[1] or f"Q({found[2]!r})", text)
-    return ast.parse(python.strip(), mode="eval").body
-
-
 def translate(node: ast.expr, depth: int = 0) -> Expression:
     if depth > MAX_NESTING:
         raise ValueError(f"it nests more than {MAX_NESTING} operations")
     inner = partial(translate, depth=depth + 1)
     match node:
         case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
-            return Variable(tidy(name))
+            return Variable(plain_name(name))
         case ast.Constant(int(number) | float(number)):
             return float(number)
         case ast.Constant(str(text)):
@@ -123,7 +116,7 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
             return Call(_is_in, tuple(map(inner, [argument, *choices])))
         case ast.Call(ast.Name(name), [argument, *options], keywords) if name in TRANSFORMS:
             transform = call_with_literals(name, TRANSFORMS[name], options, keywords)
-            return Learned(ast.unparse(node), transform, (inner(argument),))
+            return Learned(show_names(ast.unparse(node)), transform, (inner(argument),))
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, []) if (
             name in FUNCTIONS
         ):
@@ -139,7 +132,7 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
             statistic = call_with_literals(
                 name, lambda ddof=default: Statistic(name, float(ddof)), [], keywords
             )
-            return Learned(ast.unparse(node), statistic, (inner(argument),))
+            return Learned(show_names(ast.unparse(node)), statistic, (inner(argument),))
     refused = ast.unparse(node.func if isinstance(node, ast.Call) else node)
     raise ValueError(
         f"{refused[:80]} is not allowed there. A formula can use arithmetic, comparisons, NumPy's "
@@ -183,7 +176,8 @@ def evaluate(expression: Expression, chunk: Chunk, states: Mapping[str, State]) 
     function = expression.function
     if function is _is_in:
         return _is_in(*values)
-    if function in (operator.eq, operator.ne):
+    has_text = any(isinstance(value, str | pd.Categorical) for value in values)
+    if function in (operator.eq, operator.ne) and has_text:
         return _equal(*values) == (function is operator.eq)
     if function is np.where and all(isinstance(value, str) for value in values[1:]):
         return pd.Categorical(np.where(column_of(expression.arguments[0], values[0]), *values[1:]))
@@ -222,11 +216,13 @@ def _equal(left: Any, right: Any) -> Any:
     if isinstance(right, pd.Categorical):
         left, right = right, left
     if not isinstance(left, pd.Categorical):
-        return _numbers(0.0, left) == _numbers(0.0, right)
+        if isinstance(left, str) or isinstance(right, str):
+            raise ValueError("it compares numbers with text")
+        return np.equal(left, right)
     if isinstance(right, pd.Categorical):
         return np.asarray(left) == np.asarray(right)
     if np.ndim(right):
-        raise ValueError("it compares text with a column of numbers")
+        raise ValueError("it compares numbers with text")
     return np.asarray(left == label(right))
 
 

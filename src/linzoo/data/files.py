@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +14,7 @@ import pyarrow as pa
 from .sheets import Batch, read_csv, read_workbook
 from .table import Places, Table, Wanted, suggest
 
-PARQUET_ROWS = 65_536
+BATCH_VALUES = 1_000_000
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 OTHER_FORMATS = (".xls", ".ods", ".zip", ".json", ".jsonl", ".feather", ".pkl", ".dta", ".sav")
@@ -96,11 +95,11 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:
     import pyarrow.parquet
 
     # Without a buffer size, a whole row group is read at once, however large it is.
-    with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
         header = file.schema_arrow.names
         # pandas stores its row labels under such names.
         visible = ["" if name.startswith("__index_level_") else name for name in header]
         stored = {name: header[i] for name, i in wanted.locate(visible, str(path)).items()}
-        batch: Any
-        for batch in file.iter_batches(PARQUET_ROWS, columns=list(stored.values())):
+        rows = max(BATCH_VALUES // max(len(stored), 10), 1)
+        for batch in file.iter_batches(rows, columns=list(stored.values())):
             yield {name: batch.column(key) for name, key in stored.items()}, len(batch)

@@ -9,9 +9,9 @@ from typing import Any
 
 from .columns import label
 from .contrasts import Contrast, translate_contrast
-from .expressions import Expression, Learned, Variable, syntax_tree, translate, walk
+from .expressions import Expression, Learned, Variable, translate, walk
 from .limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
-from .table import tidy
+from .names import hide_names, plain_name, show_names
 
 # Terms in order, each under the set of its factors' names. The intercept has no factors.
 type Terms = dict[frozenset[str], tuple[str, ...]]
@@ -86,7 +86,7 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     from formulaic.errors import FormulaicError
 
     try:
-        response, tree = _syntax(text)
+        response, tree = _syntax(hide_names(text))
         dot = tuple(name for name in columns if name not in response.variables)
         expansion = _Expansion(dot)
         terms = expansion.terms(tree)
@@ -94,7 +94,8 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
             raise ValueError(f"{response.name} is on both sides of the ~")
     except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
-        raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason.rstrip('.')}.") from None
+        reason = show_names(reason).rstrip(".")
+        raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
     except (RecursionError, MemoryError):
         raise ValueError(f"The formula {text[:200]!r} is nested too deeply.") from None
     ordered = tuple(sorted(filter(None, terms.values()), key=len))
@@ -224,14 +225,14 @@ def _check_size(terms: int) -> None:
 
 
 def _factor(token: Any) -> Factor:
-    name = token.token
     if token.kind.value == "name":
-        return Factor(tidy(name), Variable(tidy(name)))
+        return Factor(plain_name(token.token), Variable(plain_name(token.token)))
+    name = show_names(token.token)
     if token.kind.value != "python":
         raise ValueError(
             f"{name} is not a column. Put arithmetic in I(), and a name in `backticks`"
         )
-    match node := syntax_tree(name):
+    match node := ast.parse(token.token.strip(), mode="eval").body:
         case ast.Call(ast.Name("C"), [argument, *contrasts], keywords):
             options = dict(zip(["contrasts", "others"], contrasts, strict=False))
             options |= {str(keyword.arg): keyword.value for keyword in keywords}

@@ -1,5 +1,7 @@
 """The passes over the data that settle a formula's transforms and levels."""
 
+import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from linzoo.analytic.numerics.errors import LinzooWarning
 
 from .chunks import Chunk
 from .columns import Kind, looks_numeric, quoted, sort_levels
@@ -120,19 +124,32 @@ def settle_levels(formula: Formula, seen: Mapping[str, Seen]) -> dict[str, tuple
     return listed | {name: found.in_order() for name, found in seen.items()}
 
 
-def refuse_disguised_numbers(
-    formula: Formula, kinds: Mapping[str, Kind], seen: Mapping[str, Seen]
-) -> None:
-    """A column is typed by its first chunk, which might have held only its typos."""
+def review_levels(formula: Formula, kinds: Mapping[str, Kind], seen: Mapping[str, Seen]) -> None:
+    """Look for slips in columns of text that the formula does not declare to be categories."""
     for name, found in seen.items():
-        column = formula.factors[name].expression
+        column, levels = formula.factors[name].expression, found.in_order()
         is_text = isinstance(column, Variable) and kinds[column.name] == "text"
-        if is_text and not formula.factors[name].contrast and looks_numeric([*found.levels]):
-            word = next(level for level in found.in_order() if not looks_numeric([level]))
+        if not is_text or formula.factors[name].contrast:
+            continue
+        # A column is typed by its first chunk, which might have held only its typos.
+        if looks_numeric(levels):
+            word = min(levels, key=lambda level: looks_numeric([level]))
             raise ValueError(
                 f"Column {name!r} mostly holds numbers, but has {word!r} in its first rows. "
                 f"Correct it, or write C({quoted(name)}) if the column holds categories."
             )
+        spellings: dict[str, str] = {}
+        for level in levels:
+            plain = unicodedata.normalize("NFKC", level).casefold().strip(". ")
+            first = spellings.setdefault(plain, level)
+            if first != level:
+                warnings.warn(
+                    f"Column {name!r} has both {first!r} and {level!r}, which are fitted as two "
+                    f"levels. Spell them alike, or write C({quoted(name)}) if they do differ.",
+                    LinzooWarning,
+                    stacklevel=4,
+                )
+                break
 
 
 def _check_level_count(name: str, levels: int) -> None:

@@ -1,6 +1,8 @@
 """The sizes past which data input refuses, or stops holding rows. The manual lists them."""
 
 MAX_LEVELS = 10_000
+# Contrasts other than treatment coding need a square matrix.
+MAX_CONTRAST_LEVELS = 1_000
 MAX_COLUMNS = 20_000
 MAX_INTERACTION_ORDER = 10
 MAX_DEGREE = 20
@@ -8,3 +10,5 @@ MAX_KNOTS = 200
 MAX_NESTING = 200
 # A single file is held in memory if its rows times its used columns come to no more than this.
 SMALL_FILE_VALUES = 2_000_000
+# An X with many more columns than its table, most of them indicators, is kept up to this size.
+EXPANDED_BYTES = 500_000_000

@@ -74,7 +74,7 @@ def _array(X: Any) -> Array:
         require_room("A dense copy of X", np.prod(X.shape, dtype=float), "Use fewer columns.")
         X = X.toarray()
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         values = np.asarray(X)
     except ValueError:

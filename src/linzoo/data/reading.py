@@ -79,10 +79,10 @@ def read_formula(
     if factors := learning.open_factors(parsed, kinds, states):
         if scan.one_shot:
             seen, reading = reduce_once(design, factors, scan)
-            learning.refuse_disguised_numbers(parsed, kinds, seen)
+            learning.review_levels(parsed, kinds, seen)
             return reading
         seen = scan.fold(partial(learning.see_levels, factors, states), learning.merge_seen)
-        learning.refuse_disguised_numbers(parsed, kinds, seen)
+        learning.review_levels(parsed, kinds, seen)
         design = replace(design, levels=learning.settle_levels(parsed, seen))
     return reduce_rows(design, scan, keep_rows)
 

@@ -1,5 +1,6 @@
 """From usable rows to their summary, once the design is known or as its levels turn up."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -16,6 +17,7 @@ from .chunks import Chunk
 from .design import FormulaDesign, join_indexes
 from .formula import Factor
 from .learning import Seen, merge_seen, see_levels, settle_levels
+from .limits import EXPANDED_BYTES
 from .rows import Reading, Rows
 from .scan import KEEP_CURE, Scan
 
@@ -28,11 +30,12 @@ MANY_LEVELS = 50
 def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
     rows, width = None, len(design.names)
     if scan.held:
-        numbers = scan.fold(len, int.__add__) * width
+        numbers = scan.fold(len, operator.add) * width
         if keep_rows:
             require_room("Holding these rows", numbers, KEEP_CURE)
-        if 8 * numbers <= MAX_RESULT_BYTES:
-            rows = _join_rows(scan.fold(lambda chunk: [_rows(design, chunk)], list.__add__))
+        in_proportion = width <= 4 * len(design.kinds)
+        if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
+            rows = _join_rows(scan.fold(lambda chunk: [_rows(design, chunk)], operator.add))
     if rows is not None and _grouping(design) is None:
         summary = summarise_named(rows, design)
     else:
@@ -152,7 +155,8 @@ def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Sum
     sources = {block.term: block for block in wide.blocks}
     columns = []
     for block in target.blocks:
-        source, recoding = sources[block.term], np.ones((1, 1))
+        source = sources[block.term]
+        recoding: Array = np.ones((1, 1))
         for name, coding in source.codings.items():
             if name not in wide.levels:
                 part = np.eye(len(coding.names))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .arrays import ArrayDesign
 from .columns import KINDS
-from .design import FormulaDesign
+from .design import FormulaDesign, empty_chunk, factor_values
 from .formula import parse_formula
 from .learning import open_factors, settle_levels
 from .limits import MAX_KNOTS, MAX_LEVELS
@@ -63,6 +63,7 @@ def _formula_design(stored: dict[str, Any], weights: Any, counts: Any) -> Formul
     if len(states) != len(parsed.learned) or not all(math.isfinite(x) for s in states for x in s):
         raise ValueError("Its transforms do not match its formula.")
     by_key = dict(zip(parsed.learned, states, strict=True))
+    factor_values(parsed.response, empty_chunk(kinds), by_key)
     levels = settle_levels(parsed, {})
     for factor in open_factors(parsed, kinds, by_key):
         levels[factor.name] = found = _list_of(str, stored["levels"][factor.name], MAX_LEVELS)

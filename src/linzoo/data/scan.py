@@ -1,12 +1,15 @@
 """Passes over the usable rows, whether they are in memory, streamed or on a cluster."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
 from linzoo.analytic.numerics.arrays import require_room
+from linzoo.analytic.numerics.parallel import cores, serial_blas
 
 from .chunks import Chunk, Cleaner, check_length, refuse_no_rows
 from .cluster import merge_tree, task
@@ -17,6 +20,8 @@ from .rows import Omitted
 from .sources import Source
 from .table import Table
 
+# One reader cannot feed more, and each holds a table.
+MAX_WORKERS = 4
 KEEP_CURE = "Use a sample of the rows for methods that need them one by one."
 
 
@@ -60,18 +65,18 @@ class Scan:
         return {name: kinds.get(name, "number") for name in names}
 
     def fold[T](self, measure: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
-        """Measure every chunk that has rows, in order unless on a cluster, and merge."""
-        join = partial(_join, merge)
+        """Measure every chunk that has rows, and merge. Only files and Dask run in parallel."""
+        join, work = partial(_join, merge), partial(_clean_and_tally, self.clean, measure)
         if self.held:
             self._chunks = self._chunks or [self.clean(table) for table in self._head]
             total = reduce(join, (_tally(measure, chunk) for chunk in self._chunks), _Tally())
         elif self.source.partitions:
             self._head, self._rest = [], None
-            work = partial(_clean_and_tally, self.clean, measure)
             total = merge_tree([task(work, p) for p in self.source.partitions], join, self.progress)
         else:
             tables = track(self._tables(), self.source.rows or self._rows, self.progress)
-            total = reduce(join, (_tally(measure, self.clean(t)) for t in tables), _Tally())
+            # The user's own iterable may refill one buffer, so only files are read ahead.
+            total = reduce(join, (_map_ahead if self.source.files else map)(work, tables), _Tally())
         if self._rows not in (None, total.rows):
             raise ValueError(
                 f"The data gave {self._rows:,} rows when first read and {total.rows:,} the next "
@@ -94,7 +99,7 @@ class Scan:
 
     def _hold(self, keep_rows: bool) -> bool:
         source, values = self.source, 0
-        if not (keep_rows or source.one_file or source.in_memory):
+        if not (keep_rows or source.files == 1 or source.in_memory):
             return False
         for table in track(self.peek(), source.rows, self.progress if keep_rows else False):
             values += len(table) * len(table.columns)
@@ -124,6 +129,18 @@ def _tally(measure: Callable[[Chunk], Any], chunk: Chunk) -> _Tally:
 
 def _clean_and_tally(clean: Cleaner, measure: Callable[[Chunk], Any], table: Table) -> _Tally:
     return _tally(measure, clean(table))
+
+
+def _map_ahead(work: Callable[[Table], _Tally], tables: Iterator[Table]) -> Iterator[_Tally]:
+    """`map`, in order, with a few tables being worked on while the next is read."""
+    workers = min(cores(), MAX_WORKERS)
+    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[_Tally]] = deque()
+        for table in tables:
+            running.append(pool.submit(work, table))
+            if len(running) > workers:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def _join(merge: Callable[[Any, Any], Any], a: _Tally, b: _Tally) -> _Tally:

@@ -3,12 +3,11 @@
 import csv
 import io
 import itertools
-import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,9 @@ from .columns import label
 from .spelling import NUMBER_LIKE, Cells, decimal_mark
 from .table import Wanted, tidy
 
+DELIMITERS = ",;\t|"
 SAMPLE_CHARACTERS = 100_000
+SNIFFED_CHARACTERS = 5_000
 HEADER_ROWS = 50
 BLOCK_BYTES = 1 << 22
 WORKBOOK_ROWS = 20_000
@@ -31,7 +32,7 @@ def read_csv(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool)
     import pyarrow.csv
 
     encoding = encoding or "utf-8"
-    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as stream:
+    with _open_text(path, encoding) as stream:
         lines = stream.readlines(SAMPLE_CHARACTERS)
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
@@ -44,13 +45,10 @@ def read_csv(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool)
     if not body:
         return
     decimal = _decimal(body, list(located.values()), delimiter)
-    # Some programs end every row but the header with a delimiter, or the header alone.
-    while not header[-1].strip():
-        header = header[:-1]
-    trimmed = [len(row) for row in body if len(row) >= len(header) and _blank(row[len(header) :])]
-    width = max(Counter(trimmed).items(), key=lambda item: item[1], default=(len(header), 0))[0]
+    width = _width(header, body)
     names = [str(position) for position in range(width)]
     ragged: list[Any] = []
+    last_cell = ""
 
     def skip_if_blank(row: Any) -> str:
         if not row.text.replace(delimiter, "").strip():
@@ -77,7 +75,9 @@ def read_csv(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool)
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ) as batches:
             for batch in batches:
+                last_cell = batch.columns[-1][-1].as_py() if len(batch) else last_cell
                 yield _cells(batch, located, decimal, keep_blank)
+        _refuse_open_quote(path, encoding, last_cell)
     except pa.ArrowInvalid as error:
         if not ragged:
             raise
@@ -108,20 +108,36 @@ def read_workbook(path: Path, wanted: Wanted, keep_blank: bool) -> Iterator[Batc
 
 
 def _delimiter(lines: list[str], wanted: Wanted) -> str:
-    first = [tidy(cell) for cell in next(csv.reader(lines), [])]
-    # Starting the sniffer takes longer than fitting a small, ordinary file.
-    if not lines or (set(wanted.names) <= set(first) and wanted.names):
-        return ","
-    import duckdb
+    """The delimiter under which a row names the most wanted columns, or else a sniffed one.
 
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(filter(str.strip, "".join(lines).splitlines())), "utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, strict_mode=false, ignore_errors=true)"
-        try:
-            return str(connection.execute(query, [str(sample)]).fetchall()[0][0])
-        except duckdb.Error as error:
-            raise csv.Error("no delimiter fits its rows") from error
+    Sniffing alone is misled by commas in a title, in the names or in decimals.
+    """
+    named = dict.fromkeys(DELIMITERS, 0)
+    for delimiter in DELIMITERS:
+        with suppress(csv.Error):
+            for row in csv.reader(lines[:HEADER_ROWS], delimiter=delimiter):
+                named[delimiter] = max(named[delimiter], len({*map(tidy, row)} & {*wanted.names}))
+                if named[delimiter] == len(wanted.names) > 0:
+                    return delimiter
+    if not any(named.values()):
+        with suppress(csv.Error):
+            return csv.Sniffer().sniff("".join(lines)[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
+    return max(named, key=named.__getitem__)
+
+
+def _refuse_open_quote(path: Path, encoding: str, last_cell: str) -> None:
+    """A quote that is never closed makes the rest of the file one cell."""
+    if "\n" in last_cell.strip():
+        with _open_text(path, encoding) as stream:
+            (last_line,) = deque(filter(str.strip, stream), maxlen=1)
+        if not last_line.rstrip().endswith('"'):
+            raise ValueError(
+                f"A quote in {path} is never closed, before {last_cell[:40]!r}. Close or remove it."
+            )
+
+
+def _open_text(path: Path, encoding: str) -> TextIO:
+    return io.TextIOWrapper(pa.input_stream(path), encoding, newline="")
 
 
 def _header_row(rows: Sequence[Sequence[str]], wanted: Wanted, path: Path) -> int:
@@ -132,6 +148,15 @@ def _header_row(rows: Sequence[Sequence[str]], wanted: Wanted, path: Path) -> in
     widest = max(map(len, filled))
     scores = [(len(row & set(wanted.names)), 2 * len(row) > widest) for row in filled]
     return scores.index(max(scores))
+
+
+def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
+    """The fields in a row. Some programs end the header, or every other row, with a delimiter."""
+    rows = [row for row in body if not _blank(row)] or [header]
+    ((usual, _),) = Counter(map(len, rows)).most_common(1)
+    shared = min(usual, len(header))
+    padded = usual != len(header) and all(_blank(row[shared:]) for row in (header, *rows))
+    return usual if padded else len(header)
 
 
 def _decimal(body: Sequence[Sequence[str]], used: Sequence[int], delimiter: str) -> str | None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +27,7 @@ class Source:
     Attributes:
         rows: how many there are, if that is known before reading them.
         in_memory: whether it is one table that is in memory already.
-        one_file: whether it is a single file.
+        files: how many files it is, if any.
         one_shot: whether it can be read only once.
         partitions: for Dask, a deferred table per partition.
     """
@@ -36,7 +35,7 @@ class Source:
     tables: Callable[[], Iterator[Table]]
     rows: int | None = None
     in_memory: bool = False
-    one_file: bool = False
+    files: int = 0
     one_shot: bool = False
     partitions: Sequence[Any] = ()
 
@@ -49,9 +48,9 @@ def open_source(
     if all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = [path for pattern in patterns for path in find_files(pattern)]
         return Source(
-            lambda: _read_ahead(read_files(paths, wanted, encoding, keep_blank)),
+            lambda: read_files(paths, wanted, encoding, keep_blank),
             rows=count_rows(paths),
-            one_file=len(paths) == 1,
+            files=len(paths),
         )
     if is_dask(data) and hasattr(data, "columns"):
         header = list(data.columns)
@@ -100,12 +99,3 @@ def _table(frame: Any, wanted: Wanted, start: int = 0, origin: str = "") -> Tabl
     if (table := table_of(frame, wanted, start, origin)) is None:
         raise ValueError(f"The data must be {ACCEPTED}, but {origin} is a {type(frame).__name__}.")
     return table
-
-
-def _read_ahead(tables: Iterator[Table]) -> Iterator[Table]:
-    """Read the next table on another thread while this one is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = pool.submit(next, tables, None)
-            yield table

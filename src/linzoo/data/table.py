@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,7 +73,7 @@ class Wanted:
 
 def tidy(name: Any) -> str:
     """A column's name without padding, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFKC", str(name)).strip(" \t\r\n\ufeff\u200b")
+    return unicodedata.normalize("NFC", str(name)).replace("\xa0", " ").strip(" \t\r\n\ufeff\u200b")
 
 
 def suggest(word: str, known: Sequence[str]) -> str:
@@ -114,6 +114,7 @@ def _frame_of(columns: Mapping[Any, Any], wanted: Wanted, start: int, where: str
     given = list(columns.values())
     used = {name: given[i] for name, i in wanted.locate(columns, where).items()}
     used = used or {tidy(name): values for name, values in columns.items()}
+    used = {name: list(v) if isinstance(v, Iterator) else v for name, v in used.items()}
     lengths = {name: len(v) for name, v in used.items() if pd.api.types.is_list_like(v)}
     try:
         if not lengths:

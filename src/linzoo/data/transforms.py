@@ -98,7 +98,7 @@ class Polynomial:
 
     def apply(self, x: Array, state: State) -> Array:
         if self.raw:
-            return np.power.outer(x, np.arange(1.0, self.degree + 1))
+            return np.vander(x, self.degree + 1, increasing=True)[:, 1:]
         monic = np.array(_monic(x, state[:-2]))
         return np.asarray(monic.T / np.sqrt(state[5::2]))
 
@@ -143,16 +143,18 @@ class Spline:
         if len(knots) > MAX_KNOTS:
             raise ValueError("it has too many knots")
         strict = self.extrapolation == "raise"
+        # An extreme value that has been through a text file may be rounded past the bound.
+        slack = 1e-14 * max(abs(low), abs(high))
         basis = basis_spline(
             x,
             knots=knots,
             degree=self.degree,
             lower_bound=low,
             upper_bound=high,
-            extrapolation="zero" if strict else self.extrapolation,
+            extrapolation="clip" if strict else self.extrapolation,
         )
         columns = np.array(list(basis.values())).T
-        columns[np.isnan(x) | (strict & ((x < low) | (x > high)))] = np.nan
+        columns[np.isnan(x) | (strict & ((x < low - slack) | (x > high + slack)))] = np.nan
         return columns
 
 
