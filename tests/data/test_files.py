@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from data.samples import assert_same
 
+from linzoo.analytic.numerics.errors import LinzooWarning
 from linzoo.data import read_formula, write_csv
 
 FORMULA = "y ~ größe + g"
@@ -58,12 +59,13 @@ def test_other_encodings_must_be_named(encoding, tmp_path):
         read_formula(FORMULA, path)
 
 
-def test_a_workbook_with_a_title_and_blank_rows(tmp_path):
+def test_a_workbook_with_a_cover_sheet_a_title_and_blank_rows(tmp_path):
     book = openpyxl.Workbook()
     table = pd.read_csv(io.StringIO(CLEAN)).astype(object).fillna("#N/A")
     rows = [[None, *row] for row in table.to_numpy()]
     for row in [["Growth"], [], [None, "y", " größe", "g"], *rows[:2], [], *rows[2:]]:
         book.active.append(row)
+    book.create_sheet("Notes", 0).append(["Measured in spring"])
     book.save(tmp_path / "t.xlsx")
     assert_same(read_formula(FORMULA, tmp_path / "t.xlsx"), EXPECTED)
 
@@ -90,6 +92,11 @@ def test_a_workbook_with_a_title_and_blank_rows(tmp_path):
 def test_bad_files(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read_formula(FORMULA, written(tmp_path, text))
+
+
+def test_a_row_of_totals_gets_a_warning(tmp_path):
+    with pytest.warns(LinzooWarning, match="'Total' is read as data"):
+        read_formula("y ~ x", written(tmp_path, "name,y,x\na,1,2\nb,2,5\nTotal,3,7\n"))
 
 
 def test_bad_paths(tmp_path):

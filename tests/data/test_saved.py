@@ -91,6 +91,11 @@ def test_damage_is_a_clear_error(key, value):
         design_from_json(FORMAT_1 | {key: value})
 
 
+def test_levels_must_give_the_columns_that_were_fitted():
+    with pytest.raises(ValueError, match="does not give the columns"):
+        design_from_json(FORMAT_1 | {"levels": {"g": ["a", "b"]}})
+
+
 def test_arrays_need_no_heavy_imports():
     script = (
         "import sys, linzoo.data; linzoo.data.read_arrays([1, 2, 4], [1, 2, 3]); "

@@ -3,8 +3,9 @@
 import csv
 import io
 import itertools
+import warnings
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +13,8 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from linzoo.analytic.numerics.errors import LinzooWarning
 
 from .columns import label
 from .spelling import NUMBER_LIKE, Cells, decimal_mark
@@ -89,22 +92,31 @@ def read_csv(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool)
 
 
 def read_workbook(path: Path, wanted: Wanted, keep_blank: bool) -> Iterator[Batch]:
-    """The first sheet."""
+    """The first sheet that names the most wanted columns."""
     import openpyxl
 
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
-        sheet: Any = workbook.worksheets[0]
-        # Some programs record the wrong size for a sheet.
-        sheet.reset_dimensions()
-        rows = (["" if cell is None else label(cell) for cell in row] for row in sheet.values)
+        sheet = max(workbook.worksheets, key=lambda sheet: _most_named(_rows(sheet), wanted))
+        rows = _rows(sheet)
         sample = list(itertools.islice(rows, HEADER_ROWS))
         top = _header_row(sample, wanted, path)
-        located = wanted.locate(sample[top], f"the first sheet of {path}")
+        located = wanted.locate(sample[top], f"sheet {sheet.title!r} of {path}")
         width = len(sample[top])
         for part in itertools.batched(itertools.chain(sample[top + 1 :], rows), WORKBOOK_ROWS):
             columns = zip(*((row + [""] * width)[:width] for row in part), strict=True)
             batch = pa.record_batch(list(map(pa.array, columns)), list(map(str, range(width))))
             yield _cells(batch, located, ".", keep_blank)
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    # Some programs record the wrong size for a sheet.
+    sheet.reset_dimensions()
+    return (["" if cell is None else label(cell) for cell in row] for row in sheet.values)
+
+
+def _most_named(rows: Iterable[Sequence[str]], wanted: Wanted) -> int:
+    top = itertools.islice(rows, HEADER_ROWS)
+    return max((len(set(wanted.names).intersection(map(tidy, row))) for row in top), default=0)
 
 
 def _delimiter(lines: list[str], wanted: Wanted) -> str:
@@ -115,10 +127,7 @@ def _delimiter(lines: list[str], wanted: Wanted) -> str:
     named = dict.fromkeys(DELIMITERS, 0)
     for delimiter in DELIMITERS:
         with suppress(csv.Error):
-            for row in csv.reader(lines[:HEADER_ROWS], delimiter=delimiter):
-                named[delimiter] = max(named[delimiter], len({*map(tidy, row)} & {*wanted.names}))
-                if named[delimiter] == len(wanted.names) > 0:
-                    return delimiter
+            named[delimiter] = _most_named(csv.reader(lines, delimiter=delimiter), wanted)
     if not any(named.values()):
         with suppress(csv.Error):
             return csv.Sniffer().sniff("".join(lines)[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
@@ -179,4 +188,16 @@ def _cells(batch: Any, located: dict[str, int], decimal: str | None, keep_blank:
         blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
     if blank.any():
         batch = batch.filter(pa.array(~blank))
+    if len(batch) and not keep_blank:
+        _warn_of_totals(batch)
     return {name: Cells(batch.column(i), decimal) for name, i in located.items()}, len(batch)
+
+
+def _warn_of_totals(batch: Any) -> None:
+    """A last row labelled Total, unlike any above it, would be fitted as a vast outlier."""
+    for column in batch.columns[:3]:
+        last = column[-1].as_py()
+        is_total = last.strip(" :").lower() in ("total", "totals", "grand total", "sum")
+        if is_total and pc.sum(pc.equal(column, last)).as_py() == 1:
+            message = f"A row labelled {last!r} is read as data. Remove it if it holds totals."
+            warnings.warn(message, LinzooWarning, stacklevel=1)
