@@ -72,7 +72,11 @@ class _OverSigma(OneScale):
         self, problem: Problem, log_density: Any, knee: float | None, precision: Array
     ) -> None:
         spectrum = problem.spectrum
-        squares = [*spectrum.values**2, spectrum.residual / (problem.dof or 1), problem.total_squares]
+        squares = [
+            *spectrum.values**2,
+            spectrum.residual / (problem.dof or 1),
+            problem.total_squares,
+        ]
         bends = [float(np.log(square)) for square in squares if square > 0] or [0.0]
         prior = ScalePrior("sigma", 0.5, log_density, bends[0] if knee is None else knee)
         super().__init__(problem, None, prior, bends)

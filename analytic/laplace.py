@@ -152,7 +152,9 @@ class LaplacePosterior(Gibbs):
         if prior.fixed is None:
             raise ValueError("The mode needs a fixed penalty. Give it as a number.")
         penalty, scaled = prior.fixed**-0.5, prior.scale_by_noise
-        power = 2 * self.noise.shape(problem) + 2 + problem.flat_root.shape[1] + scaled * problem.shrunk
+        power = (
+            2 * self.noise.shape(problem) + 2 + problem.flat_root.shape[1] + scaled * problem.shrunk
+        )
 
         def profile(log_sigma: float) -> tuple[float, float, Array, float]:
             """The log joint density at the best γ for this σ, its slope, that γ, and α."""

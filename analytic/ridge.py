@@ -22,9 +22,11 @@ import numpy as np
 from .numerics.arrays import Array
 from .numerics.conjugate import Conjugate
 from .numerics.errors import no_best_penalty
+from .numerics.leave_one_out import HeldOutRows
 from .numerics.mixture import Posterior
 from .numerics.noise import NoisePrior
 from .numerics.one_scale import OneScale, ScalePrior, half_cauchy_log_density, knees
+from .numerics.parallel import blocks, thread_map
 from .numerics.peaks import highest
 from .numerics.problem import Problem
 from .numerics.reduction import shrinkage_problem
@@ -75,3 +77,59 @@ def best_penalty(problem: Problem, noise: NoisePrior) -> float:
     if at_best <= max(at_zero, at_infinity) + 1e-7:
         raise no_best_penalty("zero" if at_zero > at_infinity else "infinity")
     return float(np.exp(best))
+
+
+def penalty_curve(
+    summary: Summary,
+    rows: tuple[Array, Array, Array | None, Array | None],
+    penalties: Array | None = None,
+    *,
+    intercept: bool = True,
+    standardize: bool = True,
+    intercept_mean: float = 0.0,
+    intercept_precision: float = 0.0,
+    a0: float = 0.0,
+    b0: float = 0.0,
+) -> dict[str, Array]:
+    """The criteria for choosing λ, from one decomposition. `rows` is (X, y, weights, counts)."""
+    posterior_at_one = posterior(
+        summary,
+        intercept=intercept,
+        penalty=1.0,
+        standardize=standardize,
+        intercept_mean=intercept_mean,
+        intercept_precision=intercept_precision,
+        a0=a0,
+        b0=b0,
+    )
+    problem, (X, y, weights, counts) = posterior_at_one.problem, rows
+    spectrum, noise = problem.spectrum, NoisePrior(a0, b0)
+    if spectrum.rank == 0 or noise.shape(problem) <= 0.5:
+        raise ValueError("A penalty curve needs a column that varies, and at least three rows.")
+    if penalties is None:
+        low, high = knees(problem, noise)
+        penalties = np.exp(np.linspace(low - 1, high + 5, 100))
+    components = Spectral.at(problem, noise, penalties)
+    roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
+
+    def totals(block: slice) -> Array:
+        held = HeldOutRows(
+            posterior_at_one, X[block], y[block], roots[block], block.start
+        ).held_out(components)
+        repeats = np.ones(len(held.error)) if counts is None else counts[block]
+        return np.array(
+            [repeats @ each for each in (held.log_density, held.error**2, held.residual**2)]
+        )
+
+    parts = thread_map(totals, blocks(len(y), max(100_000 // len(penalties), 1)))
+    log_density, held_squares, squares = np.sum(parts, axis=0)
+    kept = spectrum.values**2 / (spectrum.values**2 + penalties[:, None])
+    effective = kept.sum(axis=1) + intercept
+    return {
+        "penalty": penalties,
+        "log_evidence": components.log_likelihood(),
+        "elpd_loo": log_density + summary.log_weight / 2,
+        "loo_mse": held_squares / summary.count,
+        "gcv": squares * summary.count / (summary.count - effective) ** 2,
+        "effective_columns": effective,
+    }

@@ -49,10 +49,10 @@ def build(
         if hasattr(sigma, "dist"):
             sigma = sigma_from_scipy(sigma)
         elif sigma is not None:
-            sigma = pm.Deterministic("sigma", pt.constant(sigma, dtype="float64"))
+            sigma = pm.Deterministic("sigma", pt.constant(float(sigma)))
         else:
             if a0 > 0 and b0 > 0:
-                variance = pm.InverseGamma("variance", np.array(a0, float), np.array(b0, float))
+                variance = pm.InverseGamma("variance", a0, b0)
             else:
                 variance = pm.HalfFlat("variance")
                 pm.Potential("variance_prior", -(a0 + 1) * pt.log(variance) - b0 / variance)
@@ -85,7 +85,7 @@ def sigma_from_scipy(frozen: Any) -> Any:
     """The same distribution in PyMC. SciPy's `loc` must be zero."""
     names = [*(frozen.dist.shapes or "").split(), "loc", "scale"]
     given = {"scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
-    scale, shape = np.array(given["scale"], float), np.array(given.get(names[0], 0.0), float)
+    scale, shape = given["scale"], given.get(names[0])
     if given.get("loc", 0) != 0:
         raise ValueError("The prior on sigma must start at zero: give scale=, not loc.")
     match frozen.dist.name:
@@ -96,9 +96,9 @@ def sigma_from_scipy(frozen: Any) -> Any:
         case "expon":
             return pm.Exponential("sigma", scale=scale)
         case "gamma":
-            return pm.Gamma("sigma", shape, np.array(1 / scale))
+            return pm.Gamma("sigma", shape, 1 / scale)
         case "invgamma":
             return pm.InverseGamma("sigma", shape, scale)
         case "lognorm":
-            return pm.LogNormal("sigma", np.array(np.log(scale)), shape)
+            return pm.LogNormal("sigma", np.log(scale), shape)
     raise ValueError(f"{frozen.dist.name} is not one of the supported priors on sigma.")

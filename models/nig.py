@@ -43,7 +43,7 @@ def build(
         y_data = pm.Data("y_data", y, dims="row")
 
         if a0 > 0 and b0 > 0:
-            variance = pm.InverseGamma("variance", np.array(a0, float), np.array(b0, float))
+            variance = pm.InverseGamma("variance", a0, b0)
         else:
             variance = pm.HalfFlat("variance")
             pm.Potential("variance_prior", -(a0 + 1) * pt.log(variance) - b0 / variance)

@@ -16,6 +16,8 @@ With proper priors, for a prior predictive check:
 Reference: Hoerl and Kennard (1970), Technometrics 12.
 """
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -46,22 +48,23 @@ def build(
     squares = mass @ (X - center) ** 2
     spread = np.where(standardize & (squares > 0), np.sqrt(squares / repeats.sum()), 1.0)
     y_center = intercept * np.average(y, weights=mass)
-    rough_variance = (mass @ (y - y_center) ** 2 + 2 * b0) / repeats.sum() or 1.0
-    data_precision = squares / spread**2 / rough_variance
+    rough = rough_variance(X - center, y - y_center, mass, repeats.sum(), b0)
+    data_precision = squares / spread**2 / rough
 
     with pm.Model(coords=coords) as model:
         X_data = pm.Data("X", X, dims=("row", "predictor"))
         y_data = pm.Data("y_data", y, dims="row")
 
         if a0 > 0 and b0 > 0:
-            variance = pm.InverseGamma("variance", np.array(a0, float), np.array(b0, float))
+            variance = rough * pm.InverseGamma("relative", a0, b0 / rough)
         else:
-            variance = pm.HalfFlat("variance")
-            pm.Potential("variance_prior", -(a0 + 1) * pt.log(variance) - b0 / variance)
+            variance = rough * pm.HalfFlat("relative")
+            log_prior = -(a0 + 1) * pt.log(variance) - b0 / variance
+            pm.Potential("variance_prior", log_prior + np.log(rough))
         sigma = pm.Deterministic("sigma", pt.sqrt(variance))
 
         if penalty is None:
-            tau = pm.HalfCauchy("tau", np.array(scale, float))
+            tau = pm.HalfCauchy("tau", scale)
             pm.Deterministic("penalty", tau**-2)
         else:
             tau = penalty**-0.5
@@ -78,7 +81,7 @@ def build(
             if intercept_precision > 0:
                 level = pm.Normal("level", intercept_mean, sigma / intercept_precision**0.5)
             else:
-                level = pm.Flat("level")
+                level = y_center + pm.Flat("offset")
             pm.Deterministic("intercept", level - pt.dot(center, beta))
             mu += level
 
@@ -90,3 +93,12 @@ def build(
             extra = np.asarray(counts, float) - 1
             pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
     return model
+
+
+def rough_variance(X: Any, y: Any, mass: Any, rows: float, b0: float) -> float:
+    """A guess at σ² from least squares. It only sets the sampler's units, never the prior."""
+    spare = rows - X.shape[1] - 1
+    if spare > 2:
+        root = np.sqrt(mass)
+        y, rows = y - X @ np.linalg.lstsq(X * root[:, None], y * root)[0], spare
+    return float((mass @ y**2 + 2 * b0) / rows) or 1.0

@@ -27,14 +27,16 @@ class Proposal:
         gaps = points - self.centre
         if not gaps.any(axis=0).all():
             raise ValueError("A variable never moves in these draws, so there is no evidence.")
-        # Each fitted correlation costs the proposal some fit. With too many for the draws, keep
-        # only those with the first variable, which callers make the global scale.
+        # Each fitted correlation costs the proposal some fit. Unless all of them together gain
+        # more, keep only those with the first variable, which callers make the global scale.
         self.slopes = gaps[:, 0] @ gaps / (gaps[:, 0] @ gaps[:, 0])
         self.slopes[0] = 0.0
         self.root: Array | None = None
-        if size**2 < effective:
-            self.slopes[:] = 0.0
-            self.root = np.linalg.qr(gaps / np.sqrt(count), mode="r").T
+        if count > 3 * size:
+            root = np.linalg.qr(gaps / np.sqrt(count), mode="r").T
+            gain = np.log(self._whiten(points).std(axis=0) / np.abs(root.diagonal())).sum()
+            if gain > size**2 / (2 * min(effective, count)):
+                self.root = root
         self.edges = np.quantile(self._whiten(points), special.ndtr(KNOTS), axis=0)
         self.edges += 1e-3 * np.outer(KNOTS, self.edges[-1] - self.edges[0])
         self.widths = np.diff(self.edges, axis=0) / np.diff(KNOTS)[:, None]
@@ -82,11 +84,15 @@ def bridge(
     first = chains.shape[1] * 2 // 5
     fitting, rest = chains[:, :first], chains[:, first:].reshape(-1, size)
     effective = float(np.median(effective_size(fitting.transpose(2, 0, 1)[:50])))
-    proposal = Proposal(fitting.reshape(-1, size)[:: 1 + fitting.size // 2_000_000].astype(float), effective)
+    proposal = Proposal(
+        fitting.reshape(-1, size)[:: 1 + fitting.size // 2_000_000].astype(float), effective
+    )
 
     batch = 500_000 // size
     at_draws = log_density(rest) if known is None else known[:, first:].ravel()
-    at_draws = at_draws - np.concatenate([proposal.log_density(rest[b]) for b in blocks(len(rest), batch)])
+    at_draws = at_draws - np.concatenate(
+        [proposal.log_density(rest[b]) for b in blocks(len(rest), batch)]
+    )
     ratios = []
     for block in blocks(proposals or len(rest), batch):
         points = proposal.draw(block.stop - block.start, rng)

@@ -32,7 +32,9 @@ class Conjugate(Posterior):
         classical_penalty: Array | float | None = None,
     ) -> None:
         self.components = Spectral.at(
-            problem, noise if isinstance(noise, NoisePrior) else np.array([noise]), np.array([penalty])
+            problem,
+            noise if isinstance(noise, NoisePrior) else np.array([noise]),
+            np.array([penalty]),
         )
         self.weights = np.ones(1)
         self.tails = Tails(self.components.df if self.components.scale_squared[0] else np.inf)
@@ -94,7 +96,9 @@ class Conjugate(Posterior):
     def mode(self) -> Mode:
         return Mode(self.centre, self._classical_penalty)
 
-    def _pick(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Components, dict[str, Array]]]:
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
         for block in blocks(n, 10**6 // self.problem.size):
             yield self.components.take(np.zeros(block.stop - block.start, dtype=np.intp)), {}
 

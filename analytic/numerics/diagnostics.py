@@ -49,7 +49,9 @@ def _geyer(series: Array) -> Array:
     n, means = halves.shape[2], halves.mean(axis=2, keepdims=True)
     centred = halves - means
     # Single precision doubles the transform's speed, and the result is itself only an estimate.
-    size = np.maximum(np.abs(centred).max(axis=(1, 2), keepdims=True), np.ptp(means, 1, keepdims=True))
+    size = np.maximum(
+        np.abs(centred).max(axis=(1, 2), keepdims=True), np.ptp(means, 1, keepdims=True)
+    )
     size[size == 0] = 1.0
     length = fft.next_fast_len(2 * n, real=True)
     transform = fft.rfft((centred / size).astype(np.float32), length)

@@ -125,7 +125,9 @@ class Positive(Distribution):
         inside = (probability > 0) & (probability < 1)
         result = np.where(probability > 0, np.inf, 0.0)
         start = self._rough_log_quantile(probability[inside])
-        result[inside] = np.exp(invert_cdf(evaluate, probability[inside], start, np.ones(len(start))))
+        result[inside] = np.exp(
+            invert_cdf(evaluate, probability[inside], start, np.ones(len(start)))
+        )
         return result
 
 

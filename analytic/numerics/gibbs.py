@@ -35,6 +35,7 @@ EVIDENCE_ERROR = 0.05
 class Gibbs(Posterior):
     simulated = True
     components: Scaled
+    chains: Chains
 
     def __init__(
         self, problem: Problem, noise: NoisePrior, prior: ScaleMixture, chains: Chains, seed: int
@@ -50,7 +51,9 @@ class Gibbs(Posterior):
         # When the columns can fit every row, σ² falls as the shared variance grows.
         bounded = spectrum.residual + noise.b0 == 0
         self._shared_rate = prior.shared_tail + spectrum.rank / 2 - shape * bounded
-        self.tails = Tails(2 * shape, np.inf if bounded else 2 * self._shared_rate, prior.local_tail)
+        self.tails = Tails(
+            2 * shape, np.inf if bounded else 2 * self._shared_rate, prior.local_tail
+        )
 
     @classmethod
     def run(
@@ -92,18 +95,15 @@ class Gibbs(Posterior):
         return errors
 
     @property
-    def scale_mcse(self) -> dict[str, float]:
-        """The same for σ and the learned hyperparameter."""
+    def summary_mcse(self) -> Array:
         components = self.components
-        values = {"sigma": np.sqrt(components.scale_squared)}
+        values = [np.sqrt(components.scale_squared)]
         if self.prior.learned:
-            values[self.prior.name] = np.exp(self.prior.power * components.log_shared)
-        errors = diagnostics.standard_error(self.by_chain(np.array(list(values.values()))))
-        marginals = {"sigma": self.sigma, **self.hyperparameters}
-        return {
-            name: float(error) if marginals[name].tail_index > 2 else np.nan
-            for name, error in zip(values, errors, strict=True)
-        }
+            values.append(np.exp(self.prior.power * components.log_shared))
+        errors = np.append(self.mcse, diagnostics.standard_error(self.by_chain(np.array(values))))
+        scales = [self.sigma, *self.hyperparameters.values()]
+        tails = np.append(self.tail_indices, [each.tail_index for each in scales])
+        return np.where(tails > 2, errors, np.nan)
 
     def shortfall(self, tolerance: float) -> Shortfall:
         components = self.components
@@ -208,12 +208,17 @@ class Gibbs(Posterior):
             )
         return estimate, error
 
-    def _pick(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Components, dict[str, Array]]]:
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
         # Evenly spaced through the chains, which varies less than choosing at random.
         chosen = ((np.arange(n) + rng.random(n)) * (len(self.weights) / n)).astype(np.intp)
         for block in blocks(n, 10**6 // self.problem.size):
             some = self.components.take(chosen[block])
-            yield some, dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * some.log_shared))
+            yield (
+                some,
+                dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * some.log_shared)),
+            )
 
     def _condition(
         self, coefficients: Array, sigma: Array, given: Mapping[str, Array]
@@ -221,7 +226,10 @@ class Gibbs(Posterior):
         problem, prior = self.problem, self.prior
         if prior.fixed is None:
             value = np.broadcast_to(given[prior.name], sigma.shape)
-            log_shared, log_jacobian = np.log(value) / prior.power, -np.log(abs(prior.power) * value)
+            log_shared, log_jacobian = (
+                np.log(value) / prior.power,
+                -np.log(abs(prior.power) * value),
+            )
         elif prior.tie:
             log_shared, log_jacobian = np.log(prior.tie / sigma**2), np.log(2 / sigma)
         else:

@@ -151,7 +151,11 @@ def _draw(
 
 @compiled()
 def solve(
-    data: tuple[Array, Array, Array, Array], local: Array, shared: Array, means: Array, inverses: Array
+    data: tuple[Array, Array, Array, Array],
+    local: Array,
+    shared: Array,
+    means: Array,
+    inverses: Array,
 ) -> Array:
     """log_det and misfit of each component. Fills its mean and, if given room, L⁻ᵀ."""
     size = inverses.shape[1]
@@ -257,7 +261,9 @@ def sweep(
                 kept_local[step // thin, j] = np.log(local[j])
 
         # σ² and γ in one block, then the local scales from (γ / its prior's scale)².
-        variance = tie / shared if tie > 0 else (floor + misfits[chosen] / 2) / rng.standard_gamma(shape)
+        variance = (
+            tie / shared if tie > 0 else (floor + misfits[chosen] / 2) / rng.standard_gamma(shape)
+        )
         _draw(data, local, shared, roots[chosen], rng, shrunk)
         for j in range(count):
             shrunk[j] = means[chosen, j] + np.sqrt(variance) * shrunk[j]
@@ -272,7 +278,9 @@ def sweep(
         # and would otherwise leave both factors to crawl.
         if learned:
             jump = state[2] * rng.standard_normal()
-            gain = shared_density(state[0] + jump, parameters) - shared_density(state[0], parameters)
+            gain = shared_density(state[0] + jump, parameters) - shared_density(
+                state[0], parameters
+            )
             for j in range(count):
                 t = np.log(local[j])
                 gain += local_density(t - jump, parameters) - local_density(t, parameters)

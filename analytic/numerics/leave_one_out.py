@@ -72,7 +72,7 @@ def leave_one_out(
     table = np.zeros((5, len(y)))
 
     def fill(block: slice) -> Array:
-        rows = _Rows(posterior, X[block], y[block], roots[block], block.start)
+        rows = HeldOutRows(posterior, X[block], y[block], roots[block], block.start)
         held = rows.held_out(components)
         if posterior.simulated:
             shifted, table[4, block] = psis.smooth(-held.log_density)
@@ -98,7 +98,7 @@ def leave_one_out(
     return LeaveOneOut(*table, float(error), len(mixture))
 
 
-class _Rows:
+class HeldOutRows:
     """Weighted rows, split into the part least squares fits and the part it cannot."""
 
     def __init__(self, posterior: Posterior, X: Array, y: Array, roots: Array, first: int) -> None:
@@ -121,10 +121,10 @@ class _Rows:
                 "another, or use a shrinkage prior."
             )
 
-    def one(self, row: int) -> "_Rows":
+    def one(self, row: int) -> "HeldOutRows":
         posterior, *arrays = self._inputs
         X, y, roots = (array[row : row + 1] for array in arrays)
-        return _Rows(posterior, X, y, roots, self._first + row)
+        return HeldOutRows(posterior, X, y, roots, self._first + row)
 
     def held_out(self, components: Components) -> _Held:
         residual, spare = components.residuals(self.rotated)
@@ -175,7 +175,7 @@ def _off_the_grid(held: _Held, shifted: Array, components: Components) -> Array:
     return np.flatnonzero(at_edge | (share.max(axis=1) > 0.5))
 
 
-def _integrate_again(posterior: OneScale, row: _Rows) -> tuple[float, float]:
+def _integrate_again(posterior: OneScale, row: HeldOutRows) -> tuple[float, float]:
     grid = posterior.integrate(
         lambda t: posterior.log_density(t) - row.held_out(posterior.at(t)).log_density[0]
     )

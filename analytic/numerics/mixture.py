@@ -18,6 +18,7 @@ from .components import Components
 from .distributions import Distribution, NoiseMixture, Point, StudentMixture
 from .parallel import blocks, thread_map
 from .problem import Problem
+from .simulation import Chains
 
 # Components lighter than this move no quantile, though they can move a moment.
 NEGLIGIBLE = 1e-12
@@ -65,6 +66,7 @@ class Posterior(ABC):
     improper_noise: tuple[float, float] | None
     # Whether the components are Monte Carlo draws.
     simulated = False
+    chains: Chains | None = None
     # Hyperparameters that were set by maximising the evidence.
     maximised: Mapping[str, float] = {}
 
@@ -87,7 +89,9 @@ class Posterior(ABC):
     def mode(self) -> Mode: ...
 
     @abstractmethod
-    def _pick(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Components, dict[str, Array]]]:
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
         """n components drawn by weight, in batches, with their hyperparameters."""
 
     @abstractmethod
@@ -95,6 +99,23 @@ class Posterior(ABC):
         self, coefficients: Array, sigma: Array, given: Mapping[str, Array]
     ) -> tuple[Components, Array]:
         """The component that each point lies in, and the log prior density of that component."""
+
+    @property
+    def proper(self) -> bool:
+        """Whether the prior is."""
+        return not (self.problem.flat_slopes or self.problem.flat_intercept or self.improper_noise)
+
+    @property
+    def has_evidence(self) -> bool:
+        return not self.problem.flat_slopes and bool(self.components.scale_squared.all())
+
+    @property
+    def summary_mcse(self) -> Array:
+        """The Monte Carlo error of the mean of each coefficient, σ and each hyperparameter."""
+        return np.zeros(self.problem.size + 1 + len(self.hyperparameters))
+
+    def slope_scale(self, column: int) -> Distribution:
+        raise ValueError("This prior has no scale for each slope.")
 
     @cached_property
     def sigma(self) -> Distribution:
@@ -160,7 +181,9 @@ class Posterior(ABC):
         """The tail index of each coefficient."""
         problem, lift = self.problem, self.problem.lift
         indices = np.empty(problem.size)
-        indices[lift.mixed] = self.tail_index(lift.mixing, row_squares(problem.flat_root[lift.mixed]))
+        indices[lift.mixed] = self.tail_index(
+            lift.mixing, row_squares(problem.flat_root[lift.mixed])
+        )
         if len(lift.direct):
             indices[lift.direct] = self._tail_index(
                 np.zeros(problem.shrunk, dtype=bool),

@@ -103,7 +103,9 @@ class OneScale(Posterior):
         cumulative = np.cumsum(np.exp(self.log_density(middles) - self.grid.log_integral))
         return np.append(0.0, cumulative / cumulative[-1]), edges
 
-    def _pick(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Components, dict[str, Array]]]:
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
         for block in blocks(n, 10**6 // self.problem.size):
             t = np.interp(rng.random(block.stop - block.start), *self._fine_cdf)
             yield self.at(t), dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * t))

@@ -60,7 +60,12 @@ class MixedSlopes:
     """Any scale mixture, by quadrature over the log of each slope's variance ratio v."""
 
     def __init__(
-        self, prior: ScaleMixture, lengths: Array, estimates: Array, log_noise: Array, log_shared: Array
+        self,
+        prior: ScaleMixture,
+        lengths: Array,
+        estimates: Array,
+        log_noise: Array,
+        log_shared: Array,
     ) -> None:
         self.lengths, self.estimates, self.noise = lengths, estimates, np.exp(log_noise)[:, None]
         # The step must resolve the local prior, which is narrow when the scales nearly pool.
@@ -107,10 +112,16 @@ def on_orthogonal_columns(
         values = of_noise[:, None] + sum(slopes.log_likelihood(j) for j in range(len(lengths)))
         return slopes, values + prior.log_shared(log_shared) if prior.learned else values
 
-    total, floor = (np.log((noise.b0 + x / 2) / shape + 1e-300) for x in (problem.total_squares, residual))
+    total, floor = (
+        np.log((noise.b0 + x / 2) / shape + 1e-300) for x in (problem.total_squares, residual)
+    )
     log_noise = np.linspace(max(floor, total - 70) - 6, total + 3 + 2 * DEPTH / shape, 65)
     if prior.fixed is None:
-        knees = [prior.knee, *(-2 * np.log(lengths)), np.log((estimates**2).max() + 1e-300) - log_noise[0]]
+        knees = [
+            prior.knee,
+            *(-2 * np.log(lengths)),
+            np.log((estimates**2).max() + 1e-300) - log_noise[0],
+        ]
         log_shared = np.linspace(min(knees[:-1]) - 2.5 * DEPTH, max(knees) + 2.5 * DEPTH, 129)
     else:
         log_shared = np.log([prior.fixed])
@@ -152,7 +163,9 @@ def _orthogonal_lengths(problem: Problem) -> Array:
     unit = problem.design / lengths
     overlap = np.abs(unit.T @ unit - np.eye(len(lengths)))
     if overlap.max() > 1e-8:
-        first, second = (problem.summary.name(int(j)) for j in divmod(overlap.argmax(), len(lengths)))
+        first, second = (
+            problem.summary.name(int(j)) for j in divmod(overlap.argmax(), len(lengths))
+        )
         raise ValueError(
             f"The sampling-free solution needs orthogonal columns, but {first!r} and {second!r} "
             f"have a correlation of size {overlap.max():.2g}."

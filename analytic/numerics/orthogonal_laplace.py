@@ -61,7 +61,9 @@ class HalvesMixture(Distribution):
         mean, sd = self._mean_and_sd()
         start = mean + sd * special.ndtri(probability)
         inside = np.isfinite(start)
-        start[inside] = invert_cdf(evaluate, probability[inside], start[inside], np.full(inside.sum(), sd))
+        start[inside] = invert_cdf(
+            evaluate, probability[inside], start[inside], np.full(inside.sum(), sd)
+        )
         return start
 
 
@@ -69,7 +71,12 @@ class LaplaceSlopes:
     """The closed form given σ and λ; see `orthogonal.Slopes`."""
 
     def __init__(
-        self, prior: ScaleMixture, lengths: Array, estimates: Array, log_noise: Array, log_shared: Array
+        self,
+        prior: ScaleMixture,
+        lengths: Array,
+        estimates: Array,
+        log_noise: Array,
+        log_shared: Array,
     ) -> None:
         self.lengths, self.estimates = lengths, estimates
         self.sigma = np.exp(log_noise / 2)[:, None]

@@ -173,7 +173,9 @@ class Predictive:
         centres = components.means() @ pulled.T
         terms = np.empty((len(gaps), len(weights)))
         for c, variance in enumerate(components.scale_squared):
-            factor = np.linalg.cholesky(common + components.take(np.array([c])).within(pulled, np.ones(1)))
+            factor = np.linalg.cholesky(
+                common + components.take(np.array([c])).within(pulled, np.ones(1))
+            )
             inside = solve_triangular(factor, (gaps - centres[c]).T, lower=True, check_finite=False)
             squares = (outside + row_squares(inside.T)) / variance
             log_scale = np.log(factor.diagonal()).sum() + count / 2 * np.log(variance)

@@ -129,7 +129,9 @@ def _eliminate(
     rows = _triangular_in(rows, flat)
     triangle = rows[:flat, :flat]
     root = _invert(summary, intercept, triangle, directions)
-    solved = rows[:flat, flat:] * root if flat == 1 else solve_triangular(triangle, rows[:flat, flat:])
+    solved = (
+        rows[:flat, flat:] * root if flat == 1 else solve_triangular(triangle, rows[:flat, flat:])
+    )
     if basis is None:
         lift = Lift(order[flat:], scale, order[:flat], -solved[:, :-1])
     else:
@@ -150,7 +152,7 @@ def _eliminate(
             (summary.log_weight - dof * LOG_2PI) / 2 - np.log(np.abs(triangle.diagonal())).sum()
         ),
         rounding=_rounding(summary, intercept),
-        flat_intercept=intercept and flat > 0,
+        flat_intercept=intercept and bool(directions[0].any()),
         flat_slopes=flat_slopes,
     )
 

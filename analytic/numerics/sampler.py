@@ -64,7 +64,11 @@ def sample[T](
             del result
             wanted = min(int(wanted * np.clip(1.2 * shortfall.factor, 1.3, 6)), cap)
             # Thinning by two must not leave fewer draws than before.
-            wanted = min(room * 2 ** int(np.ceil(np.log2(wanted / room))), cap) if wanted > room else wanted
+            wanted = (
+                min(room * 2 ** int(np.ceil(np.log2(wanted / room))), cap)
+                if wanted > room
+                else wanted
+            )
     warnings.warn(
         f"The Gibbs sampler stopped at its cap of {CHAINS * cap:,} sweeps: {shortfall.reason}. "
         "Raise max_sweeps, or accept a larger tolerance.",

@@ -79,7 +79,9 @@ class Scaled(Components):
         totals = np.empty((2, count))
 
         def fill(block: slice) -> None:
-            totals[:, block], means[block], roots = solve(data, log_local[block], log_shared[block], True)
+            totals[:, block], means[block], roots = solve(
+                data, log_local[block], log_shared[block], True
+            )
             prior = np.exp(log_local[block] + log_shared[block, None])
             unit[block, :size] = _variances(data, roots, prior, None)
             unit[block, size:] = _variances(data, roots, prior, problem.lift.mixing)
@@ -125,7 +127,9 @@ class Scaled(Components):
         return self.mean_of_each
 
     def project(self, rows: Array) -> tuple[Array, Array]:
-        unit = self._per_component(rows, lambda roots, prior: _variances(self.data, roots, prior, rows))
+        unit = self._per_component(
+            rows, lambda roots, prior: _variances(self.data, roots, prior, rows)
+        )
         return rows @ self.mean_of_each.T, unit
 
     def axes(self, which: Indices) -> tuple[Array, Array]:

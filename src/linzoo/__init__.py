@@ -1,1 +1,66 @@
-"""Bayesian linear regression: PyMC templates beside their exact twins."""
+"""Bayesian linear regression: PyMC templates beside their exact twins.
+
+Exact fitting never imports PyMC, ArviZ or matplotlib. They load when a method needs them.
+"""
+
+from typing import Any
+
+from linzoo.analytic.numerics.errors import (
+    ConvergenceWarning,
+    LinzooWarning,
+    NoEvidenceError,
+    NoPosteriorError,
+)
+from linzoo.comparison import compare
+from linzoo.fitting import fit, fit_arrays
+from linzoo.priors import (
+    NIG,
+    ZOO,
+    GPrior,
+    HierarchicalScale,
+    Horseshoe,
+    IndependentNormal,
+    Laplace,
+    Prior,
+    Reference,
+    Ridge,
+)
+from linzoo.result import Fit
+from linzoo.selection import Selection, select
+from linzoo.storage import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "NIG",
+    "ZOO",
+    "ConvergenceWarning",
+    "Fit",
+    "GPrior",
+    "HierarchicalScale",
+    "Horseshoe",
+    "IndependentNormal",
+    "Laplace",
+    "LinzooWarning",
+    "NoEvidenceError",
+    "NoPosteriorError",
+    "Prior",
+    "Reference",
+    "Ridge",
+    "Selection",
+    "bridge_evidence",
+    "compare",
+    "fit",
+    "fit_arrays",
+    "load",
+    "select",
+]
+
+
+def bridge_evidence(model: Any, idata: Any, *, seed: int = 0) -> tuple[float, float]:
+    """The log evidence of a continuous PyMC model and its standard error, by bridge sampling.
+
+    `idata` is the output of an ordinary `pm.sample()`. The error allows for autocorrelation.
+    """
+    from linzoo.mcmc import evidence
+
+    return evidence.bridge_evidence(model, idata, seed)

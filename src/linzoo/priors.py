@@ -290,3 +290,14 @@ def prior_named(name: str) -> type[Prior]:
         if re.sub(r"[-_]", "", name.lower()) == prior.__name__.lower():
             return prior
     raise ValueError(f"No prior is named {name!r}. Choose from {', '.join(p.pair() for p in ZOO)}.")
+
+
+def checked_prior(prior: Any) -> Prior:
+    """The prior to use for a `prior=` argument."""
+    if prior is None:
+        return Reference()
+    if not isinstance(prior, Prior):
+        raise ValueError(
+            f"prior must be a prior such as Ridge(), with its brackets; got {prior!r}."
+        )
+    return prior

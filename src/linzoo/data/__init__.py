@@ -2,7 +2,7 @@
 
 from .arrays import read_arrays
 from .output import write_csv
-from .reading import read_formula, read_more, read_weights
+from .reading import read_formula, read_more, read_text_columns, read_weights
 from .rows import Design, Omitted, Reading, Rows, Term
 from .saved import design_from_json, design_to_json
 
@@ -17,6 +17,7 @@ __all__ = [
     "read_arrays",
     "read_formula",
     "read_more",
+    "read_text_columns",
     "read_weights",
     "write_csv",
 ]

@@ -95,6 +95,19 @@ class FormulaDesign:
             return np.empty((0, len(self.names))), pd.RangeIndex(0)
         return parts[0] if len(parts) == 1 else np.concatenate(parts), join_indexes(indexes)
 
+    def untransformed(self, chunks: Sequence[Chunk]) -> tuple[pd.DataFrame, Array]:
+        """The columns that the predictors are made from, and the response."""
+        tables = [
+            pd.DataFrame(
+                {name: chunk.columns[name] for name in self.parsed.predictors},
+                index=range(len(chunk)),
+            )
+            for chunk in chunks
+        ]
+        return pd.concat(tables, ignore_index=True), np.concatenate(
+            [self.target(c) for c in chunks]
+        )
+
     def values(self, chunk: Chunk) -> dict[str, Array]:
         """Each factor's numbers, or its level codes."""
         values = {}

@@ -1,6 +1,6 @@
 """The ways in: a formula with its data, more data for a design, and weights for new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,6 +34,7 @@ def read_formula(
     progress: bool | None = None,
     keep_rows: bool = False,
     also_complete: Sequence[str] = (),
+    review_terms: Callable[[int], None] | None = None,
 ) -> Reading:
     """Learn a formula's design from the data, and summarise the rows.
 
@@ -44,6 +45,7 @@ def read_formula(
         progress: whether to show a bar. None shows one when reading takes long.
         keep_rows: hold the rows in memory even if they would have been streamed.
         also_complete: other formulas, whose columns a row must have too.
+        review_terms: called with the number of terms before the rows are read, to refuse them.
     """
     check_missing_option(missing)
     weights, counts = row_argument("weights", weights, data), row_argument("counts", counts, data)
@@ -56,6 +58,8 @@ def read_formula(
         columns = [name for name in first.columns if name not in named]
         formulas = [parse_formula(each.text, columns) for each in formulas]
     parsed = formulas[0]
+    if review_terms:
+        review_terms(len(parsed.terms))
 
     declared: dict[str, Kind] = {}
     for each in formulas:
@@ -136,6 +140,18 @@ def read_weights(new: Any, weights: Any, rows: int, *, encoding: str | None = No
     index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(rows)
     check_weights(np.asarray(values), None, Places(index))
     return np.asarray(values)
+
+
+def read_text_columns(data: Any, names: Sequence[str], encoding: str | None) -> dict[str, Array]:
+    """Some columns as they are written, with one value for each row that a prediction has."""
+    if not names:
+        return {}
+    wanted = Wanted(tuple(map(tidy, names)))
+    parts: dict[str, list[Array]] = {name: [np.empty(0, dtype=object)] for name in wanted.names}
+    for table in open_source(data, wanted, encoding, keep_blank=True).tables():
+        for name, found in parts.items():
+            found.append(np.asarray(table.columns[name], dtype=object))
+    return {name: np.concatenate(found) for name, found in parts.items()}
 
 
 def _column_names(*given: str | Array | None) -> dict[str, Kind]:

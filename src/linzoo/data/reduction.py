@@ -25,6 +25,7 @@ from .scan import KEEP_CURE, Scan
 SLICE_NUMBERS = 4_000_000
 # From this many levels, group means are quicker than the cross-products of indicators.
 MANY_LEVELS = 50
+SAMPLE_ROWS = 2000
 
 
 def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
@@ -70,7 +71,10 @@ def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
 
 def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
     X = design.build(design.values(chunk), len(chunk))
-    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index)
+    sample = chunk
+    if len(chunk) > SAMPLE_ROWS:
+        sample = chunk.take(np.linspace(0, len(chunk) - 1, SAMPLE_ROWS).astype(np.intp))
+    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index, (sample,))
 
 
 def _join_rows(parts: Sequence[Rows]) -> Rows:
@@ -81,7 +85,14 @@ def _join_rows(parts: Sequence[Rows]) -> Rows:
         for arrays in zip(*((p.X, p.y, p.weights, p.counts) for p in parts), strict=True)
     )
     index = join_indexes([part.index for part in parts if part.index is not None])
-    return Rows(np.asarray(X), np.asarray(y), weights, counts, index)
+    return Rows(
+        np.asarray(X),
+        np.asarray(y),
+        weights,
+        counts,
+        index,
+        tuple(c for part in parts for c in part.sample),
+    )
 
 
 def _grouping(design: FormulaDesign) -> Block | None:

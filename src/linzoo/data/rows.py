@@ -3,19 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.summary import Summary
 
+if TYPE_CHECKING:
+    from .chunks import Chunk
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Complete rows held in memory. X has no intercept column, and may be the user's own array.
 
-    `index` labels the rows as the user's table did; None means 0, 1, 2 and so on.
+    `index` labels the rows as the user's table did; None means 0, 1, 2 and so on. `sample`
+    holds some of a formula's rows as they were before its transforms, for plots.
     """
 
     X: Array
@@ -23,6 +27,7 @@ class Rows:
     weights: Array | None = None
     counts: Array | None = None
     index: "pd.Index[Any] | None" = None
+    sample: "tuple[Chunk, ...]" = ()
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """Any continuous PyMC model, evaluated at many unconstrained points at once."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
-from pytensor.gradient import jacobian
 from pytensor.graph.replace import graph_replace
 
 from linzoo.analytic.numerics.arrays import Array
@@ -16,7 +14,7 @@ from linzoo.analytic.numerics.parallel import blocks
 from linzoo.mcmc.graph import batched_function, flatten
 
 # Names that no PyMC variable can have.
-LOG_DENSITY, LOG_LIKELIHOOD = "/density", "/likelihood"
+LOG_DENSITY, LOG_LIKELIHOOD, OBSERVATIONS = "/density", "/likelihood", "/observations"
 
 
 class Density:
@@ -37,18 +35,22 @@ class Density:
         values = dict(zip([v.name for v in named], model.replace_rvs_by_values(named), strict=True))
         values[LOG_DENSITY] = model.logp(jacobian=True)
         values[LOG_LIKELIHOOD] = model.observedlogp
+        observed = model.logp(model.observed_RVs, sum=False) if model.observed_RVs else []
+        values[OBSERVATIONS] = sum((each.size for each in observed), pt.constant(0))
         self.names = [variable.name for variable in named]
         self.graph, self.numbers = flatten(model, values, [value.shape for value in starts])
         self._batch = max(2_000_000 // max([len(self.start), *map(_leading, self.numbers)]), 1)
 
-    def _run(self, key: tuple[Any, ...], outputs: Any, points: Array) -> list[Array]:
-        function = self.graph.once(key, lambda: self.graph.batched(outputs()))
-        parts = [function(points[block], *self.numbers) for block in blocks(len(points), self._batch)]
-        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
-
     def values(self, points: Array, names: Sequence[str]) -> dict[str, Array]:
-        outputs = self._run(tuple(names), lambda: [self.graph.values[n] for n in names], points)
-        return dict(zip(names, outputs, strict=True))
+        graph = self.graph
+        outputs = [graph.values[name] for name in names]
+        function = graph.once(
+            tuple(names), lambda: batched_function([graph.point], outputs, graph.numbers)
+        )
+        parts = [
+            function(points[block], *self.numbers) for block in blocks(len(points), self._batch)
+        ]
+        return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
 
     def log_density(self, points: Array) -> Array:
         """Per unit of the unconstrained values."""
@@ -57,16 +59,24 @@ class Density:
     def with_jacobian(
         self, points: Array, plain: Sequence[str], logged: Sequence[str]
     ) -> tuple[Array, Array]:
-        """Some variables and the logs of others, end to end, and their derivatives by the point."""
+        """Some variables and the logs of others, end to end, and their derivatives by the point.
 
-        def outputs() -> list[Any]:
-            values = self.graph.values
-            parts = [*(values[name] for name in plain), *(pt.log(values[name]) for name in logged)]
-            joined = pt.concatenate([part.ravel() for part in parts])
-            return [joined, jacobian(joined, self.graph.point, vectorize=True)]
+        There must be as many of them as there are unconstrained values.
+        """
+        graph = self.graph
 
-        joined, derivatives = self._run(("/jacobian", *plain, "/", *logged), outputs, points)
-        return joined, derivatives
+        def compile_pullback() -> Callable[..., list[Array]]:
+            parts = [graph.values[name] for name in plain]
+            parts += [pt.log(graph.values[name]) for name in logged]
+            joined, direction = pt.concatenate([part.ravel() for part in parts]), pt.dvector()
+            slope = pt.grad((joined * direction).sum(), graph.point, disconnected_inputs="ignore")
+            return batched_function([graph.point, direction], [joined, slope], graph.numbers)
+
+        function = graph.once(("/jacobian", *plain, "/", *logged), compile_pullback)
+        count, size = points.shape
+        repeated, axes = np.repeat(points, size, axis=0), np.tile(np.eye(size), (count, 1))
+        joined, slopes = function(repeated, axes, *self.numbers)
+        return joined[::size], slopes.reshape(count, size, size)
 
     def unconstrain(self, draws: Mapping[str, Array]) -> Array:
         """The points at which the free variables take the given values."""
@@ -76,7 +86,9 @@ class Density:
         for variable, value in inputs.items():
             transform = model.rvs_to_transforms[variable]
             outputs.append(transform.forward(value, *variable.owner.inputs) if transform else value)
-        function = batched_function(list(inputs.values()), graph_replace(outputs, inputs, strict=False))
+        function = batched_function(
+            list(inputs.values()), graph_replace(outputs, inputs, strict=False)
+        )
         parts = function(*(draws[variable.name].astype(variable.dtype) for variable in inputs))
         return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=float)
 

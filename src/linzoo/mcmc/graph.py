@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
@@ -38,10 +37,6 @@ class Graph:
             self._compiled[key] = make()
         result: T = self._compiled[key]
         return result
-
-    def batched(self, outputs: Sequence[Any]) -> Callable[..., list[Array]]:
-        """A function of many points, then the numbers."""
-        return batched_function([self.point], outputs, self.numbers)
 
 
 def batched_function(
@@ -74,7 +69,9 @@ def flatten(
     sizes = [int(np.prod(shape)) for shape in shapes]
     point = pt.tensor("point", shape=(sum(sizes),), dtype="float64")
     swaps = {}
-    for variable, shape, stop, size in zip(model.value_vars, shapes, np.cumsum(sizes), sizes, strict=True):
+    for variable, shape, stop, size in zip(
+        model.value_vars, shapes, np.cumsum(sizes), sizes, strict=True
+    ):
         swaps[variable] = point[stop - size : stop].reshape(shape).astype(variable.dtype)
 
     written = set(graph_inputs([*model.basic_RVs, *model.deterministics, *model.potentials]))
@@ -113,7 +110,3 @@ def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
         steps.append((node.op, tuple(map(label, node.inputs))))
         labels.update({output: (k, j) for j, output in enumerate(node.outputs)})
     return tuple(steps), tuple(map(label, outputs)), tuple(each.type for each in inputs)
-
-
-def as_shared(symbol: Any, name: str, value: Array) -> Any:
-    return pytensor.shared(value, name=name, shape=symbol.type.shape)

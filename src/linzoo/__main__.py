@@ -1,0 +1,5 @@
+"""`python -m linzoo`."""
+
+from linzoo.cli import main
+
+raise SystemExit(main())

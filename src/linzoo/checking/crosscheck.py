@@ -1,0 +1,53 @@
+"""Run whichever of the three layers apply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.checking.judging import judge
+from linzoo.checking.variables import Names, find_roles, gather
+from linzoo.checking.verdict import Layer, Verdict
+from linzoo.mcmc.settings import Settings
+from linzoo.traces import Trace
+
+if TYPE_CHECKING:
+    from linzoo.result import Fit
+
+
+def crosscheck(
+    fit: Fit, idata: Any, model: Any, names: Names, data: Any, given: Mapping[str, Any]
+) -> Verdict:
+    settings = Settings.of(given, fit.seed)
+    if not fit.posterior.components.scale_squared.all():
+        raise NoPosteriorError("The fit is exact, so σ is zero and there is nothing to check.")
+    if idata is None or model is not None:
+        # Draws alone are judged without loading PyMC.
+        from linzoo.checking.with_model import check_model
+
+        verdict = check_model(fit, idata, model, names, data, settings)
+        # Only the chains' health decides this, so a second run cannot add false alarms.
+        if (
+            verdict.status == "inconclusive"
+            and idata is None
+            and not {"draws", "tune"} & set(given)
+        ):
+            longer = replace(settings, draws=4 * settings.draws, tune=4 * settings.tune)
+            verdict = check_model(fit, None, model, names, data, longer)
+        return verdict
+    return check_draws(fit, Trace(idata), names, settings.seed)[0]
+
+
+def check_draws(fit: Fit, trace: Trace, names: Names, seed: int) -> tuple[Verdict, float]:
+    """The verdict on the draws alone, and the p-value below which one comparison fails."""
+    draws = gather(fit, trace, find_roles(fit, trace, names, "The draws have"))
+    with np.errstate(over="ignore", invalid="ignore"):
+        judgement = judge(fit, draws, trace.shape[0], np.random.default_rng([seed, 6]))
+    skipped = Layer("skipped", "it needs the model as well as its draws")
+    layers = {"identity": skipped, "draws": judgement.layer, "evidence": skipped}
+    health = judgement.effective_draws, judgement.r_hat, trace.divergences
+    return Verdict(fit, layers, judgement.table, draws, *health, None), judgement.limit

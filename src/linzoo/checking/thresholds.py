@@ -1,0 +1,37 @@
+"""Every statistical threshold of the cross-check, with its reason."""
+
+# The chance that correct draws fail, over all comparisons together (Bonferroni). The promise is
+# three in a thousand; the rest is room for the errors being estimates themselves.
+FALSE_ALARM_RATE = 0.001
+
+# Below this the Monte Carlo errors are too uncertain to scale a gap by (Vehtari and others 2021).
+MIN_EFFECTIVE_DRAWS = 400
+
+# Correct chains at the minimum above pass the usual 1.01 by chance once there are dozens of
+# parameters, and rarely this.
+MAX_R_HAT = 1.025
+
+# A sample sd has a standard error only with four moments, and an estimable one only with eight.
+# Heavier tails are clipped to the twin's outer percentiles before any moment is taken.
+MIN_TAIL_INDEX = 8.0
+MAX_KURTOSIS = 6.0
+CLIP = 0.01
+
+QUANTILES = (0.025, 0.5, 0.975)
+
+# cos(k·z) is bounded, and near this k it best tells a t from a normal of the same variance.
+SHAPE_FREQUENCY = 2.0
+
+# The most correlated pairs are tested. More would cost time and, through the correction, power.
+MAX_PAIRS = 80
+
+# Draws from the twin, for expectations with no formula. They add a tenth to the errors of 4,000.
+REFERENCE_DRAWS = 16_000
+REFERENCE_NUMBERS = 20_000_000
+REFERENCE_BATCHES = 40
+
+# Log densities are equal to this, plus the rounding that the data's own precision allows.
+IDENTITY_TOLERANCE = 1e-8
+IDENTITY_POINTS = 12
+# The identity inverts a Jacobian with this many rows, at several points.
+MAX_IDENTITY_SIZE = 1500

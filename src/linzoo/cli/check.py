@@ -1,0 +1,106 @@
+"""`linzoo check`: every pair, exact beside sampled."""
+
+import inspect
+import runpy
+import sys
+import time
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from linzoo import tables
+from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.cli.commands import read
+from linzoo.cli.prior_text import parse_prior
+from linzoo.data import Reading
+from linzoo.datasets import PENGUINS
+from linzoo.priors import ZOO, Prior, prior_named
+from linzoo.result import Fit
+
+PENGUIN_FORMULA = "body_mass_g ~ flipper_length_mm + bill_length_mm + species"
+PENGUIN_CREDIT = "Data: Palmer penguins (Horst, Hill and Gorman 2020; CC0)"
+
+
+def run(options: Namespace) -> int:
+    if options.file and not options.formula:
+        raise ValueError(f'Give a formula after the file: linzoo check {options.file} "y ~ x".')
+    chosen = [parse_prior(text) for text in options.prior or []]
+    build = _load_build(options.model) if options.model else None
+    reading = read(options, options.file or PENGUINS, options.formula or PENGUIN_FORMULA, True)
+    kinds = [_kind_of(options.model)] if options.model and not chosen else ZOO
+    priors = chosen or [kind.suited_to(reading.summary, reading.design.intercept) for kind in kinds]
+
+    print(reading.design.formula)
+    print(f"Data: {options.file}" if options.file else PENGUIN_CREDIT)
+    print(tables.rows_used(round(reading.summary.count), reading.omitted), flush=True)
+    outcomes: Counter[str] = Counter()
+    for number, prior in enumerate(priors, start=1):
+        print(
+            f"[{number}/{len(priors)}] {prior.pair()}: solving, compiling and sampling",
+            file=sys.stderr,
+        )
+        try:
+            status, text = _check_pair(reading, prior, build, options.seed)
+        except NoPosteriorError as error:
+            if len(priors) == 1:
+                raise
+            status, text = "skipped", f"Skipped: {error}"
+        outcomes[status] += 1
+        print(f"\n== {prior!r} ==\n{text}", flush=True)
+    if outcomes["skipped"] == len(priors):
+        raise ValueError("No prior has a posterior on these data.")
+    print("\nPairs: " + ", ".join(f"{count} {status}" for status, count in outcomes.items()))
+    return int(outcomes["fail"] + outcomes["inconclusive"] > 0)
+
+
+def _check_pair(reading: Reading, prior: Prior, build: Any, seed: int) -> tuple[str, str]:
+    # Importing the twin is start-up, and no part of its time.
+    prior.twin  # noqa: B018
+    began = time.perf_counter()
+    fit = Fit.of(reading, prior, Simulation(seed))
+    fit.summary()
+    exact = time.perf_counter() - began
+    verdict = fit.crosscheck(model=build and _users_model(fit, build))
+    sampling, compiling = verdict.seconds or (0.0, 0.0)
+    *body, last = str(verdict).splitlines()
+    times = f"Time: exact {exact:.3f} s ({fit.posterior.method}), NUTS {sampling:.2f} s after {compiling:.0f} s compiling"
+    return verdict.status, "\n".join([*body, times, last])
+
+
+def _kind_of(path: str) -> type[Prior]:
+    try:
+        return prior_named(Path(path).stem)
+    except ValueError:
+        raise ValueError(f'Say which twin {path} should match, such as --prior "ridge".') from None
+
+
+def _load_build(path: str) -> Any:
+    if not Path(path).is_file():
+        raise ValueError(f"There is no file {path}.")
+    sys.path.insert(0, str(Path(path).resolve().parent))
+    try:
+        build = runpy.run_path(path).get("build")
+    except Exception as error:
+        raise ValueError(f"Running {path} failed: {type(error).__name__}: {error}") from error
+    if not callable(build):
+        raise ValueError(f"{path} must define build(X, y, ...), as `linzoo template` shows.")
+    return build
+
+
+def _users_model(fit: Fit, build: Any) -> Any:
+    """Call `build` with whichever of a template's keywords it takes."""
+    from linzoo.mcmc.templates import arguments
+
+    rows, parameters = fit.rows(), inspect.signature(build).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    given = {
+        name: value
+        for name, value in arguments(fit, rows).items()
+        if takes_any or name in parameters
+    }
+    try:
+        return build(rows.X, rows.y, **given)
+    except Exception as error:
+        raise ValueError(f"Your build() failed: {type(error).__name__}: {error}") from error

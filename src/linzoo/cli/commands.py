@@ -1,0 +1,121 @@
+"""`linzoo fit`, `predict`, `compare` and `template`."""
+
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from linzoo import comparison, storage, tables
+from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.cli.prior_text import parse_prior
+from linzoo.data import Reading, read_formula, read_text_columns, write_csv
+from linzoo.priors import prior_named
+from linzoo.result import Fit
+
+
+def read(
+    options: Namespace, file: Any, formula: str, keep_rows: bool, others: Sequence[str] = ()
+) -> Reading:
+    given = {name: getattr(options, name) for name in ("weights", "counts", "missing", "encoding")}
+    return read_formula(formula, file, keep_rows=keep_rows, also_complete=others, **given)
+
+
+def fit(options: Namespace) -> int:
+    prior, simulation = parse_prior(options.prior), Simulation(options.seed)
+    _protect([options.file], [options.save, options.report])
+    reading = read(options, options.file, options.formula, options.check or bool(options.report))
+    result = Fit.of(reading, prior, simulation)
+    if options.save:
+        result.save(options.save)
+    verdict = None
+    if options.check:
+        print("Compiling and sampling the template.", file=sys.stderr)
+        verdict = result.crosscheck()
+    if options.report:
+        from linzoo.report import page
+
+        content = page(result, verdict).encode()
+        storage.write_atomically(options.report, lambda stream: stream.write(content))
+
+    if options.json:
+        if result.omitted.rows:
+            print(tables.rows_used(result.n_rows, result.omitted), file=sys.stderr)
+        print(
+            json.dumps(
+                _as_json(result) | ({} if verdict is None else {"check": verdict.status}), indent=2
+            )
+        )
+    else:
+        print(tables.fit_text(result, max_rows=None))
+        if verdict is not None:
+            print(f"\n{verdict}")
+    return int(verdict is not None and not verdict.passed)
+
+
+def _protect(inputs: list[str], outputs: list[str | None]) -> None:
+    """Refuse, before any work, an output that would replace the data or another output."""
+    taken = {Path(name).expanduser().resolve() for name in inputs}
+    for name in filter(None, outputs):
+        path = Path(name).expanduser().resolve()
+        if path in taken or any(path.match(str(pattern)) and path.exists() for pattern in taken):
+            raise ValueError(f"Writing to {name} would replace a file that this command uses.")
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {name}: there is no folder {path.parent}.")
+        taken.add(path)
+
+
+def _as_json(result: Fit) -> dict[str, Any]:
+    """JSON has no infinity or NaN, so a moment that does not exist is null."""
+    summary = {
+        name: {column: value if math.isfinite(value) else None for column, value in row.items()}
+        for name, row in result.summary().to_dict("index").items()
+    }
+    evidence = result.log_evidence if result.posterior.has_evidence else None
+    return {"rows": result.n_rows, "summary": summary, "log_evidence": evidence}
+
+
+def predict(options: Namespace) -> int:
+    saved = storage.load(options.fit)
+    table = saved.predict(
+        options.file,
+        options.prob,
+        not options.no_noise,
+        weights=options.weights,
+        encoding=options.encoding,
+    )
+    for place, (name, values) in enumerate(
+        read_text_columns(options.file, options.keep, options.encoding).items()
+    ):
+        table.insert(place, name, values, allow_duplicates=True)
+    write_csv(table, sys.stdout, index=False)
+    return 0
+
+
+def compare(options: Namespace) -> int:
+    priors = [parse_prior(text) for text in options.prior or ["g_prior"]]
+    if len(set(options.formulas)) * len(set(priors)) < 2:
+        raise ValueError("Give at least two different formulas, or two with --prior.")
+    fits = {}
+    for formula in options.formulas:
+        reading = read(options, options.file, formula, False, options.formulas)
+        for prior in priors:
+            name = f"{formula}, {prior!r}" if len(priors) > 1 else formula
+            fits[name] = Fit.of(reading, prior, Simulation(options.seed))
+    table = comparison.compare(fits).dropna(axis=1, how="all")
+    if "log_evidence_error" in table and not table["log_evidence_error"].any():
+        del table["log_evidence_error"]
+    print(f"Prior: {', '.join(map(repr, priors))}")
+    print(tables.rows_used(round(reading.summary.count), reading.omitted), end="\n\n")
+    print(table.to_string(float_format="{:.3f}".format, na_rep=""))
+    return 0
+
+
+def template(options: Namespace) -> int:
+    source = files("linzoo.models") / f"{prior_named(options.name).pair()}.py"
+    # As bytes, since Python source is UTF-8 whatever the terminal's encoding.
+    sys.stdout.buffer.write(source.read_bytes())
+    return 0

@@ -1,0 +1,76 @@
+"""The two ways to fit: a formula on a table, or arrays."""
+
+from typing import Any
+
+from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.data import read_arrays, read_formula
+from linzoo.priors import Prior, checked_prior
+from linzoo.result import Fit
+
+
+def fit(
+    formula: str,
+    data: Any,
+    prior: Prior | None = None,
+    *,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+    encoding: str | None = None,
+    seed: int = 0,
+    tolerance: float = 0.01,
+    max_sweeps: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a formula such as "y ~ x + group" to a table, a file, a glob or a stream of tables.
+
+    Args:
+        prior: `Reference()` by default.
+        weights: row i has variance σ²/weights[i]. An array, or the name of a column.
+        counts: row i occurs counts[i] times. An array, or the name of a column.
+        missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
+        encoding: of text files; UTF-8 by default.
+        seed: fixes everything random about this fit.
+        tolerance: a Gibbs twin runs until each mean's Monte Carlo error is this share of its sd.
+        max_sweeps: a Gibbs twin stops there, with a warning. None allows about a minute.
+        progress: whether to show progress bars. None shows them when the work takes long.
+    """
+    prior, simulation = checked_prior(prior), Simulation(seed, tolerance, max_sweeps, progress)
+    reading = read_formula(
+        formula,
+        data,
+        weights=weights,
+        counts=counts,
+        missing=missing,
+        encoding=encoding,
+        progress=progress,
+    )
+    return Fit.of(reading, prior, simulation)
+
+
+def fit_arrays(
+    X: Any,
+    y: Any,
+    prior: Prior | None = None,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+    seed: int = 0,
+    tolerance: float = 0.01,
+    max_sweeps: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit y on the columns of X, which holds no column of ones. The keywords are those of `fit`."""
+    prior, simulation = checked_prior(prior), Simulation(seed, tolerance, max_sweeps, progress)
+    reading = read_arrays(
+        X,
+        y,
+        intercept=intercept,
+        weights=weights,
+        counts=counts,
+        missing=missing,
+        progress=progress,
+    )
+    return Fit.of(reading, prior, simulation)

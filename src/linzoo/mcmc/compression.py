@@ -1,0 +1,68 @@
+"""NUTS at a cost that does not depend on the number of rows.
+
+A Gaussian likelihood sees the rows only through their means and covariances. So the unchanged
+template, built on d + 2 pseudo-rows that have the same ones and counted n/(d + 2) times each,
+has the same posterior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from scipy.linalg import helmert
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.summary import Summary
+from linzoo.data import Rows
+from linzoo.mcmc import nuts
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.settings import Settings
+
+CHECKED_POINTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """A run, the density it was drawn from, and the template's density on the real rows."""
+
+    run: nuts.Run
+    density: Density
+    real: Density
+
+
+def pseudo_rows(summary: Summary) -> tuple[Rows, float]:
+    """The rows, and the constant that the real weights add to the log likelihood."""
+    count, weight = len(summary.factor) + 1, summary.weight / summary.count
+    rows = summary.mean + np.sqrt(count / summary.weight) * helmert(count).T @ summary.factor
+    weights, counts = np.full(count, weight), np.full(count, summary.count / count)
+    offset = (summary.log_weight - summary.count * np.log(weight)) / 2
+    return Rows(rows[:, :-1], rows[:, -1], weights, counts), float(offset)
+
+
+def sample_template(
+    build: Callable[[Rows], pm.Model], rows: Rows, summary: Summary, settings: Settings
+) -> Sampled:
+    """Sample on pseudo-rows, but keep the draws only if the real rows give the same density.
+
+    The pseudo-rows come from the twin's own summary, so without that test an error in the
+    summary would reach both sides of the pair.
+    """
+    real = Density(build(rows))
+    if len(summary.factor) > summary.columns:
+        few, offset = pseudo_rows(summary)
+        compressed = Density(build(few), offset)
+        run = nuts.sample(compressed, settings)
+        points = run.flat[np.linspace(0, len(run.flat) - 1, CHECKED_POINTS).astype(int)]
+        if _same_density(real, compressed, points, summary):
+            return Sampled(run, compressed, real)
+    return Sampled(nuts.sample(real, settings), real, real)
+
+
+def _same_density(real: Density, compressed: Density, points: Array, summary: Summary) -> bool:
+    expected, values = real.log_density(points), real.values(points, ["beta", "sigma"])
+    # Rounding in a pseudo-row is counted as often as the row is.
+    lengths = np.sqrt(row_squares(summary.uncentred_factor().T))
+    rounding = 20 * EPSILON * (np.abs(values["beta"]) @ lengths[:-1] + lengths[-1])
+    allowed = 1e-8 + 1e-12 * np.abs(expected) + rounding * np.sqrt(summary.count) / values["sigma"]
+    return bool(np.all(np.abs(compressed.log_density(points) - expected) <= allowed))

@@ -1,0 +1,75 @@
+"""NUTS on a `Density`, through nutpie."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+import pytensor
+import xarray as xr
+from pytensor.graph.replace import graph_replace
+
+from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics.parallel import serial_blas
+from linzoo.mcmc.density import LOG_DENSITY, Density
+from linzoo.mcmc.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`points` is (chain, draw, unconstrained value). `seconds` leaves out compiling."""
+
+    points: Array
+    statistics: xr.Dataset
+    seconds: float
+    compile_seconds: float
+
+    @property
+    def flat(self) -> Array:
+        return self.points.reshape(-1, self.points.shape[2])
+
+
+def sample(density: Density, settings: Settings) -> Run:
+    total = settings.chains * settings.draws
+    require_room(f"{total:,} draws", 4 * total * (len(density.start) + 5), "Ask for fewer.")
+    began = time.perf_counter()
+    numbers = {f"number_{k}": value for k, value in enumerate([density.start, *density.numbers])}
+    compiled = density.graph.once("/nuts", lambda: _compile(density, numbers))
+    used = {variable.name for variable in compiled.shared_var_keys}
+    compiled = compiled.with_data(**{name: numbers[name] for name in used})
+
+    ready = time.perf_counter()
+    # nutpie's default cutoff of 100 leaves in correlations that cost most of the efficiency.
+    with serial_blas():
+        trace = nutpie.sample(
+            compiled,
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=settings.chains,
+            seed=int(np.random.default_rng([settings.seed, 4]).integers(1, 2**62)),
+            target_accept=settings.target_accept,
+            adaptation="low_rank",
+            mass_matrix_eigval_cutoff=2.0,
+            save_warmup=False,
+            progress_bar=settings.progress,
+        )
+    points = density.start + trace.posterior["step"].to_numpy()
+    statistics = trace.sample_stats.to_dataset()
+    return Run(points, statistics, time.perf_counter() - ready, ready - began)
+
+
+def _compile(density: Density, numbers: dict[str, Array]) -> Any:
+    """A model with one flat vector, and every number of the original as replaceable data."""
+    graph = density.graph
+    start, *shared = (
+        pytensor.shared(value, name=name, shape=value.shape) for name, value in numbers.items()
+    )
+    with pm.Model(model=None) as wrapper:
+        step = pm.Flat("step", shape=density.start.shape)
+        swaps = {graph.point: start + step, **dict(zip(graph.numbers, shared, strict=True))}
+        pm.Potential("density", graph_replace(graph.values[LOG_DENSITY], swaps, strict=False))
+    # nutpie names its own mode for the gradient. This one spares compiling the starting point.
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        return nutpie.compile_pymc_model(wrapper, var_names=["step"])

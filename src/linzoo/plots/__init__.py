@@ -1,0 +1,1 @@
+"""Figures. Each function returns a matplotlib Figure, labelled in the data's names."""

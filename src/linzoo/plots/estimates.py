@@ -1,0 +1,89 @@
+"""Coefficients, inclusion probabilities and the penalty curve."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from linzoo.analytic.numerics.arrays import row_squares
+from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
+from linzoo.validation import interval_levels
+
+if TYPE_CHECKING:
+    from linzoo.result import Fit
+
+MAX_COEFFICIENTS = 30
+
+
+def coefficients(fit: Fit, prob: float) -> Figure:
+    """The slopes in their own units, and per sd of their columns, where they can be compared."""
+    low, high = interval_levels(prob)
+    first = int(fit.design.intercept and len(fit.names) > 1)
+    quantiles, names = (
+        fit.posterior.quantiles([low, 0.25, 0.5, 0.75, high])[first:],
+        fit.names[first:],
+    )
+    summary = fit.posterior.problem.summary
+    spread = (
+        np.sqrt(row_squares(summary.factor.T[:-1]) / summary.weight)
+        if summary.columns
+        else np.ones(1)
+    )
+    shown = np.sort(np.argsort(-np.abs(quantiles[:, 2] * spread))[:MAX_COEFFICIENTS])
+    made, axes = figure(9, 1.5 + 0.3 * len(shown), columns=2)
+    response, places = text(fit.design.response), np.arange(len(shown))
+    for ax, unit, per in zip(axes, (np.ones(len(spread)), spread), ("unit", "sd"), strict=True):
+        values = quantiles[shown] * unit[shown, None]
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.hlines(places, values[:, 0], values[:, 4], color=BLUE, linewidth=1.2)
+        ax.hlines(places, values[:, 1], values[:, 3], color=BLUE, linewidth=3.5)
+        ax.plot(values[:, 2], places, "o", color=BLUE, markerfacecolor="white", markersize=5)
+        ax.set(
+            xlabel=f"{response} per {per} of the column", ylim=(len(shown) - 0.5, -0.5), yticks=[]
+        )
+    axes[0].set_yticks(places, [text(names[k]) for k in shown])
+    which = f", the {len(shown)} largest of {len(names):,}" * (len(shown) < len(names))
+    made.suptitle(f"Medians with 50% and {100 * prob:g}% intervals{which}")
+    return made
+
+
+def inclusion(probabilities: pd.Series[float]) -> Figure:
+    made, (ax,) = figure(6.5, 1.3 + 0.3 * len(probabilities))
+    ordered = probabilities.sort_values()
+    bars = ax.barh(range(len(ordered)), ordered, color=np.where(ordered > 0.5, BLUE, GREY))
+    ax.bar_label(bars, fmt="%.2f", padding=3)
+    ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
+    ax.set_yticks(range(len(ordered)), [text(name) for name in ordered.index])
+    ax.set(xlim=(0, 1.1), xlabel="Posterior probability that the term is in the model")
+    return made
+
+
+def penalty_curve(curve: pd.DataFrame) -> Figure:
+    made, (ax,) = figure(6.5, 4)
+    for column, name, color in (
+        ("log_evidence", "Log evidence", BLUE),
+        ("elpd_loo", "Leave-one-out score", ORANGE),
+    ):
+        best = curve[column].idxmax()
+        where = (
+            "at the edge" if best in (curve.index.min(), curve.index.max()) else f"at {best:.3g}"
+        )
+        ax.plot(
+            curve.index,
+            curve[column] - curve[column].max(),
+            color=color,
+            label=f"{name}, best {where}",
+        )
+        ax.plot(best, 0, "o", color=color)
+    depth = min(20.0, float(np.ptp(curve[["log_evidence", "elpd_loo"]], axis=0).max()) or 1.0)
+    ax.set(
+        xscale="log",
+        xlabel="Ridge penalty λ",
+        ylabel="Log units below the best",
+        ylim=(-depth, 0.06 * depth),
+    )
+    made.legend(loc="outside upper center", ncols=2, frameon=False)
+    return made

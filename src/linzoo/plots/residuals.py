@@ -1,0 +1,79 @@
+"""The predictive-check panel: one view for each built-in check."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import special
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.criticism.checks import ppc
+from linzoo.data import Rows
+from linzoo.observations import repeated
+from linzoo.plots.style import BLUE, GREY, ORANGE, figure, scatter, text
+
+if TYPE_CHECKING:
+    from linzoo.result import Fit
+
+
+def panel(fit: Fit, rows: Rows) -> Figure:
+    checks, rows, first = ppc(fit, rows, {}), repeated(rows), int(fit.design.intercept)
+    centre, n = fit.posterior.centre, len(rows.y)
+    fitted = rows.X @ centre[first:] + first * centre[0]
+    residuals = (rows.y - fitted) * np.sqrt(1.0 if rows.weights is None else rows.weights)
+    residuals /= residuals.std() or 1.0
+    made, axes = figure(10, 6, 2, 3)
+    fitted_label, residual_label = f"Fitted {text(fit.design.response, 24)}", "Residual, in sds"
+
+    axes[0].hist(residuals, bins=int(np.clip(n**0.5, 8, 60)), density=True, color=GREY, alpha=0.6)
+    z = np.linspace(-4, 4, 200)
+    axes[0].plot(z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi), color=BLUE)
+    axes[0].set(xlabel=residual_label, yticks=[])
+
+    normal = special.ndtri((np.arange(n) + 0.5) / n)
+    scatter(axes[1], normal, np.sort(residuals))
+    axes[1].axline((0, 0), slope=1, color=BLUE)
+    axes[1].set(xlabel="Normal quantile", ylabel=residual_label)
+
+    scatter(axes[2], np.arange(n), residuals)
+    for side in (-1, 1):
+        axes[2].axhline(side * special.ndtri(0.025 / n), color=BLUE, linestyle="--", linewidth=1)
+    axes[2].set(xlabel="Row", ylabel=residual_label)
+
+    _with_trend(axes[3], fitted, np.abs(residuals), np.sqrt(2 / np.pi))
+    axes[3].set(xlabel=fitted_label, ylabel="Size of residual")
+    _with_trend(axes[4], fitted, residuals, 0.0)
+    axes[4].set(xlabel=fitted_label, ylabel=residual_label)
+    _with_trend(axes[5], residuals[:-1], residuals[1:], 0.0)
+    axes[5].set(xlabel="Previous row's residual", ylabel=residual_label)
+
+    for ax, (name, check) in zip(axes, checks.iterrows(), strict=True):
+        p_value = "p < 0.001" if check["p_value"] < 0.001 else f"p = {check['p_value']:.3f}"
+        title = (
+            f"{str(name).capitalize()}: {'not checked' if np.isnan(check['p_value']) else p_value}"
+        )
+        ax.set_title(
+            title + ", flagged" * check["flagged"],
+            color=ORANGE if check["flagged"] else "black",
+            fontsize="medium",
+        )
+    made.supxlabel(
+        "Blue is what the model expects; black is the average of nearby rows.", fontsize="medium"
+    )
+    return made
+
+
+def _with_trend(ax: Any, x: Array, y: Array, expected: float) -> None:
+    scatter(ax, x, y)
+    ax.axhline(expected, color=BLUE)
+    groups = np.array_split(np.argsort(x), int(np.clip(len(x) // 20, 2, 12)))
+    ax.plot(
+        [x[g].mean() for g in groups],
+        [y[g].mean() for g in groups],
+        ".-",
+        color="black",
+        linewidth=1,
+    )
+    ax.locator_params(axis="x", nbins=5)

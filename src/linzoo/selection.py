@@ -1,0 +1,196 @@
+"""Bayesian model averaging over every subset of a formula's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaln
+
+from linzoo import tables
+from linzoo.analytic.g_prior import prior_on_g
+from linzoo.analytic.numerics.g_family import GFamily
+from linzoo.analytic.numerics.noise import NoisePrior
+from linzoo.analytic.numerics.problem import Problem
+from linzoo.analytic.numerics.reduction import shrinkage_problem
+from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.data import Design, Omitted, Term, read_formula
+from linzoo.priors import GPrior
+from linzoo.validation import interval_levels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from linzoo.analytic.numerics.averaging import Average
+    from linzoo.analytic.numerics.enumeration import Enumeration
+
+MAX_TERMS, MAX_COLUMNS = 25, 200
+# Averages use every subset up to this many, and beyond that a weighted sample of this size.
+AVERAGED_MODELS, AVERAGED_NUMBERS = 4096, 30_000_000
+
+
+def select(
+    formula: str,
+    data: Any,
+    prior: GPrior | None = None,
+    model_prior: Literal["beta-binomial", "uniform"] = "beta-binomial",
+    **options: Any,
+) -> Selection:
+    """Weigh every subset of the formula's terms by its evidence under a `GPrior`.
+
+    A factor's columns move together, and an interaction enters only with those of its lower-order
+    terms that the formula has. The options are `fit`'s for reading data.
+    """
+    from linzoo.analytic.numerics.enumeration import enumerate_subsets
+
+    prior = GPrior() if prior is None else prior
+    if not isinstance(prior, GPrior):
+        raise ValueError(
+            f"select needs a GPrior, whose evidence is quick to compute; got {prior!r}."
+        )
+    if model_prior not in ("beta-binomial", "uniform"):
+        raise ValueError(f'model_prior must be "beta-binomial" or "uniform"; got {model_prior!r}.')
+    reading = read_formula(formula, data, review_terms=_require_few, **options)
+    design, summary = reading.design, reading.summary
+    _require_few(len(design.terms), len(design.names))
+    # The largest model must have a posterior; then so has every other.
+    prior.posterior(summary, design.intercept, Simulation())
+    problem = shrinkage_problem(
+        summary, design.intercept, True, prior.intercept_mean, prior.intercept_precision
+    )
+    noise, floor = NoisePrior(prior.a0, prior.b0), 2 * prior.b0
+    least = max((floor + problem.spectrum.residual) / (floor + problem.total_squares), 1e-30)
+    family = GFamily(
+        prior_on_g(prior.g, summary.count), noise.shape(problem), least, problem.shrunk
+    )
+
+    # The lowest bits change most often, so they go to the narrowest terms.
+    terms = sorted(design.terms, key=lambda term: len(term.columns))
+    parents = [
+        sum(1 << k for k, lower in enumerate(terms) if lower.factors < term.factors)
+        for term in terms
+    ]
+    sizes = np.arange(len(terms) + 1)
+    log_prior = betaln(sizes + 1, len(terms) - sizes + 1) * (model_prior == "beta-binomial")
+    budget = min(AVERAGED_MODELS, AVERAGED_NUMBERS // max(problem.shrunk**2, 1))
+    columns = [term.columns for term in terms]
+    found = enumerate_subsets(problem, noise, family, columns, parents, log_prior, budget)
+    return Selection(design, prior, model_prior, reading.omitted, problem, family, terms, found)
+
+
+def _require_few(terms: int, columns: int = 0) -> None:
+    for count, limit, noun in ((terms, MAX_TERMS, "terms"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise ValueError(
+                f"select enumerates up to {limit} {noun}, but the formula has {count:,}. Drop "
+                "some, or fit them all under Horseshoe(), which shrinks the idle ones."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The posterior over subsets of terms, and averages over it."""
+
+    design: Design
+    prior: GPrior
+    model_prior: str
+    omitted: Omitted
+    _problem: Problem
+    _family: GFamily
+    _terms: Sequence[Term]
+    _found: Enumeration
+
+    @property
+    def n_models(self) -> int:
+        return self._found.count
+
+    @property
+    def log_evidence(self) -> float:
+        """The evidence of the whole family, averaged over the model prior."""
+        return self._found.log_evidence
+
+    @property
+    def inclusion(self) -> pd.Series[float]:
+        """The posterior probability of each term."""
+        found = pd.Series(
+            self._found.inclusion, [term.name for term in self._terms], name="inclusion"
+        )
+        return found[[term.name for term in self.design.terms]]
+
+    def best(self, n: int = 10) -> pd.DataFrame:
+        """The most probable models, up to a hundred."""
+        found, bit = self._found, {term.name: k for k, term in enumerate(self._terms)}
+        chosen = [
+            [t.name for t in self.design.terms if mask >> bit[t.name] & 1] for mask in found.best
+        ]
+        columns = {
+            "terms": [" + ".join(names) or str(int(self.design.intercept)) for names in chosen],
+            "probability": found.best_probability,
+            "log_evidence": found.best_log_evidence,
+        }
+        return pd.DataFrame(columns).head(n)
+
+    @cached_property
+    def _average(self) -> Average:
+        from linzoo.analytic.numerics.averaging import Average
+
+        included = np.zeros((len(self._found.kept), self._problem.shrunk), dtype=bool)
+        for k, term in enumerate(self._terms):
+            included[:, term.columns] = (self._found.kept >> k & 1)[:, None]
+        noise = NoisePrior(self.prior.a0, self.prior.b0)
+        return Average(self._problem, noise, self._family, included, self._found.kept_weight)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """The model-averaged coefficients. A slope is exactly zero in a model without it."""
+        size, levels = self._problem.size, np.array([0.5, *interval_levels(prob)])
+        values = self._average.table(np.eye(size), np.zeros(size), levels).T
+        table = pd.DataFrame(values, tables.coefficient_names(self.design), tables.SUMMARY_COLUMNS)
+        inclusion = np.ones(size)
+        for term, probability in zip(self._terms, self._found.inclusion, strict=True):
+            inclusion[np.add(term.columns, self.design.intercept)] = probability
+        return table.assign(inclusion=inclusion)
+
+    def predict(
+        self,
+        new: Any,
+        prob: float = 0.95,
+        noise: bool = True,
+        *,
+        weights: Any = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        """Model-averaged predictions, as `Fit.predict` gives them."""
+        levels = np.array(interval_levels(prob))
+        X, variances, index = tables.new_rows(self.design, new, noise, weights, encoding)
+        table = self._average.table(self._problem.rows(X), variances, levels)
+        return pd.DataFrame(table.T, index, tables.PREDICTION_COLUMNS)
+
+    def plot_inclusion(self) -> Figure:
+        from linzoo.plots import estimates
+
+        return estimates.inclusion(self.inclusion)
+
+    def _heading(self) -> list[str]:
+        return [
+            f"{self.design.formula}: {self.n_models:,} models",
+            f"Prior: {self.prior!r}, and {self.model_prior} over models",
+            tables.rows_used(round(self._problem.summary.count), self.omitted),
+        ]
+
+    def __repr__(self) -> str:
+        parts = self.inclusion.to_frame(), self.best(5)
+        return "\n\n".join(
+            [
+                "\n".join(self._heading()),
+                *(p.to_string(float_format="{:.3f}".format) for p in parts),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self._heading(), self.inclusion.to_frame()) + tables.as_html(
+            [], self.best(5)
+        )

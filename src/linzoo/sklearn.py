@@ -1,0 +1,66 @@
+"""A scikit-learn estimator. It needs the `sklearn` extra."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.predictive import Predictive
+from linzoo.fitting import fit_arrays
+from linzoo.priors import Prior
+
+
+class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Bayesian linear regression under any linzoo prior; `Reference()` by default.
+
+    A grid search can vary `prior`, or one hyperparameter, as in `prior__penalty`.
+
+    Attributes:
+        fit_: the linzoo Fit, for intervals, evidence and checks.
+        coef_, intercept_: the posterior means.
+    """
+
+    def __init__(
+        self, prior: Prior | None = None, fit_intercept: bool = True, random_state: int = 0
+    ) -> None:
+        self.prior = prior
+        self.fit_intercept = fit_intercept
+        self.random_state = random_state
+
+    def set_params(self, **params: Any) -> Self:
+        """Priors are frozen, so `prior__name` builds a new one."""
+        nested = {
+            key.removeprefix("prior__"): params.pop(key)
+            for key in list(params)
+            if key.startswith("prior__")
+        }
+        super().set_params(**params)
+        if nested:
+            known = self.prior.hyperparameters if self.prior else {}
+            if self.prior is None or nested.keys() - known.keys():
+                raise ValueError(
+                    f"The prior {self.prior!r} has no {', '.join(nested.keys() - known.keys())}."
+                )
+            self.prior = type(self.prior)(**{**known, **nested})
+        return self
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        self.fit_ = fit_arrays(
+            X, y, self.prior, intercept=self.fit_intercept, seed=self.random_state
+        )
+        centre, first = self.fit_.posterior.centre, int(self.fit_intercept)
+        self.coef_, self.intercept_ = centre[first:], float(first * centre[0])
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The predictive mean and, if asked, the predictive sd, which includes the noise."""
+        check_is_fitted(self)
+        rows: Array = validate_data(self, X, reset=False)
+        mean: Array = rows @ self.coef_ + self.intercept_
+        if not return_std:
+            return mean
+        return mean, Predictive(self.fit_.posterior, rows, np.ones(len(rows))).table([])[1]
