@@ -4,6 +4,7 @@ Compiling takes seconds, and sampling a fraction of one. Two models that differ 
 data and constants have the same `Graph`, so they share whatever has been compiled for it.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -62,17 +63,27 @@ def batched_function(
     return call
 
 
+def unpack(vector: Any, like: Sequence[Any]) -> list[Any]:
+    """Consecutive pieces of a symbolic vector, with the shapes and dtypes of `like`."""
+    pieces, start = [], 0
+    for each in like:
+        shape = each.type.shape
+        piece = vector[start : start + math.prod(shape)] if shape else vector[start]
+        pieces.append((piece.reshape(shape) if len(shape) > 1 else piece).astype(each.dtype))
+        start += math.prod(shape)
+    return pieces
+
+
 def flatten(
     model: pm.Model, values: dict[str, Any], shapes: Sequence[tuple[int, ...]]
 ) -> tuple[Graph, list[Array]]:
     """The graph of `values`, which depend on the model's value variables, and its numbers."""
-    sizes = [int(np.prod(shape)) for shape in shapes]
-    point = pt.tensor("point", shape=(sum(sizes),), dtype="float64")
-    swaps = {}
-    for variable, shape, stop, size in zip(
-        model.value_vars, shapes, np.cumsum(sizes), sizes, strict=True
-    ):
-        swaps[variable] = point[stop - size : stop].reshape(shape).astype(variable.dtype)
+    point = pt.tensor("point", shape=(sum(map(math.prod, shapes)),), dtype="float64")
+    like = [
+        pt.tensor(shape=shape, dtype=v.dtype)
+        for v, shape in zip(model.value_vars, shapes, strict=True)
+    ]
+    swaps = dict(zip(model.value_vars, unpack(point, like), strict=True))
 
     written = set(graph_inputs([*model.basic_RVs, *model.deterministics, *model.potentials]))
     symbols, numbers = [], []

@@ -14,6 +14,7 @@ from pytensor.graph.replace import graph_replace
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.analytic.numerics.parallel import serial_blas
 from linzoo.mcmc.density import LOG_DENSITY, Density
+from linzoo.mcmc.graph import unpack
 from linzoo.mcmc.settings import Settings
 
 
@@ -35,10 +36,12 @@ def sample(density: Density, settings: Settings) -> Run:
     total = settings.chains * settings.draws
     require_room(f"{total:,} draws", 4 * total * (len(density.start) + 5), "Ask for fewer.")
     began = time.perf_counter()
-    numbers = {f"number_{k}": value for k, value in enumerate([density.start, *density.numbers])}
-    compiled = density.graph.once("/nuts", lambda: _compile(density, numbers))
-    used = {variable.name for variable in compiled.shared_var_keys}
-    compiled = compiled.with_data(**{name: numbers[name] for name in used})
+    packed = np.concatenate(
+        [each.ravel() for each in (density.start, *density.numbers)], dtype=float
+    )
+    compiled = density.graph.once("/nuts", lambda: _compile(density, packed)).with_data(
+        numbers=packed
+    )
 
     ready = time.perf_counter()
     # nutpie's default cutoff of 100 leaves in correlations that cost most of the efficiency.
@@ -60,12 +63,14 @@ def sample(density: Density, settings: Settings) -> Run:
     return Run(points, statistics, time.perf_counter() - ready, ready - began)
 
 
-def _compile(density: Density, numbers: dict[str, Array]) -> Any:
-    """A model with one flat vector, and every number of the original as replaceable data."""
+def _compile(density: Density, packed: Array) -> Any:
+    """A model with one flat vector, whose numbers are replaceable data.
+
+    They are packed into one array because nutpie's compile time grows with the count of arrays.
+    """
     graph = density.graph
-    start, *shared = (
-        pytensor.shared(value, name=name, shape=value.shape) for name, value in numbers.items()
-    )
+    data = pytensor.shared(packed, name="numbers", shape=packed.shape)
+    start, *shared = unpack(data, [graph.point, *graph.numbers])
     with pm.Model(model=None) as wrapper:
         step = pm.Flat("step", shape=density.start.shape)
         swaps = {graph.point: start + step, **dict(zip(graph.numbers, shared, strict=True))}

@@ -1,0 +1,229 @@
+"""How often the checks are right. Run `./run python benchmarks/calibration.py [STUDY...]`.
+
+Each study prints a Markdown table. All of them take about twenty minutes on two cores.
+"""
+
+import logging
+import sys
+import time
+import warnings
+from collections import Counter
+
+import arviz as az
+import numpy as np
+import planted
+import pymc as pm
+from sklearn.datasets import load_diabetes
+from tabulation import table
+
+import linzoo as lz
+from linzoo.datasets import penguins
+
+CHECKS = ["skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence"]
+SIZES = [(12, 3), (30, 4), (200, 10)]
+CONJUGATE = [lz.Reference(), lz.NIG(0.5, 0.1, 3, 2), lz.Ridge(2.0), lz.GPrior("n")]
+
+
+def new_fit(kind, trial, size):
+    rng = np.random.default_rng(trial)
+    X, y = planted.regression(*size, rng)
+    prior = kind if isinstance(kind, lz.Prior) else planted.weak(kind, X, y)
+    return lz.fit_arrays(X, y, prior, seed=trial), rng
+
+
+def tally(statuses):
+    counts = Counter(statuses)
+    return [counts.total(), counts["fail"], counts["inconclusive"]]
+
+
+def false_alarms(trials=2000):
+    """Every trial has new data, a new twin and new draws."""
+
+    def status(kind, draw, trial):
+        fit, rng = new_fit(kind, trial, SIZES[trial % 3])
+        # A Gibbs twin's draws come from a second run, so that the twin's own error counts.
+        rows = fit.rows()
+        source = (
+            lz.fit_arrays(rows.X, rows.y, fit.prior, seed=trial + 10**6, tolerance=0.004)
+            if fit.posterior.simulated
+            else fit
+        )
+        trace = draw(source, rng)
+        return fit.crosscheck(trace).status
+
+    exact = [kind for kind in lz.ZOO if not kind.simulated]
+    studies = {
+        "Independent": (exact, planted.independent, trials),
+        "Sticky, repeating 60% of draws": (exact, planted.sticky, trials),
+        "AR(1) at 0.7": (CONJUGATE, planted.autoregressive, trials),
+        "Independent, Gibbs twins": (
+            [k for k in lz.ZOO if k.simulated],
+            planted.independent,
+            trials // 2,
+        ),
+    }
+    rows = [
+        [name, *tally(status(kinds[k // 3 % len(kinds)], draw, k) for k in range(count))]
+        for name, (kinds, draw, count) in studies.items()
+    ]
+    table(["Correct draws", "Trials", "Fail", "Inconclusive"], rows)
+
+
+def nuts(trials=75):
+    rows = []
+    for kind in lz.ZOO:
+        verdicts = [
+            new_fit(kind, k, ((12, 4), (30, 4), (200, 4))[k % 3])[0].crosscheck()
+            for k in range(trials)
+        ]
+        rows.append(
+            [
+                kind.__name__,
+                *tally(v.status for v in verdicts),
+                sum(v.divergences > 0 for v in verdicts),
+            ]
+        )
+    table(["NUTS on the template", "Runs", "Fail", "Inconclusive", "With divergences"], rows)
+
+
+def real_data():
+    X, y = load_diabetes(return_X_y=True)
+    birds = lz.fit("body_mass_g ~ flipper_length_mm + bill_length_mm + species", penguins()).rows()
+    rows = []
+    for kind in lz.ZOO:
+        verdicts = [
+            lz.fit_arrays(*each, planted.weak(kind, *each)).crosscheck()
+            for each in ((birds.X, birds.y), (X, y))
+        ]
+        rows.append(
+            [kind.__name__, *(f"{v.status}, {v.divergences} divergences" for v in verdicts)]
+        )
+    table(["Pair", "Penguins", "Diabetes"], rows)
+
+
+def power(trials=300):
+    rows = []
+    for name, (fault, *size) in planted.FAULTY_DRAWS.items():
+        fits = (new_fit(lz.Reference(), k, size) for k in range(trials))
+        caught = sum(fit.crosscheck(fault(fit, rng)).status == "fail" for fit, rng in fits)
+        rows.append([name, f"{caught / trials:.1%}"])
+    table(["Fault in 4,000 draws", f"Caught, of {trials}"], rows)
+
+
+def mistakes():
+    X, y = planted.regression(30, 3, np.random.default_rng(0))
+    rows = []
+    for mistake in planted.MISTAKES:
+        model = mistake.model(X, y)
+        idata = pm.sample(
+            model=model, chains=4, random_seed=1, progressbar=False, target_accept=0.9
+        )
+        health = az.summary(
+            idata, var_names=["intercept", "beta", "sigma"], kind="diagnostics", round_to="none"
+        )
+        verdict = lz.fit_arrays(X, y, mistake.prior).crosscheck(idata, model)
+        layers = [verdict.layers[name].status for name in ("identity", "draws")]
+        diagnostics = [
+            f"{health['r_hat'].max():.3f}",
+            f"{health['ess_bulk'].min():,.0f}",
+            verdict.divergences,
+        ]
+        rows.append([mistake.name, mistake.prior.pair(), *diagnostics, *layers, verdict.status])
+    table(
+        ["Mistake", "Template", "R-hat", "ESS", "Divergences", "Identity", "Draws", "Verdict"], rows
+    )
+
+
+def evidence(trials=50, smc_trials=5):
+    X, y = planted.regression(30, 4, np.random.default_rng(0))
+    rows = []
+    for prior in [*CONJUGATE, lz.NIG(0, 1e-4, 0.1, 0.1)]:
+        fit = lz.fit_arrays(X, y, prior)
+        model, exact, results = fit.to_pymc(), fit.posterior.log_normaliser[0], []
+        for seed in range(trials):
+            idata = fit.sample_nuts(seed=seed, predictive=False)
+            began = time.perf_counter()
+            estimate, error = lz.bridge_evidence(model, idata, seed=seed)
+            results.append([abs(estimate - exact), error, time.perf_counter() - began])
+        miss, error, seconds = np.array(results).T
+        row = [
+            f"`{prior!r}`",
+            f"{miss.max():.3f}",
+            f"{np.mean(miss < 1.96 * error):.0%}",
+            f"{np.median(seconds):.2f} s",
+        ]
+        if fit.posterior.proper:
+            runs = np.array([smc(model, seed) for seed in range(smc_trials)])
+            row += [f"{np.abs(runs[:, 0] - exact).max():.2f}", f"{np.median(runs[:, 1]):.0f} s"]
+        rows.append(row + ["refuses", ""] * (not fit.posterior.proper))
+    table(
+        ["Prior", "Bridge: worst error", "95% bars cover", "Time", "SMC: worst error", "Time"], rows
+    )
+
+
+def smc(model, seed):
+    began = time.perf_counter()
+    idata = pm.sample_smc(
+        model=model, chains=2, random_seed=seed, progressbar=False, compute_convergence_checks=False
+    )
+    return np.mean(planted.smc_evidences(idata)), time.perf_counter() - began
+
+
+def gibbs(seeds=50):
+    X, y = load_diabetes(return_X_y=True)
+    rows = []
+    for prior in (
+        lz.Laplace(),
+        lz.Laplace(0.2, scale_by_noise=False),
+        lz.HierarchicalScale(),
+        lz.Horseshoe(),
+    ):
+        fits = [lz.fit_arrays(X, y, prior, seed=seed) for seed in range(seeds)]
+        means, evidences = planted.scatter_over_error(fits)
+        scores = [fit.loo() for fit in fits]
+        loo = np.std([s.elpd for s in scores], ddof=1) / np.sqrt(
+            np.mean([s.mcse**2 for s in scores])
+        )
+        error = np.mean([fit.log_evidence_error for fit in fits])
+        rows.append(
+            [
+                f"`{prior!r}`",
+                f"{means.min():.2f} to {means.max():.2f}",
+                f"{evidences:.2f}",
+                f"{loo:.2f}",
+                f"{error:.3f}",
+            ]
+        )
+    table(["Scatter over reported error", "Means", "Evidence", "LOO", "Evidence's error"], rows)
+
+
+def ppc(trials=1000):
+    rng = np.random.default_rng(0)
+
+    def flags(kind, n=200):
+        return lz.fit_arrays(*planted.misfit(kind, rng, n), seed=int(rng.integers(2**31))).ppc()[
+            "flagged"
+        ]
+
+    rows = [
+        [
+            f"None, n = {n:,}: any flag",
+            f"{np.mean([flags(None, n).any() for _ in range(trials)]):.1%}",
+        ]
+        for n in (20, 200, 2000)
+    ]
+    rows += [
+        [kind.capitalize(), f"{np.mean([flags(kind)[kind] for _ in range(trials)]):.1%}"]
+        for kind in CHECKS
+    ]
+    table(["Misfit", f"Flagged, of {trials:,}"], rows)
+
+
+STUDIES = [false_alarms, nuts, real_data, power, mistakes, evidence, gibbs, ppc]
+
+if __name__ == "__main__":
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore")
+    named = {study.__name__: study for study in STUDIES}
+    for name in sys.argv[1:] or named:
+        named[name]()

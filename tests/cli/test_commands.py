@@ -1,0 +1,141 @@
+import io
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import linzoo as lz
+from linzoo.cli import main
+from linzoo.cli.prior_text import parse_prior
+from linzoo.datasets import PENGUINS, penguins
+
+FILE, FORMULA = str(PENGUINS), "body_mass_g ~ flipper_length_mm + bill_length_mm + species"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        return main(arguments), *capsys.readouterr()
+
+    return call
+
+
+def test_fit_prints_strict_json(run):
+    status, out, err = run("fit", FILE, FORMULA, "--prior", "ridge", "--json")
+    result, fit = (
+        json.loads(out, parse_constant=pytest.fail),
+        lz.fit(FORMULA, penguins(), lz.Ridge()),
+    )
+    assert (status, result["rows"], result["log_evidence"]) == (
+        0,
+        342,
+        pytest.approx(fit.log_evidence),
+    )
+    assert result["summary"]["sigma"] == pytest.approx(fit.summary().loc["sigma"].to_dict())
+    assert result["summary"]["penalty"]["mean"] is None and "leaving out 2" in err
+    assert json.loads(run("fit", FILE, FORMULA, "--json")[1])["log_evidence"] is None
+
+
+def test_save_then_predict(run, tmp_path):
+    assert run("fit", FILE, FORMULA, "--save", "fit")[0] == 0
+    new = penguins()[:5].assign(label=["=1+1", "007", "a,b", "@x", "plain"])
+    new.to_csv("new.csv", index=False)
+    status, out, _ = run("predict", "fit", "new.csv", "--keep", "label", "--prob", "0.5")
+    table = pd.read_csv(io.StringIO(out), dtype={"label": str})
+    assert status == 0 and table.pop("label").tolist() == ["'=1+1", "007", "a,b", "'@x", "plain"]
+    assert_allclose(table, lz.fit(FORMULA, penguins()).predict(new, 0.5))
+
+
+def test_compare_uses_the_rows_that_all_can(run):
+    status, out, _ = run("compare", FILE, "body_mass_g ~ species", "body_mass_g ~ species + sex")
+    assert status == 0 and "Rows: 333" in out and "GPrior()" in out
+    assert re.search(r"species \+ sex .* 1\.000", out)
+    assert (
+        "Horseshoe()"
+        in run("compare", FILE, FORMULA, "--prior", "ridge", "--prior", "horseshoe")[1]
+    )
+
+
+@pytest.mark.xdist_group("first")
+def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path):
+    data = (
+        penguins()
+        .replace({"Gentoo": "<script>alert(1)</script>"})
+        .rename(columns={"bill_length_mm": '"><img>'})
+    )
+    data.to_csv("birds.csv", index=False)
+    formula = FORMULA.replace("bill_length_mm", '`"><img>`')
+    status, out, _ = run("fit", "birds.csv", formula, "--check", "--report", "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert status == 0 and "Verdict: pass" in out and "Verdict: pass" in page
+    assert "<script" not in page and "<img>" not in page and "&lt;script&gt;" in page
+    assert page.count("<img") == page.count('src="data:image/png') == 5 and "href" not in page
+
+
+def test_a_copied_template_is_checked(run, tmp_path):
+    source = subprocess.run(
+        [sys.executable, "-m", "linzoo", "template", "NIG"], capture_output=True
+    ).stdout
+    (tmp_path / "nig.py").write_bytes(
+        source.replace(b"sigma / np.sqrt(precision)", b"1 / np.sqrt(precision)")
+    )
+    status, out, _ = run("check", "--model", "nig.py")
+    assert status == 1 and "Identity: fail" in out and "prior on the slopes differs" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["fit", "absent.csv", "y ~ x"], "absent.csv"),
+        (["fit", FILE, "body_mass ~ sex"], "body_mass_g"),
+        (["fit", FILE, "body_mass_g ~"], ""),
+        (["fit", FILE, FORMULA, "--prior", "lasso"], "laplace"),
+        (["fit", FILE, FORMULA, "--prior", "ridge(alpha=2)"], "alpha"),
+        (["fit", FILE, FORMULA, "--prior", "ridge(penalty=-2)"], "positive"),
+        (["fit", FILE, FORMULA, "--prior", "ridge(open('x', 'w'))"], "Cannot read the prior"),
+        (["fit", FILE, FORMULA, "--missing", "raise"], "missing"),
+        (["fit", FILE, FORMULA, "--save", "no/folder/fit"], "no folder"),
+        (["fit", "data.csv", FORMULA, "--report", "./data.csv"], "would replace"),
+        (["predict", FILE, FILE], "not a saved linzoo fit"),
+        (["compare", FILE, FORMULA], "at least two"),
+        (["compare", FILE, "year ~ sex", "body_mass_g ~ sex"], "different responses"),
+        (["check", FILE], "Give a formula"),
+        (["check", "--model", "absent.py"], "no file"),
+        (["template", "lasso"], "horseshoe"),
+    ],
+)
+def test_bad_input_gets_one_message(run, arguments, words):
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("linzoo: ") and words in err
+
+
+def test_warnings_go_to_standard_error(run):
+    pd.DataFrame({"x": [1, 2, 3, 4], "y": [2, 4, 6, 8]}).to_csv("line.csv", index=False)
+    status, out, err = run("fit", "line.csv", "y ~ x")
+    assert (
+        status == 0 and "Reference()" in out and err.startswith("linzoo: warning: The columns fit")
+    )
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lz.Reference(),
+        lz.GPrior("hyper-g"),
+        lz.Ridge("evidence", standardize=False),
+        lz.NIG(-1, [[2, 1], [1, 2]], 1, 2),
+        lz.IndependentNormal(0, [np.inf, 2], stats.gamma(2, scale=3)),
+    ],
+    ids=repr,
+)
+def test_a_printed_prior_parses_back(prior):
+    assert parse_prior(repr(prior)) == prior

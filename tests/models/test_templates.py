@@ -1,0 +1,150 @@
+import ast
+import inspect
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytest
+import scipy.stats
+import zoo
+from numpy.testing import assert_allclose
+
+import linzoo as lz
+from linzoo.analytic.numerics.summary import summarise
+from linzoo.checking.identity import Identity
+from linzoo.checking.variables import find_roles
+from linzoo.mcmc.density import Density
+
+
+def identity_gap(fit, rng):
+    density = Density(fit.to_pymc())
+    identity = Identity(fit, density, find_roles(fit, density.names, {}, "It has"), rng)
+    # Well away from the posterior too.
+    targets = identity.targets + 2 * (identity.targets - identity.targets[::-1])
+    return np.abs(np.append(identity.result.values, identity.at(targets[:4]).values)).max()
+
+
+def jittered(prior, rng):
+    """The same branch of the prior, with random hyperparameters."""
+    numbers = {k: v for k, v in prior.hyperparameters.items() if isinstance(v, float | np.ndarray)}
+    return replace(prior, **{name: value * rng.uniform(0.5, 2) for name, value in numbers.items()})
+
+
+@zoo.every_variant
+def test_template_minus_twin_is_the_evidence(kind):
+    rng = np.random.default_rng(0)
+    for seed in range(2):
+        X, y = zoo.data(seed=seed)
+        prior = jittered(zoo.prior_for(kind, X, y), rng)
+        fit = lz.fit_arrays(
+            X,
+            y,
+            prior,
+            weights=rng.uniform(0.2, 3, 20),
+            counts=rng.integers(0, 4, 20),
+            tolerance=0.1,
+        )
+        assert identity_gap(fit, rng) < 1e-8
+
+
+@zoo.every_pair
+@pytest.mark.parametrize("case", ["no intercept", "no columns", "wide"])
+def test_the_identity_at_the_edges(kind, case):
+    X, y = zoo.data(*{"no intercept": (20, 3), "no columns": (20, 0), "wide": (5, 8)}[case])
+    intercept = case != "no intercept"
+    prior = kind.suited_to(summarise(X, y), intercept)
+    try:
+        fit = lz.fit_arrays(X, y, prior, intercept=intercept, tolerance=0.1)
+    except lz.NoPosteriorError as error:
+        assert case == "wide" and "shrinkage prior" in str(error)
+        return
+    assert identity_gap(fit, np.random.default_rng(0)) < 1e-8
+
+
+def test_the_identity_through_pymcs_own_compiler():
+    """The same fact without linzoo's flattening, so that the two do not vouch for each other."""
+    fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0)
+    log_density = fit.to_pymc().compile_logp(jacobian=False, mode="FAST_COMPILE")
+    point = {"coefficients": np.array([0.3, 0.8]), "variance_log__": np.log(0.49)}
+    twin = fit.posterior.logpdf([0.3, 0.8], sigma=0.7) - np.log(2 * 0.7)
+    assert log_density(point) - twin == pytest.approx(-7.505154, abs=1e-6)
+
+
+@zoo.every_pair
+def test_a_template_predicts_any_number_of_new_rows(kind):
+    fit = zoo.fit(kind, tolerance=0.1)
+    model = fit.to_pymc()
+    density = Density(model)
+    values = density.values(density.start[None] + 0.1, density.names)
+    given = {model[name]: values[name][0] for name in (v.name for v in model.free_RVs)}
+    for count in (1, 4, 9):
+        new = zoo.data(count, seed=count)[0]
+        pm.set_data({"X": new}, model=model)
+        mean, _ = model["y"].owner.op.dist_params(model["y"].owner)
+        expected = values["intercept"] + new @ values["beta"][0]
+        assert_allclose(mean.eval(given, mode="FAST_COMPILE", on_unused_input="ignore"), expected)
+        assert model["y"].eval(given, mode="FAST_COMPILE", on_unused_input="ignore").shape == (
+            count,
+        )
+
+
+@zoo.every_pair
+def test_the_docstrings_call_draws_from_the_prior(kind):
+    template = zoo.fit(kind, tolerance=0.1).prior.template
+    calls = [
+        line.strip()
+        for line in template.__doc__.splitlines()
+        if line.strip().startswith("model = ")
+    ]
+    if not calls:
+        assert "improper" in template.__doc__ and "nig" in template.__doc__
+        return
+    X, y = zoo.data()
+    names = {"X": X, "y": y, "build": template.build, "scipy": scipy}
+    exec(calls[0], names)
+    drawn = pm.sample_prior_predictive(5, names["model"], compile_kwargs={"mode": "FAST_COMPILE"})
+    assert drawn.prior_predictive["y"].shape == (1, 5, 20)
+
+
+def imports(path):
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    found = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    found += [
+        "." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)
+    ]
+    return {name.split(".")[0] for name in found} - set(sys.stdlib_module_names)
+
+
+@zoo.every_pair
+def test_a_pair_shares_keywords_and_no_code(kind):
+    prior = zoo.prior_for(kind, *zoo.data())
+    assert imports(Path(prior.template.__file__)) <= {"numpy", "pymc", "pytensor"}
+    for path in Path(prior.twin.__file__).parent.rglob("*.py"):
+        assert imports(path) <= {"", "numba", "numpy", "scipy", "threadpoolctl", "tqdm"}
+    template, twin = (
+        inspect.signature(f).parameters for f in (prior.template.build, prior.twin.posterior)
+    )
+    for name in prior.hyperparameters:
+        assert template[name].default == twin[name].default
+        assert template[name].default in (
+            kind.__dataclass_fields__[name].default,
+            inspect.Parameter.empty,
+        )
+
+
+def test_exact_fitting_imports_neither_pymc_nor_arviz():
+    script = """
+import sys, linzoo as lz
+from linzoo.datasets import penguins
+for prior in (lz.Reference(), lz.Ridge(), lz.Horseshoe(), lz.GPrior()):
+    fit = lz.fit("body_mass_g ~ flipper_length_mm + species", penguins(), prior)
+    str(fit), fit.predict(penguins()), fit.ppc(), lz.compare({"only": fit})
+print(sorted(name for name in sys.modules if name.startswith(("pymc", "pytensor", "arviz", "matplotlib"))))
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+        == "[]\n"
+    )

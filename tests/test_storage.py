@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zoo
+from numpy.testing import assert_allclose
+
+import linzoo as lz
+from linzoo.datasets import penguins
+
+FORMULA = "body_mass_g ~ poly(flipper_length_mm, 2) + center(bill_length_mm) * species"
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    lz.fit(FORMULA, penguins()).save(tmp_path / "fit")
+    return tmp_path / "fit"
+
+
+def rewrite(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    manifest = json.loads(arrays["manifest"].tobytes())
+    change(manifest, arrays)
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    with path.open("wb") as stream:
+        np.savez(stream, **arrays)
+
+
+@zoo.every_variant
+def test_save_then_load_changes_nothing(kind, tmp_path):
+    X, y = zoo.data()
+    fit = lz.fit_arrays(X, y, zoo.prior_for(kind, X, y), seed=3, tolerance=0.05)
+    fit.save(tmp_path / "fit")
+    loaded = lz.load(tmp_path / "fit")
+    assert loaded.prior == fit.prior and str(loaded) == str(fit)
+    assert loaded.summary().equals(fit.summary()) and loaded.predict(X).equals(fit.predict(X))
+    assert loaded.draws(20).equals(fit.draws(20))
+    assert loaded.loo(data=(X, y)).elpd == fit.loo().elpd
+    assert loaded.update(X, -y).summary().equals(fit.update(X, -y).summary())
+
+
+def test_a_loaded_fit_holds_no_rows(saved):
+    with np.load(saved) as archive:
+        assert archive["factor"].shape == (8, 8) and set(archive) == {"manifest", "mean", "factor"}
+    loaded = lz.load(saved)
+    with pytest.raises(ValueError, match="Pass data="):
+        loaded.ppc()
+    with pytest.raises(ValueError, match="not the 342 that were fitted"):
+        loaded.ppc(data=penguins()[:200])
+    assert len(loaded.ppc(data=penguins())) == 6
+
+
+@pytest.mark.parametrize("name", ["ridge", "laplace"])
+def test_format_1_opens_whole(name):
+    fit = lz.load(FIXTURES / f"format_1_{name}.linzoo")
+    expected = pd.read_csv(FIXTURES / f"format_1_{name}.csv", index_col=0)
+    assert_allclose(fit.summary()[expected.columns], expected, rtol=1e-7)
+    assert fit.summary().index.equals(expected.index) and (fit.n_rows, fit.omitted.rows) == (342, 2)
+    fresh = lz.fit(FORMULA, penguins(), fit.fixed_prior).predict(penguins()[:3])
+    assert_allclose(fit.predict(penguins()[:3]), fresh, rtol=0.01 if fit.prior.simulated else 1e-8)
+
+
+def test_damaged_files_get_a_clear_error(saved):
+    whole = saved.read_bytes()
+    middle = len(whole) // 2
+    for content in (
+        b"",
+        whole[:middle],
+        whole[:-5],
+        b"y,x\n1,2\n",
+        whole[:middle] + b"\0" * 40 + whole[middle + 40 :],
+    ):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged or cut short"):
+            lz.load(saved)
+    with pytest.raises(ValueError, match="Cannot read"):
+        lz.load(saved.with_name("absent"))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda manifest, _: manifest.update(linzoo_format=2), "format 2.*Upgrade"),
+        (lambda manifest, _: manifest.pop("prior"), "damaged"),
+        (lambda _, arrays: arrays.update(mean=arrays["mean"][1:]), "damaged"),
+        (lambda _, arrays: arrays.update(mean=np.array([{}], dtype=object)), "damaged"),
+        (lambda manifest, _: manifest["design"].update(formula="y ~ np.load('x')"), "np.load"),
+    ],
+)
+def test_altered_files_are_refused(saved, change, words):
+    rewrite(saved, change)
+    with pytest.raises(ValueError, match=words):
+        lz.load(saved)
+
+
+def test_killing_a_save_leaves_the_old_file(saved):
+    before = saved.read_bytes()
+    script = """
+import os, signal, sys, numpy, linzoo
+def die(stream, **arrays):
+    stream.write(b"half"), stream.flush(), os.kill(os.getpid(), signal.SIGKILL)
+numpy.savez = die
+linzoo.load(sys.argv[1]).save(sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script, saved]).returncode == -9
+    assert saved.read_bytes() == before
+
+
+def test_a_failed_save_says_why_and_leaves_nothing(saved):
+    with pytest.raises(ValueError, match="Cannot write"):
+        lz.load(saved).save(saved.parent)
+    saved.chmod(0o600)
+    lz.load(saved).save(saved)
+    assert list(saved.parent.iterdir()) == [saved] and saved.stat().st_mode & 0o777 == 0o600
