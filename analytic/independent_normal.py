@@ -125,7 +125,7 @@ def gibbs(
         # θ | σ² is Gaussian: the data's precision and the prior's add.
         root = np.linalg.cholesky(gram / variance + prior_precision)
         centre = cho_solve((root, True), pull / variance + prior_pull)
-        theta = centre + solve_triangular(root.T, rng.standard_normal(size))
+        theta = centre + solve_triangular(root.T, rng.standard_normal(len(centre)))
         # σ² | θ is inverse-gamma: the residuals are now just observed noise.
         residuals = y - X @ theta
         variance = (b0 + residuals @ residuals / 2) / rng.gamma(a0 + rows / 2)

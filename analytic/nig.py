@@ -32,7 +32,7 @@ def posterior(
     *,
     intercept: bool = True,
     mean: ArrayLike = 0.0,
-    precision: ArrayLike = 1.0,
+    precision: ArrayLike,
     a0: float = 0.0,
     b0: float = 0.0,
 ) -> Conjugate:

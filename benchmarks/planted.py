@@ -176,8 +176,8 @@ MISTAKES = [
     Mistake(
         "Response broadcast against the mean",
         lz.Reference(),
-        'observed=y_data, shape=mu.shape, dims="row"',
-        "observed=y[:, None]",
+        'pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")',
+        'pm.Potential("y", -pt.log(noise) - ((y[:, None] - mu) / noise) ** 2 / 2)',
         "broadcast",
     ),
     Mistake(

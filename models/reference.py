@@ -26,7 +26,9 @@ def build(
 ) -> pm.Model:
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
-    center = intercept * X.mean(axis=0)
+    repeats = np.broadcast_to(1.0 if counts is None else counts, len(y))
+    mass = repeats * np.asarray(1.0 if weights is None else weights)
+    center = intercept * np.average(X, axis=0, weights=mass)
 
     with pm.Model(coords=coords) as model:
         X_data = pm.Data("X", X, dims=("row", "predictor"))

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,8 @@ def test_save_then_load_changes_nothing(kind, tmp_path):
     assert loaded.summary().equals(fit.summary()) and loaded.predict(X).equals(fit.predict(X))
     assert loaded.draws(20).equals(fit.draws(20))
     assert loaded.loo(data=(X, y)).elpd == fit.loo().elpd
-    assert loaded.update(X, -y).summary().equals(fit.update(X, -y).summary())
+    assert loaded.update(X, y).summary().equals(fit.update(X, y).summary())
+    assert pickle.loads(pickle.dumps(fit)).loo().elpd == fit.loo().elpd
 
 
 def test_a_loaded_fit_holds_no_rows(saved):

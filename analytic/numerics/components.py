@@ -90,11 +90,11 @@ class Components(ABC):
         size, scale_squared, df = problem.size, self.scale_squared, self.df
         if sigma is None or np.isinf(df):
             standard = student.log_density(squares / scale_squared, df, size)
-            return common + standard - size / 2 * np.log(scale_squared)
+            return np.asarray(common + standard - size / 2 * np.log(scale_squared))
         ratio = df * scale_squared / (2 * sigma**2)
         of_sigma: Array = df / 2 * np.log(ratio) - ratio - math.lgamma(df / 2) + np.log(2 / sigma)
         gaussian: Array = -(squares / sigma**2 + size * (LOG_2PI + 2 * np.log(sigma))) / 2
-        return common + of_sigma + gaussian
+        return np.asarray(common + of_sigma + gaussian)
 
     def spaced(self, count: int) -> Self:
         """At most `count` of the components, evenly spaced."""

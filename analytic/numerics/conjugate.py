@@ -54,7 +54,7 @@ class Conjugate(Posterior):
         shrunk, flat, _ = problem.coordinates(np.eye(problem.size))
         seen = shrunk @ spectrum.vectors.T * spectrum.values
         prior: Array = shrunk @ shrunk.T / self.components.prior_variances()
-        return flat @ flat.T + seen @ seen.T + prior
+        return np.asarray(flat @ flat.T + seen @ seen.T + prior)
 
     @property
     def noise_shape(self) -> float:

@@ -41,7 +41,7 @@ def effective_size(series: Array) -> Array:
 
 def standard_error(series: Array) -> Array:
     """The Monte Carlo error of each series' mean."""
-    return np.sqrt(series.var(axis=(1, 2), dtype=float) / effective_size(series))
+    return np.asarray(np.sqrt(series.var(axis=(1, 2), dtype=float) / effective_size(series)))
 
 
 def _geyer(series: Array) -> Array:

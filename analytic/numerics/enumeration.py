@@ -81,7 +81,7 @@ def enumerate_subsets(
         high = first >> np.arange(size) & 1
         log_factor = family.log_bayes_factor(share, low_widths + high @ widths)
         log_prior = log_prior_of_size[np.bitwise_count(masks)]
-        for term in np.flatnonzero(parents):
+        for term in (term for term in range(size) if parents[term]):
             log_prior[(masks >> term & 1 == 1) & (masks & parents[term] != parents[term])] = -np.inf
         score = log_factor + log_prior
         peak = max(score.max(), -1e300)

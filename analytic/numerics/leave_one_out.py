@@ -95,7 +95,8 @@ def leave_one_out(
     table[:2] += np.log(roots)
     # To first order, the error of a sum of log means is that of the summed normalised ratios.
     error = standard_error(len(totals) * totals[None, None])[0] if posterior.simulated else 0.0
-    return LeaveOneOut(*table, float(error), len(mixture))
+    held, fitted, pit, influence, pareto_k = table
+    return LeaveOneOut(held, fitted, pit, influence, pareto_k, float(error), len(mixture))
 
 
 class HeldOutRows:

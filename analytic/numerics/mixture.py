@@ -174,7 +174,7 @@ class Posterior(ABC):
         gaps = (components.means() - components.mean(self.weights)) @ pulled.T
         within = components.within(pulled, self.weights * components.noise_variance)
         between: Array = (gaps.T * self.weights) @ gaps
-        return self.noise_variance * (flat @ flat.T) + within + between
+        return np.asarray(self.noise_variance * (flat @ flat.T) + within + between)
 
     @cached_property
     def tail_indices(self) -> Array:
@@ -279,7 +279,9 @@ class Posterior(ABC):
         if missing:
             raise ValueError(f"The joint density needs a value for {missing[0]}.")
         components, log_prior = self._condition(coefficients, sigma, given)
-        return components.log_density(coefficients, sigma) + components.log_likelihood() + log_prior
+        return np.asarray(
+            components.log_density(coefficients, sigma) + components.log_likelihood() + log_prior
+        )
 
     def logpdf(
         self, coefficients: ArrayLike, sigma: ArrayLike | None = None, **given: ArrayLike

@@ -14,7 +14,7 @@ from .scale_mixture import ScaleMixture
 def _log_mills(x: Array) -> Array:
     """log Φ(x)/φ(x), without overflow on either side."""
     left = np.log(special.erfcx(-np.minimum(x, 0) / np.sqrt(2)) * np.sqrt(np.pi / 2))
-    return np.where(x < 0, left, special.log_ndtr(x) + (x * x + LOG_2PI) / 2)
+    return np.asarray(np.where(x < 0, left, special.log_ndtr(x) + (x * x + LOG_2PI) / 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ class Predictive:
     def parameter_variance(self) -> Array:
         """The part that comes from the coefficients. It grows away from the data."""
         line = Predictive(self.posterior, self.X, np.zeros(len(self.X)))
-        return np.square(line.table([])[1])
+        return np.asarray(np.square(line.table([])[1]))
 
     @property
     def variance(self) -> Array:

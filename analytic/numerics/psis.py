@@ -4,16 +4,29 @@ import numpy as np
 
 from .arrays import Array
 
+# If no weight exceeds the mean by this factor there is no tail, and a fitted k would be noise.
+EVEN = 1.5
+
 
 def smooth(log_ratios: Array) -> tuple[Array, Array]:
     """Each row's normalised weights, its tail replaced by a fitted Pareto's, and that fit's k."""
-    count = log_ratios.shape[1]
+    ratios, shape = (
+        np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True)),
+        np.zeros(len(log_ratios)),
+    )
+    uneven = ratios.mean(axis=1) < 1 / EVEN
+    if uneven.any():
+        ratios[uneven], shape[uneven] = _smooth_tails(ratios[uneven])
+    return ratios / ratios.sum(axis=1, keepdims=True), shape
+
+
+def _smooth_tails(ratios: Array) -> tuple[Array, Array]:
+    count = ratios.shape[1]
     size = int(min(count / 5, 3 * np.sqrt(count)))
-    ratios = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
     order = np.argsort(ratios, axis=1)[:, -size - 1 :]
     top = np.take_along_axis(ratios, order, axis=1)
     excess = top[:, 1:] - top[:, :1]
-    # Weights that barely vary have no tail to fit.
+    # Tied weights leave nothing to fit.
     quartile = excess[:, int(size / 4 + 0.5) - 1]
     varies = quartile > 1e-12 * excess[:, -1] + 1e-300
     shape = np.where(excess[:, -1] < 1e-6, 0.0, np.inf)
@@ -22,7 +35,7 @@ def smooth(log_ratios: Array) -> tuple[Array, Array]:
     fitted = scale[:, None] * np.expm1(-shape[varies, None] * survival) / shape[varies, None]
     top[varies, 1:] = np.minimum(top[varies, :1] + fitted, 1.0)
     np.put_along_axis(ratios, order, top, axis=1)
-    return ratios / ratios.sum(axis=1, keepdims=True), shape
+    return ratios, shape
 
 
 def _fit_pareto(excess: Array, quartile: Array) -> tuple[Array, Array]:

@@ -111,7 +111,7 @@ class _Runner:
     def advance(self, keep: int, thin: int, adapt: bool = False) -> tuple[Array, Array]:
         local = np.empty((keep, CHAINS, len(self.local[0])), np.float32)
         shared = np.empty((keep, CHAINS))
-        self.bar.total += CHAINS * keep * thin
+        self.bar.total = self.bar.n + CHAINS * keep * thin
         prior = self.prior
         for block in blocks(keep, int(2e10 / (self.work * thin))):
 

@@ -1,7 +1,7 @@
 """Components with one prior variance per coefficient. Each stores its scales, not a matrix."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -67,7 +67,6 @@ class Scaled(Components):
     log_shared: Array
     mean_of_each: Array
     unit: Array
-    _cache: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def at(
@@ -93,9 +92,8 @@ class Scaled(Components):
 
     def take(self, which: Indices) -> Self:
         noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
-        totals = self.log_det[which], self.misfit[which]
-        arrays = self.log_local, self.log_shared, self.mean_of_each, self.unit
-        return type(self)(self.problem, noise, *totals, self.data, *(a[which] for a in arrays), {})
+        fields = ("log_det", "misfit", "log_local", "log_shared", "mean_of_each", "unit")
+        return replace(self, noise=noise, **{name: getattr(self, name)[which] for name in fields})
 
     @property
     def tall(self) -> bool:
@@ -105,9 +103,11 @@ class Scaled(Components):
         size = len(self.data[2]) or len(self.data[0])
         if len(self) * size**2 > CACHED_NUMBERS:
             return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
-        if "roots" not in self._cache:
-            self._cache["roots"] = solve(self.data, self.log_local, self.log_shared, True)[2]
-        return self._cache["roots"][block]
+        return self._all_roots[block]
+
+    @cached_property
+    def _all_roots(self) -> Array:
+        return solve(self.data, self.log_local, self.log_shared, True)[2]
 
     def _each(self, rows: int) -> Iterator[tuple[slice, Array, Array]]:
         for block in batches(self.data, len(self), rows):

@@ -30,7 +30,7 @@ class Spectral(Components):
 
     @cached_property
     def _variances(self) -> Array:
-        return 1 / (self.problem.spectrum.values**2 + self.penalty[:, None])
+        return np.asarray(1 / (self.problem.spectrum.values**2 + self.penalty[:, None]))
 
     @cached_property
     def _means(self) -> Array:
@@ -70,7 +70,7 @@ class Spectral(Components):
         return self.project(self.problem.lift.mixing[which])
 
     def mean(self, weights: Array) -> Array:
-        return weights @ self._means @ self.problem.spectrum.vectors
+        return np.asarray(weights @ self._means @ self.problem.spectrum.vectors)
 
     def _mixture_variances(self, seen: Array, unseen: Array, weights: Array) -> Array:
         noise = weights * self.noise_variance

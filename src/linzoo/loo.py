@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, repr=False)
-class LeaveOneOutResult(ELPDDataLOO):  # type: ignore[misc]
+class LeaveOneOutResult(ELPDDataLOO):
     """ArviZ's result, and more. `pareto_k` is zero where the answer is exact.
 
     Attributes:

@@ -57,6 +57,12 @@ class Fit:
     def _repr_html_(self) -> str:
         return tables.fit_html(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling, for joblib and multiprocessing. A posterior holds functions, so it is re-solved."""
+        from linzoo import storage
+
+        return storage.rebuild, (*storage.state(self), self.parts)
+
     @property
     def names(self) -> list[str]:
         """The coefficients, in the order of `posterior.mean`."""

@@ -19,7 +19,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import require_room
 from linzoo.analytic.numerics.simulation import Chains, Simulation
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.data import Omitted, Reading, design_from_json, design_to_json
+from linzoo.data import Omitted, Reading, Rows, design_from_json, design_to_json
 from linzoo.priors import prior_named
 from linzoo.result import Fit
 
@@ -46,6 +46,13 @@ def write_atomically(path: str | PathLike[str], write: Callable[[IO[bytes]], obj
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
+    manifest, arrays = state(fit)
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
+    write_atomically(path, lambda stream: np.savez(stream, allow_pickle=False, **arrays))
+
+
+def state(fit: Fit) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The manifest and the arrays from which `rebuild` makes the fit again."""
     summary, chains, simulation = (
         fit.posterior.problem.summary,
         fit.posterior.chains,
@@ -65,14 +72,10 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         },
         "sweeps": chains and chains.sweeps,
     }
-    arrays: dict[str, Any] = {
-        "manifest": np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8),
-        "mean": summary.mean,
-        "factor": summary.factor,
-    }
+    arrays: dict[str, Any] = {"mean": summary.mean, "factor": summary.factor}
     if chains:
         arrays |= {"log_local": chains.log_local, "log_shared": chains.log_shared}
-    write_atomically(path, lambda stream: np.savez(stream, allow_pickle=False, **arrays))
+    return manifest, arrays
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -102,7 +105,7 @@ def load(path: str | PathLike[str]) -> Fit:
             f"{path} has format {version}, and this linzoo reads up to {FORMAT}. Upgrade linzoo."
         )
     try:
-        return _rebuild(manifest, arrays)
+        return rebuild(manifest, arrays)
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise damaged from error
 
@@ -114,7 +117,9 @@ def _arrays(archive: zipfile.ZipFile) -> dict[str, Any]:
     }
 
 
-def _rebuild(manifest: dict[str, Any], arrays: dict[str, Any]) -> Fit:
+def rebuild(
+    manifest: dict[str, Any], arrays: dict[str, Any], parts: tuple[Rows, ...] | None = None
+) -> Fit:
     design = design_from_json(manifest["design"])
     prior = prior_named(manifest["prior"]["name"])(**manifest["prior"]["arguments"])
     count, weight, log_weight = map(float, manifest["totals"])
@@ -135,4 +140,4 @@ def _rebuild(manifest: dict[str, Any], arrays: dict[str, Any]) -> Fit:
         reading, replace(prior, **manifest["maximised"]), replace(simulation, chains=chains)
     )
     fit.posterior.maximised = manifest["maximised"]
-    return replace(fit, prior=prior, simulation=simulation)
+    return replace(fit, prior=prior, simulation=simulation, parts=parts)

@@ -55,7 +55,7 @@ class Trace:
             self._labels[variable.name] = [str(x) for x in variable[variable.dims[2]].to_numpy()]
         return np.asarray(variable)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._arrays
 
     def take(self, name: str, shape: tuple[int, ...] | None = None) -> Array:

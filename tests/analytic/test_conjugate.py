@@ -19,7 +19,7 @@ def test_reference_intervals_are_those_of_statsmodels(weighted):
     theirs = sm.WLS(y, sm.add_constant(X), weights=weights if weighted else 1.0).fit()
     assert_allclose(fit.summary(0.9)[["lower", "upper"]][:-1], theirs.conf_int(0.1), rtol=1e-10)
     assert_allclose(fit.posterior.scale, theirs.bse, rtol=1e-10)
-    frame = theirs.get_prediction(sm.add_constant(new), weights=np.full(4, 2.0)).summary_frame()
+    frame = theirs.get_prediction(sm.add_constant(new), weights=2.0).summary_frame()
     assert_allclose(
         fit.predict(new, weights=2)[["lower", "upper"]], frame[["obs_ci_lower", "obs_ci_upper"]]
     )

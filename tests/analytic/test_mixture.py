@@ -18,13 +18,15 @@ def test_marginals_are_distributions(kind):
         marginal = fit.marginal(name)
         if row["sd"] == 0:
             continue
+        # A learned scale is known through draws, which tie where a move was rejected.
+        drawn = fit.posterior.simulated and name in fit.posterior.hyperparameters
         assert_allclose(
             marginal.cdf(row[["lower", "median", "upper"]].to_numpy()),
             [0.025, 0.5, 0.975],
-            atol=1e-8,
+            atol=4 / len(fit.posterior.weights) if drawn else 1e-8,
         )
         assert_allclose([marginal.mean(), marginal.std()], row[["mean", "sd"]], rtol=1e-7)
-        if not (fit.posterior.simulated and name in fit.posterior.hyperparameters):
+        if not drawn:
             grid = marginal.ppf([0.3, 0.35])
             assert integrate.fixed_quad(marginal.pdf, *grid, n=12)[0] == pytest.approx(
                 0.05, abs=1e-6

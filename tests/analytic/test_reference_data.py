@@ -45,7 +45,7 @@ def digits(values, certified):
 @pytest.mark.parametrize("name", DIGITS)
 def test_nist(reference_data, name):
     certified = json.loads((reference_data / "nist/certified.json").read_text())[name]
-    table = pd.read_csv(reference_data / f"nist/{name}.csv", float_precision="round_trip")
+    table = pd.read_csv(reference_data / f"nist/{name}.csv")
     X = table.drop(columns="y").to_numpy(float)
     if certified["degree"]:
         X = X ** np.arange(1, certified["degree"] + 1)

@@ -192,17 +192,19 @@ def test_wide_and_tall_algebra_agree(kind):
 @pytest.mark.parametrize("shape", [(40, 6), (10, 25)])
 @pytest.mark.parametrize("scaled", [True, False])
 def test_the_mode_is_the_lasso_with_exact_zeros(shape, scaled):
-    X, y = zoo.data(*shape)
-    fit = lz.fit_arrays(X, y, lz.Laplace(8.0, scale_by_noise=scaled, a0=1, b0=1), tolerance=0.05)
+    (X, y), penalty = zoo.data(*shape), 8.0 if shape[0] > shape[1] else 1.5
+    fit = lz.fit_arrays(
+        X, y, lz.Laplace(penalty, scale_by_noise=scaled, a0=1, b0=1), tolerance=0.05
+    )
     unit, (n, d) = X.std(axis=0), shape
     theirs = Lasso(fit.classical_penalty / (2 * n), tol=1e-14, max_iter=10**6).fit(X / unit, y)
     assert_allclose(fit.mode, [theirs.intercept_, *(theirs.coef_ / unit)], rtol=1e-7, atol=0)
     assert 0 < np.count_nonzero(fit.mode[1:]) < d
     assert np.all(fit.posterior.mean != 0)
     # σ is at its own mode too.
-    sigma = fit.classical_penalty / 16 if scaled else np.sqrt(fit.classical_penalty / 16)
+    sigma = (fit.classical_penalty / (2 * penalty)) ** (1 if scaled else 0.5)
     squares = 2 + np.sum((y - theirs.predict(X / unit)) ** 2)
-    slope = squares / sigma**2 + scaled * (8 * np.abs(theirs.coef_).sum() / sigma - d)
+    slope = squares / sigma**2 + scaled * (penalty * np.abs(theirs.coef_).sum() / sigma - d)
     assert slope == pytest.approx(n + 4)
 
 

@@ -89,7 +89,7 @@ def test_an_extra_variable_skips_the_identity():
 def test_a_bounded_prior_is_caught():
     with pm.Model() as model:
         mean = pm.Flat("intercept") + X @ pm.Flat("beta", shape=3)
-        pm.Normal("y", mean, pm.Uniform("sigma", 0, 0.8), observed=Y)
+        pm.Normal("y", mean, pm.Deterministic("sigma", pm.Uniform("bounded", 0, 0.8)), observed=Y)
     assert without_sampling(lz.fit_arrays(X, Y), model).layers["identity"].status == "fail"
 
 
@@ -97,7 +97,11 @@ def test_bad_models_get_a_clear_error():
     fit = lz.fit_arrays(X, Y)
     with fit.to_pymc() as discrete:
         pm.Bernoulli("switch", 0.5)
+    with pm.Model() as column:
+        mean = pm.Flat("intercept") + X @ pm.Flat("beta", shape=3)
+        pm.Normal("y", mean, pm.HalfFlat("sigma"), observed=Y[:, None])
     for model, words in (
+        (column, r"not \(n, 1\)"),
         (discrete, r"discrete variables \(switch\)"),
         (reparameterised(), "no variable 'intercept'"),
         (lz.fit_arrays(X[:, :2], Y).to_pymc(), "hold 4 values"),

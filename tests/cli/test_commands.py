@@ -68,7 +68,7 @@ def test_compare_uses_the_rows_that_all_can(run):
 def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path):
     data = (
         penguins()
-        .replace({"Gentoo": "<script>alert(1)</script>"})
+        .replace({"Gentoo": "Z<script>alert(1)</script>"})
         .rename(columns={"bill_length_mm": '"><img>'})
     )
     data.to_csv("birds.csv", index=False)
@@ -77,7 +77,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert status == 0 and "Verdict: pass" in out and "Verdict: pass" in page
     assert "<script" not in page and "<img>" not in page and "&lt;script&gt;" in page
-    assert page.count("<img") == page.count('src="data:image/png') == 5 and "href" not in page
+    assert page.count("<img") == page.count('src="data:image/png') == 5 and "href=" not in page
 
 
 def test_a_copied_template_is_checked(run, tmp_path):

@@ -82,7 +82,7 @@ def test_counted_rows_have_no_order():
 def test_no_rows_by_draws_array_is_built(kind):
     fit = zoo.fit(kind, n=100_000)
     tracemalloc.start()
-    assert np.isfinite(fit.loo().elpd) and len(fit.ppc()) == 6
+    assert not fit.loo().warning and len(fit.ppc()) == 6
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 8 * 100

@@ -22,9 +22,10 @@ from linzoo.mcmc.density import Density
 def identity_gap(fit, rng):
     density = Density(fit.to_pymc())
     identity = Identity(fit, density, find_roles(fit, density.names, {}, "It has"), rng)
-    # Well away from the posterior too.
+    # Well away from the posterior too, where the densities are huge and only relatively precise.
     targets = identity.targets + 2 * (identity.targets - identity.targets[::-1])
-    return np.abs(np.append(identity.result.values, identity.at(targets[:4]).values)).max()
+    assert identity.at(targets[:4]).zero
+    return np.abs(identity.result.values).max()
 
 
 def jittered(prior, rng):

@@ -6,7 +6,7 @@ twin is known. Its average over the chains then has a standard error, from its a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -28,11 +28,13 @@ if TYPE_CHECKING:
 LEVELS = np.array(thresholds.QUANTILES)
 LEVEL_NAMES = [f"{100 * level:g}%" for level in LEVELS]
 JOINT = "all coefficients"
+# Ample for standardised values whose averages have Monte Carlo error, and twice as fast.
+SINGLE = np.float32
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some comparisons. `series` and `reference` are the test function on each side's draws.
+    """Some comparisons. `functions` is the test function on the draws, and on the twin's own.
 
     `expected` is its exact expectation, or NaN where the reference draws must supply that.
     """
@@ -41,9 +43,8 @@ class Batch:
     statistic: list[str]
     exact: Array
     sampled: Array
-    series: Array
-    reference: Array
-    expected: Array
+    functions: Sequence[Array]
+    expected: Array | float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +82,9 @@ def quantities(fit: Fit, draws: Draws, reference: Draws) -> Quantities:
         )
         sides[0].append(np.log(values))
         sides[1].append(np.log(reference.hyperparameters[name]))
-    known = np.vstack(facts).T
-    return Quantities(
-        names, np.vstack(sides[0]), np.vstack(sides[1]), *known[:2], known[3:].T, known[2]
-    )
+    known = np.vstack(facts)
+    sampled, exact = (np.ascontiguousarray(np.vstack(side)) for side in sides)
+    return Quantities(names, sampled, exact, known[:, 0], known[:, 1], known[:, 3:], known[:, 2])
 
 
 def health(values: Array, chains: int) -> tuple[float, float]:
@@ -105,7 +105,7 @@ def health(values: Array, chains: int) -> tuple[float, float]:
 def batches(
     fit: Fit, known: Quantities, draws: Draws, reference: Draws, pilot: Draws
 ) -> Iterator[Batch]:
-    standard = [np.empty_like(known.sampled), np.empty_like(known.reference)]
+    standard = [np.empty(side.shape, SINGLE) for side in (known.sampled, known.reference)]
     for block in blocks(len(known.names), 250_000 // known.reference.shape[1]):
         yield from _marginals(known, block, standard)
     names, size = known.names, fit.posterior.problem.size
@@ -118,17 +118,10 @@ def batches(
 def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterator[Batch]:
     names, sampled, reference = known.names[block], known.sampled[block], known.reference[block]
     count, quantiles = len(names), known.quantiles[block]
+    observed = np.quantile(sampled, LEVELS, axis=1)
     for k, level in enumerate(LEVELS):
-        below = [(side <= quantiles[:, k, None]) * 1.0 for side in (sampled, reference)]
-        observed = np.quantile(sampled, level, axis=1)
-        yield Batch(
-            names,
-            [LEVEL_NAMES[k]] * count,
-            quantiles[:, k],
-            observed,
-            *below,
-            np.full(count, level),
-        )
+        below = [(side <= quantiles[:, k, None]).astype(SINGLE) for side in (sampled, reference)]
+        yield Batch(names, [LEVEL_NAMES[k]] * count, quantiles[:, k], observed[k], below, level)
 
     squares = (reference - reference.mean(axis=1, keepdims=True)) ** 2
     kurtosis = row_squares(squares / squares.mean(axis=1, keepdims=True)) / squares.shape[1]
@@ -144,30 +137,20 @@ def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterat
     mean = np.where(estimated, reference.mean(axis=1), known.mean[block])
     sd = np.where(estimated, reference.std(axis=1), known.sd[block])
     for side, values in zip(standard, (sampled, reference), strict=True):
-        side[block] = (values - mean[:, None]) / sd[:, None]
+        side[block] = np.clip((values - mean[:, None]) / sd[:, None], -1e6, 1e6)
     z, unknown = [side[block] for side in standard], np.where(estimated, np.nan, 0.0)
     prefixes = np.where(heavy, "clipped ", "").tolist()
-    yield Batch(names, [p + "mean" for p in prefixes], mean, sampled.mean(axis=1), *z, unknown)
-    yield Batch(
-        names,
-        [p + "sd" for p in prefixes],
-        sd,
-        sampled.std(axis=1),
-        z[0] ** 2,
-        z[1] ** 2,
-        unknown + 1,
-    )
+    yield Batch(names, [p + "mean" for p in prefixes], mean, sampled.mean(axis=1), z, unknown)
+    squared = [side * side for side in z]
+    yield Batch(names, [p + "sd" for p in prefixes], sd, sampled.std(axis=1), squared, unknown + 1)
 
-    # Single precision is ample for a bounded function, and many times faster.
-    waves = [np.cos(thresholds.SHAPE_FREQUENCY * side.astype(np.float32)) for side in z]
+    waves = [np.cos(thresholds.SHAPE_FREQUENCY * side) for side in z]
     yield _estimated(names, "shape", *waves)
 
 
 def _estimated(names: list[str], statistic: str, series: Array, reference: Array) -> Batch:
-    means = reference.mean(axis=1), series.mean(axis=1)
-    return Batch(
-        names, [statistic] * len(names), *means, series, reference, np.full(len(names), np.nan)
-    )
+    exact, sampled = reference.mean(axis=1), series.mean(axis=1)
+    return Batch(names, [statistic] * len(names), exact, sampled, (series, reference))
 
 
 def _strongest_pairs(reference: Array) -> Array:
@@ -183,23 +166,23 @@ def _correlations(
     names: list[str], standard: list[Array], pairs: Array, statistic: str = "correlation"
 ) -> Batch:
     first, second = pairs
-    observed, exact = (_correlation(side[first], side[second]) for side in standard)
+    if not len(first):
+        return Batch([], [], np.zeros(0), np.zeros(0), standard)
+    used, (left_at, right_at) = np.unique(pairs), np.searchsorted(np.unique(pairs), pairs)
+    observed, exact = (
+        np.atleast_2d(np.corrcoef(side[used]))[left_at, right_at] for side in standard
+    )
     # The correlation's influence function. Unlike a plain product, it keeps its power near ±1.
     series = []
     for side in standard:
-        left, right = side[first], side[second]
-        series.append(left * right - exact[:, None] / 2 * (left * left + right * right))
+        values, squares = np.empty((len(first), side.shape[1]), SINGLE), side[used] ** 2 / 2
+        for k, rho in enumerate(exact.tolist()):
+            values[k] = side[first[k]] * side[second[k]] - rho * (
+                squares[left_at[k]] + squares[right_at[k]]
+            )
+        series.append(values)
     labels = [f"{names[i]} with {names[j]}" for i, j in pairs.T]
-    return Batch(
-        labels, [statistic] * len(labels), exact, observed, *series, np.full(len(labels), np.nan)
-    )
-
-
-def _correlation(left: Array, right: Array) -> Array:
-    left, right = (side - side.mean(axis=1, keepdims=True) for side in (left, right))
-    scale = np.sqrt(row_squares(left) * row_squares(right))
-    correlation: Array = np.vecdot(left, right) / np.where(scale > 0, scale, 1.0)
-    return correlation
+    return Batch(labels, [statistic] * len(labels), exact, observed, series)
 
 
 def _joint(
@@ -246,13 +229,13 @@ def _predictive(fit: Fit, draws: Draws, reference: Draws) -> Batch:
     )[0]
     names = [f"prediction {place}" for place in ("at the centre", "far out") for _ in LEVELS]
     return Batch(
-        names, LEVEL_NAMES * 2, quantiles.ravel(), sampled.ravel(), *below, np.tile(LEVELS, 2)
+        names, LEVEL_NAMES * 2, quantiles.ravel(), sampled.ravel(), below, np.tile(LEVELS, 2)
     )
 
 
 def gaps(batch: Batch, chains: int, simulated: bool) -> tuple[Array, Array]:
     """Each comparison's gap in standard errors of both sides, and its two-sided p-value."""
-    series, reference = batch.series, batch.reference
+    series, reference = batch.functions
     times, lags = diagnostics.autocorrelation_time(series.reshape(len(series), chains, -1))
     # Chains that have missed a tail look less variable than they are, so the twin sets a floor.
     spread = reference.var(axis=1)

@@ -15,7 +15,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, row_squares
 from linzoo.checking import thresholds
 from linzoo.checking.variables import Roles
-from linzoo.mcmc.density import LOG_LIKELIHOOD, OBSERVATIONS, Density
+from linzoo.mcmc.density import LOG_LIKELIHOOD, LARGEST_TERM, Density
 
 if TYPE_CHECKING:
     from linzoo.result import Fit
@@ -184,6 +184,10 @@ class Identity:
             moved = self._moved(slice(self.size + k, self.size + k + 1))
             if not moved.constant:
                 findings.append(_along_a_scale(name, moved.parameters[:, self.size + k], moved))
+        if findings and not self.density.model.observed_RVs:
+            findings.append(
+                "or the fault is in the likelihood, which a Potential hides among the priors"
+            )
         return findings or ["the log densities differ, in how the parameters depend on each other"]
 
     def _moved(self, block: slice, with_intercept: bool = False) -> Differences:
@@ -201,14 +205,14 @@ class Identity:
 
     def _likelihood(self) -> str | None:
         summary, result = self.fit.posterior.problem.summary, self.result
-        values = self.density.values(result.points, [LOG_LIKELIHOOD, OBSERVATIONS])
-        observed = values[OBSERVATIONS][0]
-        if observed > summary.count:
+        values = self.density.values(result.points, [LOG_LIKELIHOOD, LARGEST_TERM])
+        observed = values[LARGEST_TERM][0]
+        if observed == summary.count**2:
             return (
                 f"the likelihood has {observed:,} terms for {summary.count:,.0f} rows: the response "
                 "was broadcast against the mean, so one of them has shape (n, 1)"
             )
-        if observed != summary.count:
+        if observed < summary.count or not self.density.model.observed_RVs:
             return None
         theta, first = result.parameters[:, : self.size], int(self.fit.design.intercept)
         weights = np.column_stack([-theta[:, first:], np.ones(len(theta))])

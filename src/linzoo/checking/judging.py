@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,13 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     ):
         if batch.quantity:
             results = comparisons.gaps(batch, chains, posterior.simulated)
-            values = (batch.quantity, batch.statistic, batch.exact, batch.sampled, *results)
+            values: tuple[Any, ...] = (
+                batch.quantity,
+                batch.statistic,
+                batch.exact,
+                batch.sampled,
+                *results,
+            )
             for column, more in zip(columns, values, strict=True):
                 column.extend(more)
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))

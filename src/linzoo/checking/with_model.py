@@ -70,7 +70,7 @@ def check_model(
         verdict,
         layers={"identity": identity, "draws": verdict.layers["draws"], "evidence": evidence},
         table=table,
-        seconds=run and (run.seconds, run.compile_seconds),
+        seconds=(run.seconds, run.compile_seconds) if run else None,
     )
 
 

@@ -70,7 +70,7 @@ def _two_sided(normal: Array) -> Array:
 def _strongest(fit: Fit, scores: Array) -> tuple[float, float, str]:
     """The largest score, its p-value allowing for how many were tried, and its direction."""
     sizes = np.abs(scores.mean(axis=-1))
-    tried = np.count_nonzero(scores.any(axis=-1))
+    tried = int(np.count_nonzero(scores.any(axis=-1)))
     # With one column, the fitted value is that column again.
     if len(scores) == 2:
         sizes[0], tried = 0.0, tried // 2
@@ -157,7 +157,7 @@ def _replicated(
             replicates.append(measure(mean + sigma * sd * rng.standard_normal(len(mean))))
     checks = {}
     for name, value, others in zip(statistics, observed, np.array(replicates).T, strict=True):
-        tail = min(np.count_nonzero(others >= value), np.count_nonzero(others <= value))
+        tail = min(int((others >= value).sum()), int((others <= value).sum()))
         low, high = np.quantile(others, [0.025, 0.975])
         facts = f"It is {value:.4g} in the data, and {low:.4g} to {high:.4g} in 95% of replicates"
         checks[name] = (

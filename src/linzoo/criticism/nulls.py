@@ -35,4 +35,4 @@ def kurtosis(value: Array, n: float) -> Array:
 
 def autocorrelation(value: Array, n: float) -> Array:
     """At lag one, by its exact mean and variance (Moran 1948, Biometrika 35)."""
-    return (value + 1 / n) * n * (n - 1) ** 0.5 / (n - 2)
+    return np.asarray((value + 1 / n) * n * (n - 1) ** 0.5 / (n - 2))

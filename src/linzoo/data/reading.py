@@ -20,6 +20,7 @@ from .reduction import reduce_once, reduce_rows
 from .rows import Design, Reading
 from .scan import Scan
 from .sources import open_source
+from .spelling import Cells
 from .table import Places, Wanted, tidy
 
 
@@ -150,7 +151,10 @@ def read_text_columns(data: Any, names: Sequence[str], encoding: str | None) -> 
     parts: dict[str, list[Array]] = {name: [np.empty(0, dtype=object)] for name in wanted.names}
     for table in open_source(data, wanted, encoding, keep_blank=True).tables():
         for name, found in parts.items():
-            found.append(np.asarray(table.columns[name], dtype=object))
+            values = table.columns[name]
+            found.append(
+                np.asarray(values.text if isinstance(values, Cells) else values, dtype=object)
+            )
     return {name: np.concatenate(found) for name, found in parts.items()}
 
 

@@ -1,12 +1,14 @@
 """Any continuous PyMC model, evaluated at many unconstrained points at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
+from pytensor.gradient import grad
 from pytensor.graph.replace import graph_replace
 
 from linzoo.analytic.numerics.arrays import Array
@@ -14,7 +16,7 @@ from linzoo.analytic.numerics.parallel import blocks
 from linzoo.mcmc.graph import batched_function, flatten
 
 # Names that no PyMC variable can have.
-LOG_DENSITY, LOG_LIKELIHOOD, OBSERVATIONS = "/density", "/likelihood", "/observations"
+LOG_DENSITY, LOG_LIKELIHOOD, LARGEST_TERM = "/density", "/likelihood", "/largest term"
 
 
 class Density:
@@ -35,10 +37,12 @@ class Density:
         values = dict(zip([v.name for v in named], model.replace_rvs_by_values(named), strict=True))
         values[LOG_DENSITY] = model.logp(jacobian=True)
         values[LOG_LIKELIHOOD] = model.observedlogp
-        observed = model.logp(model.observed_RVs, sum=False) if model.observed_RVs else []
-        values[OBSERVATIONS] = sum((each.size for each in observed), pt.constant(0))
+        terms = [*model.observed_RVs, *model.potentials]
+        sizes = [each.size for each in (model.logp(terms, sum=False) if terms else [])]
+        values[LARGEST_TERM] = pt.max(pt.stack([pt.constant(0, dtype="int64"), *sizes]))
         self.names = [variable.name for variable in named]
-        self.graph, self.numbers = flatten(model, values, [value.shape for value in starts])
+        with _explaining_shapes():
+            self.graph, self.numbers = flatten(model, values, [value.shape for value in starts])
         self._batch = max(2_000_000 // max([len(self.start), *map(_leading, self.numbers)]), 1)
 
     def values(self, points: Array, names: Sequence[str]) -> dict[str, Array]:
@@ -47,9 +51,9 @@ class Density:
         function = graph.once(
             tuple(names), lambda: batched_function([graph.point], outputs, graph.numbers)
         )
-        parts = [
-            function(points[block], *self.numbers) for block in blocks(len(points), self._batch)
-        ]
+        with _explaining_shapes():
+            batches = blocks(len(points), self._batch)
+            parts = [function(points[block], *self.numbers) for block in batches]
         return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
 
     def log_density(self, points: Array) -> Array:
@@ -69,7 +73,7 @@ class Density:
             parts = [graph.values[name] for name in plain]
             parts += [pt.log(graph.values[name]) for name in logged]
             joined, direction = pt.concatenate([part.ravel() for part in parts]), pt.dvector()
-            slope = pt.grad((joined * direction).sum(), graph.point, disconnected_inputs="ignore")
+            slope = grad((joined * direction).sum(), graph.point, disconnected_inputs="ignore")
             return batched_function([graph.point, direction], [joined, slope], graph.numbers)
 
         function = graph.once(("/jacobian", *plain, "/", *logged), compile_pullback)
@@ -91,6 +95,17 @@ class Density:
         )
         parts = function(*(draws[variable.name].astype(variable.dtype) for variable in inputs))
         return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=float)
+
+
+@contextmanager
+def _explaining_shapes() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"The model cannot be evaluated: {str(error).splitlines()[0]}. Check that the "
+            "response and its mean have the same shape, (n,) and not (n, 1)."
+        ) from error
 
 
 def _leading(number: Array) -> int:

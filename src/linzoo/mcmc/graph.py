@@ -87,7 +87,8 @@ def flatten(
 
     written = set(graph_inputs([*model.basic_RVs, *model.deterministics, *model.potentials]))
     symbols, numbers = [], []
-    for leaf in graph_inputs(values.values()):
+    leaves: list[Any] = list(graph_inputs(values.values()))
+    for leaf in leaves:
         if not isinstance(leaf.type, pt.TensorType) or leaf in swaps:
             continue
         number = leaf.get_value(borrow=True) if isinstance(leaf, SharedVariable) else leaf.data
@@ -96,7 +97,7 @@ def flatten(
             symbols.append(pt.tensor(shape=number.shape, dtype=leaf.dtype))
             swaps[leaf] = symbols[-1]
         elif isinstance(leaf, SharedVariable):
-            swaps[leaf] = pt.constant(number, dtype=leaf.dtype)
+            swaps[leaf] = pt.constant(number, dtype=leaf.type.dtype)
 
     outputs = graph_replace(list(values.values()), swaps, strict=False)
     key = (tuple(values), _structure([point, *symbols], outputs))
@@ -111,7 +112,7 @@ def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
     """Equal for two graphs only if they compute the same function of their inputs."""
     labels: dict[Any, Hashable] = {each: (k, each.type) for k, each in enumerate(inputs)}
 
-    def label(variable: Any) -> Hashable:
+    def label(variable: Any) -> Any:
         if variable in labels:
             return labels[variable]
         return variable.signature() if isinstance(variable, Constant) else variable

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import nutpie
 import pymc as pm
-import pytensor
 import xarray as xr
+from pytensor.compile.sharedvalue import shared
+from pytensor.configdefaults import config
 from pytensor.graph.replace import graph_replace
 
 from linzoo.analytic.numerics.arrays import Array, require_room
@@ -69,12 +70,12 @@ def _compile(density: Density, packed: Array) -> Any:
     They are packed into one array because nutpie's compile time grows with the count of arrays.
     """
     graph = density.graph
-    data = pytensor.shared(packed, name="numbers", shape=packed.shape)
-    start, *shared = unpack(data, [graph.point, *graph.numbers])
+    data = shared(packed, name="numbers", shape=packed.shape)
+    start, *numbers = unpack(data, [graph.point, *graph.numbers])
     with pm.Model(model=None) as wrapper:
         step = pm.Flat("step", shape=density.start.shape)
-        swaps = {graph.point: start + step, **dict(zip(graph.numbers, shared, strict=True))}
+        swaps = {graph.point: start + step, **dict(zip(graph.numbers, numbers, strict=True))}
         pm.Potential("density", graph_replace(graph.values[LOG_DENSITY], swaps, strict=False))
     # nutpie names its own mode for the gradient. This one spares compiling the starting point.
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with config.change_flags(mode="FAST_COMPILE"):
         return nutpie.compile_pymc_model(wrapper, var_names=["step"])
