@@ -88,7 +88,7 @@ class _OverSigma(OneScale):
 
         def profile(t: Array) -> Array:
             """The joint density per unit of σ², at the best θ for each σ."""
-            return self.log_density(t) + self.at(t).log_det / 2 - (flat / 2 + 1) * t
+            return np.asarray(self.log_density(t) + self.at(t).log_det / 2 - (flat / 2 + 1) * t)
 
         low, high = self.knees[0] - 30, self.knees[1] + 30
         best = highest(profile, low, high)

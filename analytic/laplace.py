@@ -133,7 +133,7 @@ def best_penalty(problem: Problem, noise: NoisePrior, simulation: Simulation | N
 
     def log_evidence(log_square: Array) -> Array:
         terms = (shape + size) * np.log(rate + totals) - np.exp(log_square)[:, None] * totals
-        return size * log_square + log_sum_exp(terms)
+        return np.asarray(size * log_square + log_sum_exp(terms))
 
     low, high = np.quantile(-scales.components.log_shared, [0.02, 0.98])
     best = highest(log_evidence, low, high)

@@ -12,10 +12,8 @@ Reference:
     Gelman and others, Bayesian Data Analysis, third edition, section 14.2.
 """
 
-import warnings
-
 from .numerics.conjugate import Conjugate
-from .numerics.errors import LinzooWarning
+from .numerics.errors import warn
 from .numerics.noise import NoisePrior
 from .numerics.reduction import gaussian_problem
 from .numerics.summary import Summary
@@ -26,10 +24,8 @@ def posterior(summary: Summary, *, intercept: bool = True) -> Conjugate:
     noise = NoisePrior(a0=0.0, b0=0.0)
     noise.require_rows(problem)
     if problem.spectrum.residual == 0:
-        warnings.warn(
+        warn(
             "The columns fit the response exactly, so there is no posterior. This is the "
-            "least-squares point, with σ = 0 and intervals of zero width.",
-            LinzooWarning,
-            stacklevel=2,
+            "least-squares point, with σ = 0 and intervals of zero width."
         )
     return Conjugate(problem, noise, classical_penalty=0.0)

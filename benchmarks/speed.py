@@ -58,7 +58,17 @@ def row(work, peer, ours, theirs, goal, show=clock):
     ratio = theirs / ours
     shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
     wanted = f"{goal:g}×" if goal >= 1 else f"within {1 / goal:.3g}× ({goal:.2g}×)"
-    line([work, peer, show(ours), show(theirs), shown, wanted, "met" if ratio >= goal else "**missed**"])
+    line(
+        [
+            work,
+            peer,
+            show(ours),
+            show(theirs),
+            shown,
+            wanted,
+            "met" if ratio >= goal else "**missed**",
+        ]
+    )
 
 
 def per_second(cost):
@@ -95,9 +105,21 @@ def ridge():
     for n, d, peer, goal in cases:
         X, y = DIABETES if n == 442 else problem(n, d)
         work, own = f"`Ridge()` means, sds and evidence, {n:,} × {d:,}", seconds(ours(X, y))
-        row(work, f"scikit-learn `{type(peer).__name__}`", own, seconds(lambda p=peer, X=X, y=y: p.fit(X, y)), goal)
+        row(
+            work,
+            f"scikit-learn `{type(peer).__name__}`",
+            own,
+            seconds(lambda p=peer, X=X, y=y: p.fit(X, y)),
+            goal,
+        )
         if n == 10**6:
-            row(work, "`X.T @ X` and `X.T @ y`", own, seconds(lambda X=X, y=y: (X.T @ X, X.T @ y)), 1 / 1.2)
+            row(
+                work,
+                "`X.T @ X` and `X.T @ y`",
+                own,
+                seconds(lambda X=X, y=y: (X.T @ X, X.T @ y)),
+                1 / 1.2,
+            )
 
 
 def formula():
@@ -105,7 +127,13 @@ def formula():
         text, table = framed(*data)
         own = seconds(lambda text=text, table=table: lz.fit(text, table).summary())
         theirs = seconds(lambda text=text, table=table: smf.ols(text, table).fit().conf_int())
-        row("`Reference()`, formula to summary, {:,} × {}".format(*data[0].shape), "statsmodels OLS", own, theirs, goal)
+        row(
+            "`Reference()`, formula to summary, {:,} × {}".format(*data[0].shape),
+            "statsmodels OLS",
+            own,
+            theirs,
+            goal,
+        )
 
 
 def bambi():
@@ -114,11 +142,19 @@ def bambi():
     import bambi as bmb
 
     text, table = framed(*DIABETES)
-    own = seconds(lambda: lz.fit(text, table, lz.IndependentNormal(0, 1000, stats.halfnorm(scale=100))).summary())
+    own = seconds(
+        lambda: lz.fit(
+            text, table, lz.IndependentNormal(0, 1000, stats.halfnorm(scale=100))
+        ).summary()
+    )
 
     def theirs(**options):
         normal = bmb.Prior("Normal", mu=0, sigma=1000)
-        priors = {"Intercept": normal, "common": normal, "sigma": bmb.Prior("HalfNormal", sigma=100)}
+        priors = {
+            "Intercept": normal,
+            "common": normal,
+            "sigma": bmb.Prior("HalfNormal", sigma=100),
+        }
         model = bmb.Model(text, table, priors=priors, center_predictors=False)
         return az.summary(model.fit(random_seed=1, progressbar=False, **options))
 
@@ -164,7 +200,14 @@ def nuts():
             fit = lz.fit_arrays(*data, planted.weak(kind, *data))
             runs = [fit.sample_nuts(seed=seed) for seed in (1, 2, 3)]
             own = np.median([run.posterior.attrs["sampling_time"] / least_ess(run) for run in runs])
-            row(f"`sample_nuts` effective draws, `{kind.__name__}`, {name}", "the plain template", own, plain_cost(fit), goal, per_second)
+            row(
+                f"`sample_nuts` effective draws, `{kind.__name__}`, {name}",
+                "the plain template",
+                own,
+                plain_cost(fit),
+                goal,
+                per_second,
+            )
     sizes = iter(range(400, 442))
 
     def new_fit():
@@ -172,7 +215,9 @@ def nuts():
         return lz.fit_arrays(DIABETES[0][:n], DIABETES[1][:n], lz.Ridge())
 
     own = seconds(lambda: new_fit().sample_nuts())
-    theirs = seconds(lambda: pm.sample(model=new_fit().to_pymc(), chains=4, progressbar=False, random_seed=1))
+    theirs = seconds(
+        lambda: pm.sample(model=new_fit().to_pymc(), chains=4, progressbar=False, random_seed=1)
+    )
     row("A second `sample_nuts`, on new rows", "a second `pm.sample`", own, theirs, 5)
 
 
@@ -186,25 +231,52 @@ def gibbs():
             fit = lz.fit_arrays(columns, y, prior, seed=seed)
             return fit.draws(len(fit.posterior.weights))
 
-        return np.median([seconds(lambda s=s: draws(s), 0.3) / least_ess(draws(s)) for s in (1, 2, 3)])
+        return np.median(
+            [seconds(lambda s=s: draws(s), 0.3) / least_ess(draws(s)) for s in (1, 2, 3)]
+        )
 
     for columns in (X, quadratic):
         laplace, size = cost(columns, lz.Laplace()), f"diabetes, {columns.shape[1]} columns"
         plain = plain_cost(lz.fit_arrays(columns, y, lz.Laplace()))
-        row(f"`Laplace` twin's effective draws, {size}", "the plain template", laplace, plain, 20, per_second)
-        row(f"`Horseshoe` twin's effective draws, {size}", "our `Laplace`", cost(columns, lz.Horseshoe()), laplace, 1 / 6, per_second)
+        row(
+            f"`Laplace` twin's effective draws, {size}",
+            "the plain template",
+            laplace,
+            plain,
+            20,
+            per_second,
+        )
+        row(
+            f"`Horseshoe` twin's effective draws, {size}",
+            "our `Laplace`",
+            cost(columns, lz.Horseshoe()),
+            laplace,
+            1 / 6,
+            per_second,
+        )
 
 
 def judging():
     fit = lz.fit_arrays(DIABETES[0][:, :9], DIABETES[1])
     idata = fit.draws(seed=1)
-    row("Judging 4,000 draws of 10 coefficients", "`az.summary`", seconds(lambda: fit.crosscheck(idata)), seconds(lambda: az.summary(idata)), 1)
+    row(
+        "Judging 4,000 draws of 10 coefficients",
+        "`az.summary`",
+        seconds(lambda: fit.crosscheck(idata)),
+        seconds(lambda: az.summary(idata)),
+        1,
+    )
 
 
 def select():
     text, table = framed(*problem(500, 20))
-    fixed, jzs = (seconds(lambda g=g: lz.select(text, table, lz.GPrior(g)).inclusion) for g in ("n", "jzs"))
-    script = 'library(BMS); d <- read.csv(commandArgs(TRUE)); cat(system.time(bms(d, mcmc="enumerate", g="UIP", user.int=FALSE))[["elapsed"]])'
+    fixed, jzs = (
+        seconds(lambda g=g: lz.select(text, table, lz.GPrior(g)).inclusion) for g in ("n", "jzs")
+    )
+    script = (
+        "library(BMS); d <- read.csv(commandArgs(TRUE)); cat(system.time(bms(d, "
+        'mcmc="enumerate", g="UIP", user.int=FALSE))[["elapsed"]])'
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         table[["y", *table.columns[:-1]]].to_csv(path, index=False)
@@ -218,12 +290,20 @@ def select():
 
 def command():
     text, table = framed(*DIABETES)
-    script = "import sys, pandas, statsmodels.formula.api as smf; print(smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit().summary())"
+    script = (
+        "import sys, pandas, statsmodels.formula.api as smf; print(smf.ols(sys.argv[2], "
+        "pandas.read_csv(sys.argv[1])).fit().summary())"
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         table.to_csv(path, index=False)
         own, theirs = (
-            seconds(lambda start=start: subprocess.run([sys.executable, *start, path, text], capture_output=True, check=True), least=7)
+            seconds(
+                lambda start=start: subprocess.run(
+                    [sys.executable, *start, path, text], capture_output=True, check=True
+                ),
+                least=7,
+            )
             for start in (["-m", "linzoo", "fit"], ["-c", script])
         )
     row("`linzoo fit` on a small CSV, whole process", "pandas and statsmodels", own, theirs, 1.5)
@@ -231,8 +311,17 @@ def command():
 
 def in_new_process(script, cache):
     """What the script prints. Compiled code is kept in, and read from, the given folder."""
-    folders = {"NUMBA_CACHE_DIR": f"{cache}/numba", "PYTENSOR_FLAGS": f"base_compiledir={cache}/pytensor"}
-    return subprocess.run([sys.executable, "-c", script], env=os.environ | folders, capture_output=True, text=True, check=True).stdout.split()
+    folders = {
+        "NUMBA_CACHE_DIR": f"{cache}/numba",
+        "PYTENSOR_FLAGS": f"base_compiledir={cache}/pytensor",
+    }
+    return subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | folders,
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout.split()
 
 
 def first_calls():
@@ -248,7 +337,12 @@ for _ in range(2):
     print()
     line(["Call", "First ever", "First in a process", "Again"])
     line(["---"] * 4)
-    for call in ("lz.fit(formula, birds, lz.Ridge()).summary()", "lz.fit(formula, birds, lz.Horseshoe()).summary()", "lz.select(formula, birds).summary()", "lz.fit(formula, birds, lz.Ridge()).crosscheck()"):
+    for call in (
+        "lz.fit(formula, birds, lz.Ridge()).summary()",
+        "lz.fit(formula, birds, lz.Horseshoe()).summary()",
+        "lz.select(formula, birds).summary()",
+        "lz.fit(formula, birds, lz.Ridge()).crosscheck()",
+    ):
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (in_new_process(script.format(call), cache) for _ in range(2))
         line([f"`{call}`", *(clock(float(each)) for each in (cold[0], *warm))])
@@ -268,7 +362,12 @@ def memory():
     line(["---"] * 3)
     for n, d in ((10**6, 100), (200, 5000)):
         X, y = problem(n, d)
-        line([f"`Ridge()` fit, {n:,} × {d:,} ({X.nbytes / 1e6:,.0f} MB)", *traced(lambda X=X, y=y: lz.fit_arrays(X, y, lz.Ridge()).posterior.sd)])
+        line(
+            [
+                f"`Ridge()` fit, {n:,} × {d:,} ({X.nbytes / 1e6:,.0f} MB)",
+                *traced(lambda X=X, y=y: lz.fit_arrays(X, y, lz.Ridge()).posterior.sd),
+            ]
+        )
     for prior in (lz.Ridge(), lz.Horseshoe()):
         fit = lz.fit_arrays(*problem(10**6, 10), prior)
         for method in (fit.loo, fit.ppc):
@@ -287,16 +386,37 @@ print(time.perf_counter() - began, peak[0], (table["mcse"] / table["sd"])[:-2].m
 """
     with tempfile.TemporaryDirectory() as cache:
         took, peak, error = map(float, in_new_process(script, cache))
-    line([f"`Horseshoe()` fit and summary, 200 × 2,000, to an error of {error:.1%} sd", clock(took), f"{peak / 1e6:,.0f} MB, the whole process"])
+    line(
+        [
+            f"`Horseshoe()` fit and summary, 200 × 2,000, to an error of {error:.1%} sd",
+            clock(took),
+            f"{peak / 1e6:,.0f} MB, the whole process",
+        ]
+    )
 
 
-GROUPS = [ridge, formula, bambi, predict, nuts, gibbs, judging, select, command, first_calls, memory]
+GROUPS = [
+    ridge,
+    formula,
+    bambi,
+    predict,
+    nuts,
+    gibbs,
+    judging,
+    select,
+    command,
+    first_calls,
+    memory,
+]
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     blas = next(each for each in threadpool_info() if each["user_api"] == "blas")
-    print(f"{os.cpu_count()} cores, {platform.machine()}, {blas['internal_api']} {blas.get('architecture')}\n")
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, {blas['internal_api']} "
+        f"{blas.get('architecture')}\n"
+    )
     line(["Work", "Beside", "linzoo", "Peer", "Ratio", "Goal", ""])
     line(["---"] * 7)
     named = {group.__name__: group for group in GROUPS}

@@ -25,6 +25,9 @@ def require_room(what: str, numbers: float, cure: str) -> None:
 
 def row_squares(matrix: Array) -> Array:
     """The sum of squares along the last axis, with no temporary copy."""
+    # einsum is the quicker on many short or strided rows, but is slow to start.
+    if matrix.size < 1000:
+        return np.asarray(np.vecdot(matrix, matrix))
     squares: Array = np.einsum("...i,...i->...", matrix, matrix)
     return squares
 

@@ -50,7 +50,7 @@ class Components(ABC):
     def __len__(self) -> int:
         return len(self.misfit)
 
-    @property
+    @cached_property
     def df(self) -> float:
         """2aₙ; infinite when σ is known."""
         return 2 * self.noise.shape(self.problem) if isinstance(self.noise, NoisePrior) else np.inf
@@ -62,7 +62,7 @@ class Components(ABC):
             return (2 * self.noise.b0 + self.misfit) / self.df
         return self.noise
 
-    @property
+    @cached_property
     def noise_variance(self) -> Array:
         """E[σ²]. Where that is infinite, callers overwrite the result by its tail index."""
         return self.scale_squared / (1 - 2 / self.df if self.df > 2 else 1.0)
@@ -75,6 +75,15 @@ class Components(ABC):
             return np.sqrt(self.scale_squared)
         return np.sqrt(self.scale_squared * self.df / rng.chisquare(self.df, len(self)))
 
+    @cached_property
+    def _prior_roots(self) -> Array:
+        return np.broadcast_to(self.prior_variances() ** -0.5, (len(self), self.problem.shrunk))
+
+    @cached_property
+    def _log_precision_det(self) -> Array:
+        """log |A|."""
+        return np.asarray(self.log_det + 2 * np.log(self._prior_roots).sum(axis=1))
+
     def log_density(self, coefficients: Array, sigma: Array | None) -> Array:
         """The density of θ, or of θ and σ. Points and components broadcast against each other."""
         problem, spectrum = self.problem, self.problem.spectrum
@@ -83,10 +92,9 @@ class Components(ABC):
         squares = (
             row_squares(flat)
             + row_squares(gap @ spectrum.vectors.T * spectrum.values)
-            + row_squares(gap / np.sqrt(self.prior_variances()))
+            + row_squares(gap * self._prior_roots)
         )
-        log_prior = np.log(np.broadcast_to(self.prior_variances(), (len(self), problem.shrunk)))
-        common: Array = (self.log_det - log_prior.sum(axis=1)) / 2 - log_jacobian
+        common = self._log_precision_det / 2 - log_jacobian
         size, scale_squared, df = problem.size, self.scale_squared, self.df
         if sigma is None or np.isinf(df):
             standard = student.log_density(squares / scale_squared, df, size)
@@ -95,6 +103,10 @@ class Components(ABC):
         of_sigma: Array = df / 2 * np.log(ratio) - ratio - math.lgamma(df / 2) + np.log(2 / sigma)
         gaussian: Array = -(squares / sigma**2 + size * (LOG_2PI + 2 * np.log(sigma))) / 2
         return np.asarray(common + of_sigma + gaussian)
+
+    def affordable(self, rows: int = 0) -> int:
+        """How many components can have their matrix built, and applied to so many rows, quickly."""
+        return len(self)
 
     def spaced(self, count: int) -> Self:
         """At most `count` of the components, evenly spaced."""

@@ -3,7 +3,6 @@
 Summaries average each component's exact conditional (Rao-Blackwellisation), not draws from it.
 """
 
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Self
@@ -15,7 +14,7 @@ from .arrays import Array, row_squares
 from .bridge import bridge
 from .components import Components, collapsed_log_likelihood
 from .distributions import Distribution, NoiseMixture, Sampled
-from .errors import ConvergenceWarning
+from .errors import ConvergenceWarning, warn
 from .mixture import Mode, Posterior, Tails
 from .noise import NoisePrior
 from .parallel import blocks, thread_map
@@ -200,11 +199,10 @@ class Gibbs(Posterior):
         rng, chained = np.random.default_rng([self.seed, 3]), self.by_chain(known[None])[0]
         estimate, error = bridge(points.transpose(1, 0, 2), log_density, rng, chained)
         if error > 2 * EVIDENCE_ERROR:
-            warnings.warn(
+            warn(
                 f"The log evidence is rough: its standard error is at least {error:.2f}. "
                 "A smaller tolerance runs longer chains.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return estimate, error
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .arrays import Array
-from .parallel import blocks, cores, thread_map
+from .parallel import blocks, cores, serial_blas, thread_map
 
 # One Gram matrix loses log10(condition) digits. This keeps eleven.
 MAX_CONDITION = 1e5
@@ -31,11 +31,12 @@ def gram_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:
     varies = np.diag(gram) > 0
     scale = np.sqrt(np.where(varies, np.diag(gram), 1.0))
     correlation = gram / np.outer(scale, scale)
-    factor, failed = lapack.dpotrf(correlation)
-    if not failed:
-        reciprocal, _ = lapack.dpocon(factor, 1.0)
-        if reciprocal * MAX_CONDITION > np.max(raw_squares / scale**2):
-            return mean, factor * scale
+    # SciPy has a BLAS of its own, whose threads would go on spinning against NumPy's.
+    with serial_blas():
+        factor, failed = lapack.dpotrf(correlation)
+        reciprocal = 0.0 if failed else lapack.dpocon(factor, 1.0)[0]
+    if reciprocal * MAX_CONDITION > np.max(raw_squares / scale**2):
+        return mean, factor * scale
 
     values, vectors = np.linalg.eigh(correlation)
     roots = np.sqrt(np.maximum(values, 1e-14 * max(values[-1], 1.0)))

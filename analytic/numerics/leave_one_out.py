@@ -66,7 +66,9 @@ def leave_one_out(
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
     if posterior.simulated:
-        components = components.spaced(max(SIMULATED_WORK // len(y), MIN_COMPONENTS))
+        components = components.spaced(
+            max(min(SIMULATED_WORK // len(y), 4 * components.affordable(len(y))), MIN_COMPONENTS)
+        )
         mixture = np.full(len(components), 1 / len(components))
     roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
     table = np.zeros((5, len(y)))
@@ -90,7 +92,11 @@ def leave_one_out(
                 table[[0, 2], block.start + row] = _integrate_again(posterior, rows.one(row))
         return shifted.sum(axis=0) if counts is None else counts[block] @ shifted
 
-    size = max(100_000 // max(len(mixture), posterior.problem.size), 256)
+    size = max(
+        100_000 // max(len(mixture), posterior.problem.size),
+        256,
+        4 * posterior.problem.size * posterior.simulated,
+    )
     totals = np.sum(thread_map(fill, blocks(len(y), size)), axis=0)
     table[:2] += np.log(roots)
     # To first order, the error of a sum of log means is that of the summed normalised ratios.

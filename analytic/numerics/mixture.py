@@ -145,7 +145,7 @@ class Posterior(ABC):
 
     @cached_property
     def mixture_variances(self) -> Array:
-        """Each coefficient's variance over the components, finite even if the posterior's is not."""
+        """The variances over the components: finite even where the posterior's are not."""
         lift, components = self.problem.lift, self.components
         variances = self.noise_variance * row_squares(self.problem.flat_root)
         if self.problem.shrunk:
@@ -162,6 +162,9 @@ class Posterior(ABC):
         size = self.problem.size
         require_room("The covariance matrix", size**2, "Use sd, or draws.")
         covariance = self.covariance(np.eye(size))
+        # A simulated twin may average matrices over fewer components than it has variances for.
+        stretch = np.sqrt(self.mixture_variances / np.maximum(covariance.diagonal(), 1e-300))
+        covariance *= np.outer(stretch, stretch)
         heavy = self.tail_indices <= 2
         covariance[heavy] = covariance[:, heavy] = np.nan
         np.fill_diagonal(covariance, self.sd**2)
@@ -180,6 +183,8 @@ class Posterior(ABC):
     def tail_indices(self) -> Array:
         """The tail index of each coefficient."""
         problem, lift = self.problem, self.problem.lift
+        if problem.spectrum.rank == problem.shrunk and self.components.df < np.inf:
+            return np.full(problem.size, self.tails.noise)
         indices = np.empty(problem.size)
         indices[lift.mixed] = self.tail_index(
             lift.mixing, row_squares(problem.flat_root[lift.mixed])
@@ -195,7 +200,8 @@ class Posterior(ABC):
     def tail_index(self, pulled: Array, flat_variance: Array) -> Array:
         """The tail index of pulled @ γ plus σ times Gaussian noise of the given variance."""
         spectrum = self.problem.spectrum
-        if spectrum.rank == self.problem.shrunk:
+        only_noise = self.components.df <= min(self.tails.unseen, self.tails.unused)
+        if spectrum.rank == self.problem.shrunk or (only_noise and self.components.df < np.inf):
             return self._tail_index(flat_variance > 0, False, False)
         floor = 1e-16 * (row_squares(pulled) + flat_variance * spectrum.values.max(initial=0) ** 2)
         unseen = spectrum.unseen_squares(pulled, pulled @ spectrum.vectors.T)
@@ -205,8 +211,10 @@ class Posterior(ABC):
     def _tail_index(self, flat: Array, unseen: Array | bool, unused: Array | bool) -> Array:
         # With σ known in each component, γ's prior does not widen with σ and keeps it in check.
         index = np.where(flat | (self.components.df < np.inf), self.tails.noise, np.inf)
-        index = np.minimum(index, np.where(unseen, self.tails.unseen, np.inf))
-        return np.minimum(index, np.where(unused, self.tails.unused, np.inf))
+        for touched, limit in ((unseen, self.tails.unseen), (unused, self.tails.unused)):
+            if touched is not False:
+                index = np.minimum(index, np.where(touched, limit, np.inf))
+        return index
 
     @cached_property
     def heavy(self) -> tuple[Components, Array]:
@@ -299,6 +307,9 @@ class Posterior(ABC):
             densities = self.components.log_density(points, None)
         else:
             components, weights = self.heavy
-            each = (components.log_density(point[None], None) for point in points)
-            densities = np.array([log_sum_exp(values + np.log(weights)) for values in each])
+
+            def at(point: Array) -> Array:
+                return log_sum_exp(components.log_density(point[None], None) + np.log(weights))
+
+            densities = np.array(thread_map(at, list(points)))
         return densities.reshape(shape)[()]

@@ -1,5 +1,6 @@
 """A posterior with one unknown scale, integrated out by quadrature: one component per node."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,10 +34,10 @@ def knees(problem: Problem, noise: NoisePrior) -> list[float]:
     spectrum = problem.spectrum
     if spectrum.rank == 0:
         return []
-    low, high = 2 * np.log([spectrum.values.min(), spectrum.values.max()])
+    low, high = 2 * math.log(spectrum.values.min()), 2 * math.log(spectrum.values.max())
     floor = spectrum.residual + 2 * noise.b0
-    tightness = np.log(floor / (problem.total_squares + 2 * noise.b0)) if floor else 0.0
-    return [low + tightness - np.log1p(problem.dof), high]
+    tightness = math.log(floor / (problem.total_squares + 2 * noise.b0)) if floor else 0.0
+    return [low + tightness - math.log1p(problem.dof), high]
 
 
 class OneScale(Posterior):
@@ -120,6 +121,6 @@ class OneScale(Posterior):
 
 def half_cauchy_log_density(log_square: Array, scale: float) -> Array:
     """The density of log x², for x ~ HalfCauchy(scale). It is symmetric about log scale²."""
-    centred = log_square - 2 * np.log(scale)
-    density: Array = centred / 2 - np.logaddexp(0.0, centred) - np.log(np.pi)
+    centred = log_square - 2 * math.log(scale)
+    density: Array = centred / 2 - np.logaddexp(0.0, centred) - math.log(math.pi)
     return density

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -40,6 +40,16 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
+def serial_blas_for(size: int, rows: int = 0) -> AbstractContextManager[None]:
+    """`serial_blas` for a factorisation of middling size.
+
+    There, BLAS starts threads that gain nothing and, if a core is busy, wait on each other for
+    many times longer than the work takes.
+    """
+    middling = size < 600 and (size > 20 or size * rows > 8000)
+    return serial_blas() if middling else nullcontext()
+
+
 def blocks(length: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
@@ -47,9 +57,9 @@ def blocks(length: int, size: int) -> list[slice]:
 
 def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map` on all cores, in order. It pays when `function` releases the GIL."""
-    if len(items) <= 1:
-        return [function(item) for item in items]
     with serial_blas():
+        if len(items) <= 1:
+            return [function(item) for item in items]
         pool = ThreadPoolExecutor(min(cores(), len(items)))
         try:
             return list(pool.map(function, items))

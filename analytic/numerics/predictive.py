@@ -17,7 +17,8 @@ from .parallel import blocks, thread_map
 # mean and variance are known from them all. The smaller the parameters' share of the variance,
 # the fewer it takes to keep a quantile within about 0.005 sd: (largest share, components).
 SHAPE_TIERS = ((0.08, 32), (0.2, 256), (np.inf, 2048))
-BLOCK_NUMBERS = 100_000
+DENSITY_COMPONENTS = 4000
+BLOCK_NUMBERS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Predictive:
         table = np.empty((2 + len(levels), len(self.X)))
 
         def fill(block: slice) -> None:
-            table[:, block] = self._table(self.X[block], self.noise[block], levels)
+            self._fill(table[:, block], self.X[block], self.noise[block], levels)
 
         size = self.posterior.problem.size
         width = size if self.posterior.simulated else max(size, len(self.posterior.heavy[1]))
@@ -47,25 +48,27 @@ class Predictive:
     def _moments(self, rows: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
         """The rows in γ's terms, their Gaussian variance, parameter variance and tail index."""
         posterior, problem = self.posterior, self.posterior.problem
-        flat = row_squares(rows @ problem.flat_root)
+        flat = row_squares((problem.flat_root.T @ rows.T).T)
         parameter, pulled = posterior.noise_variance * flat, rows[:, :0]
         if problem.shrunk:
             pulled = problem.lift.pull(rows)
             parameter += posterior.components.variances(pulled, posterior.weights)
-        return pulled, flat + noise, parameter, posterior.tail_index(pulled, flat + noise)
+        flat += noise
+        return pulled, flat, parameter, posterior.tail_index(pulled, flat)
 
-    def _table(self, X: Array, noise: Array, levels: Array) -> Array:
+    def _fill(self, table: Array, X: Array, noise: Array, levels: Array) -> None:
         posterior, df = self.posterior, self.posterior.components.df
         rows = posterior.problem.rows(X)
         centre = rows @ posterior.centre
         missing = np.isnan(centre + noise)
-        rows[missing] = 0.0
+        if incomplete := missing.any():
+            rows[missing] = 0.0
         pulled, gaussian, parameter, tail = self._moments(rows, noise)
         variance = parameter + posterior.noise_variance * noise
-        spread = np.sqrt(variance * (1 - 2 / df if df > 2 else 1.0))
-        table = np.empty((2 + len(levels), len(rows)))
-        table[0] = np.where(tail > 1, centre, np.nan)
-        table[1] = np.where(tail > 2, np.sqrt(variance), np.inf)
+        table[0] = centre
+        spread = np.sqrt(variance, out=table[1]) * (1 - 2 / df if df > 2 else 1.0) ** 0.5
+        if tail.min() <= 2:
+            table[0, tail <= 1], table[1, tail <= 2] = np.nan, np.inf
 
         def solve(which: Indices, components: Components, weights: Array) -> tuple[Array, ...]:
             loc, unit = components.project(pulled[which])
@@ -74,7 +77,7 @@ class Predictive:
             return student.mixture_quantiles(levels, loc, np.sqrt(unit, out=unit), weights, df)
 
         if len(posterior.weights) == 1:
-            table[2:] = centre + np.outer(student.quantile(levels, df), spread)
+            np.add(centre, student.quantile(levels, df)[:, None] * spread, out=table[2:])
         elif not posterior.simulated:
             which = np.flatnonzero(~missing)
             offset = rows[which] @ posterior.problem.base
@@ -92,16 +95,17 @@ class Predictive:
                 matched = centre[which] + stretch * (quantiles.T - middle)
                 plain = quantiles.T + rows[which] @ posterior.problem.base
                 table[2:, which] = np.where(tail[which] > 4, matched, plain)
-        table[:, missing] = np.nan
-        return table
+        if incomplete:
+            table[:, missing] = np.nan
 
     @cached_property
     def _subsets(self) -> dict[int, Components]:
         return {}
 
     def _some_components(self, count: int) -> Components:
+        components = self.posterior.components
         if count not in self._subsets:
-            self._subsets[count] = self.posterior.components.spaced(count)
+            self._subsets[count] = components.spaced(min(count, components.affordable(200)))
         return self._subsets[count]
 
     @property
@@ -170,6 +174,11 @@ class Predictive:
         common, gaps = np.eye(len(rows)) + flat @ flat.T, gaps @ basis
 
         components, weights = self.posterior.heavy
+        if self.posterior.simulated:
+            components = components.spaced(
+                min(components.affordable(len(rows)), DENSITY_COMPONENTS)
+            )
+            weights = np.full(len(components), 1 / len(components))
         centres = components.means() @ pulled.T
         terms = np.empty((len(gaps), len(weights)))
         for c, variance in enumerate(components.scale_squared):

@@ -46,7 +46,7 @@ class Lift:
         return pulled
 
     def magnitudes(self) -> "Lift":
-        return replace(self, mixing=np.abs(self.mixing))
+        return Lift(self.direct, self.scale, self.mixed, np.abs(self.mixing))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +97,10 @@ class Problem:
 
     def rows(self, X: Array) -> Array:
         """X as floats, with the intercept's column in front if there is one."""
-        rows = np.ones((len(X), self.size), order="F" if X.flags.f_contiguous else "C")
-        rows[:, int(self.intercept) :] = X
+        # NumPy's loops are fastest along a long axis, so narrow rows are stored by column.
+        by_column = X.flags.f_contiguous or self.size < 24
+        rows = np.empty((len(X), self.size), order="F" if by_column else "C")
+        rows[:, : int(self.intercept)], rows[:, int(self.intercept) :] = 1.0, X
         return rows
 
     def coordinates(self, moved: Array) -> tuple[Array, Array, float]:

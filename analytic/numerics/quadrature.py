@@ -57,7 +57,7 @@ def integrate(
         raise NoPosteriorError(
             "There is no posterior, or its tails are too heavy to integrate. Raise a0 and b0."
         )
-    tilts = [0.0, *(p for p in powers if -left + SLOWEST_RATE < p < right - SLOWEST_RATE)]
+    tilts = [0.0, *(p for p in powers if p and -left + SLOWEST_RATE < p < right - SLOWEST_RATE)]
     needed = (DEPTH + 4) / min(left + min(tilts), right - max(tilts))
     if needed > reach:
         nodes, values = _scan(log_density, knees, needed)
@@ -70,10 +70,10 @@ def integrate(
         # A peak may hide between nodes, by less than the bend at the nearest one.
         bend = (rises[:, :-1] - rises[:, 1:]) * ((rises[:, :-1] >= 0) & (rises[:, 1:] <= 0))
         matters = depth < DEPTH + bend
-        kept = np.flatnonzero(matters.any(axis=0))
+        kept = matters.any(axis=0).nonzero()[0]
         window = slice(kept[0], kept[-1] + 3)
         nodes, values = nodes[window], values[window]
-        finer = min(max_step, 0.5 * step / np.sqrt(max((bend * matters).max(), 1e-12)))
+        finer = min(max_step, 0.5 * step / max(float((bend * matters).max()), 1e-12) ** 0.5)
         if step <= min(1.3 * finer, max_step):
             peak = values.max()
             weights = np.exp(values - peak)
@@ -91,4 +91,8 @@ def integrate(
 def _scan(log_density: LogDensity, knees: tuple[float, float], reach: float) -> tuple[Array, Array]:
     nodes = np.arange(max(knees[0] - reach, -650), min(knees[1] + reach, 650))
     with np.errstate(over="ignore"):
-        return nodes, np.maximum(log_density(nodes), -1e300 * (1 + np.abs(nodes) / 1e3))
+        values = log_density(nodes)
+    if not values.min() > -1e300:
+        # An overflow is a very steep tail, and must still slope outwards.
+        values = np.maximum(values, -1e300 * (1 + np.abs(nodes) / 1e3))
+    return nodes, values

@@ -1,6 +1,5 @@
 """From a summary and a prior's shape to the standard form of `problem`."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack, solve_triangular
 
 from .arrays import EPSILON, LOG_2PI, Array, row_squares
-from .errors import LinzooWarning, NoPosteriorError
+from .errors import NoPosteriorError, warn
 from .hyperparameters import per_coefficient, split_precision
 from .problem import Lift, Problem
 from .summary import Summary
@@ -50,14 +49,11 @@ def shrinkage_problem(
     """For a prior on the slopes: γ is the slopes of the standardised, or the given, columns."""
     rows = _rows(summary, intercept)
     slopes = rows[:, int(intercept) : -1]
-    spread = np.sqrt(row_squares(slopes[int(intercept) :].T) / summary.count)
+    lengths = summary.lengths[:-1] if intercept else np.sqrt(row_squares(slopes.T))
+    spread = lengths / summary.count**0.5
     if not spread.all():
         names = ", ".join(repr(summary.name(int(j))) for j in np.flatnonzero(spread == 0)[:10])
-        warnings.warn(
-            f"Constant, so the data say nothing and the prior stands: {names}.",
-            LinzooWarning,
-            stacklevel=2,
-        )
+        warn(f"Constant, so the data say nothing and the prior stands: {names}.")
     scale = 1 / np.where(standardize & (spread > 0), spread, 1.0)
     slopes *= scale
     order = np.arange(summary.columns + intercept)
@@ -92,15 +88,15 @@ def _rows(summary: Summary, intercept: bool) -> Array:
 
 def _rounding(summary: Summary, intercept: bool) -> Array:
     """How far each column of [1 X y] may be from the truth: storage error plus arithmetic."""
-    stored = np.sqrt(summary.weight) * np.abs(np.append(1.0, summary.mean))
-    computed = np.append(0.0, np.sqrt(row_squares(summary.factor.T)))
-    rounding: Array = EPSILON * (2 * stored + 50 * computed)
+    rounding, root = np.empty(summary.columns + 2), summary.weight**0.5
+    rounding[0] = 2 * EPSILON * root
+    rounding[1:] = rounding[0] * np.abs(summary.mean) + 50 * EPSILON * summary.lengths
     return rounding[int(not intercept) :]
 
 
 def _triangular_in(rows: Array, columns: int) -> Array:
     """Rotate the rows, if need be, so that the leading columns are upper triangular."""
-    done = columns == 0 or not np.tril(rows[:, :columns], -1).any()
+    done = not (np.tril(rows[:, :columns], -1) if columns > 1 else rows[1:, :columns]).any()
     return rows if done else np.linalg.qr(rows, mode="r")
 
 
@@ -138,7 +134,7 @@ def _eliminate(
         mixing = basis[:, flat:] - directions @ solved[:, :-1]
         lift = Lift(NO_INDICES, np.zeros(0), np.arange(size), mixing)
     dof = summary.count - flat
-    flat_slopes = bool(np.any(np.abs(directions[int(intercept) :]) > EPSILON))
+    flat_slopes = bool((np.abs(directions[int(intercept) :]) > EPSILON).any())
     return Problem(
         summary=summary,
         intercept=intercept,

@@ -1,6 +1,5 @@
 """Run Gibbs chains until they are accurate enough."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from tqdm import tqdm
 
 from . import kernels
 from .arrays import Array
-from .errors import ConvergenceWarning
+from .errors import ConvergenceWarning, warn
 from .noise import NoisePrior
 from .parallel import blocks, thread_map
 from .problem import Problem
@@ -69,11 +68,11 @@ def sample[T](
                 if wanted > room
                 else wanted
             )
-    warnings.warn(
+    warn(
         f"The Gibbs sampler stopped at its cap of {CHAINS * cap:,} sweeps: {shortfall.reason}. "
-        "Raise max_sweeps, or accept a larger tolerance.",
+        "Raise max_sweeps, or accept a larger tolerance. If the columns are not standardised, "
+        "very different scales can be the cause.",
         ConvergenceWarning,
-        stacklevel=2,
     )
     return result
 

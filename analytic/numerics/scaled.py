@@ -1,6 +1,6 @@
 """Components with one prior variance per coefficient. Each stores its scales, not a matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,11 +11,11 @@ from . import kernels
 from .arrays import Array, Indices, row_squares
 from .components import Components
 from .noise import NoisePrior
-from .parallel import blocks, thread_map
+from .parallel import blocks, serial_blas, thread_map
 from .problem import Problem
 
-# On wide data a matrix costs as much as a sweep, so averages of matrices use only this many.
-WIDE_MATRICES = 512
+# Work on a matrix per component uses as many components as this many multiplications allow.
+MATRIX_WORK, FEWEST_MATRICES = 4e9, 256
 CACHED_NUMBERS = 10_000_000
 
 type KernelData = tuple[Array, Array, Array, Array]
@@ -52,10 +52,17 @@ def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None)
     design, _, gram, _ = data
     if len(gram):
         return row_squares(roots if rows is None else rows @ roots)
-    explained = design.T @ roots
-    explained *= prior[:, :, None]
-    before = prior if rows is None else prior @ (rows * rows).T
-    return np.maximum(before - row_squares(explained if rows is None else rows @ explained), 0.0)
+    if rows is None:
+        before, explained = prior, prior**2 * row_squares(design.T @ roots)
+    else:
+        # Either order of multiplication gives R D h; this picks the cheaper.
+        few = len(rows) < len(design)
+        left, right = (
+            (rows * prior[:, None], design.T) if few else (rows, prior[..., None] * design.T)
+        )
+        before = prior @ (rows * rows).T
+        explained = row_squares(left @ right @ roots if few else left @ (right @ roots))
+    return np.asarray(np.maximum(before - explained, 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,12 +121,6 @@ class Scaled(Components):
             prior = np.exp(self.log_local[block] + self.log_shared[block, None])
             yield block, self._roots(block), prior
 
-    def _per_component(self, rows: Array, of_batch: Callable[[Array, Array], Array]) -> Array:
-        result = np.empty((len(rows), len(self)))
-        for block, roots, prior in self._each(len(rows)):
-            result[:, block] = of_batch(roots, prior).T
-        return result
-
     def prior_variances(self) -> Array:
         return np.exp(self.log_local + self.log_shared[:, None])
 
@@ -127,9 +128,10 @@ class Scaled(Components):
         return self.mean_of_each
 
     def project(self, rows: Array) -> tuple[Array, Array]:
-        unit = self._per_component(
-            rows, lambda roots, prior: _variances(self.data, roots, prior, rows)
-        )
+        unit = np.empty((len(rows), len(self)))
+        with serial_blas():
+            for block, roots, prior in self._each(len(rows)):
+                unit[:, block] = _variances(self.data, roots, prior, rows).T
         return rows @ self.mean_of_each.T, unit
 
     def axes(self, which: Indices) -> tuple[Array, Array]:
@@ -149,16 +151,20 @@ class Scaled(Components):
             variances += weights[block] @ (self.mean_of_each[block] - mean) ** 2
         return variances
 
+    def affordable(self, rows: int = 0) -> int:
+        size, count = len(self.data[2]) or len(self.data[0]), self.problem.shrunk
+        return max(int(MATRIX_WORK / (1 + size * count * (size + rows))), FEWEST_MATRICES)
+
+    @cached_property
+    def _few(self) -> Self:
+        return self.spaced(self.affordable())
+
     @cached_property
     def _covariance_root(self) -> Array:
         """A root of the covariance of γ over the components, which weigh the same."""
         gaps = self.mean_of_each - self.mean_of_each.mean(axis=0)
         covariance = self.within(np.eye(self.problem.shrunk), self.noise_variance) + gaps.T @ gaps
         return np.linalg.cholesky(covariance / len(self))
-
-    @cached_property
-    def _few(self) -> Self:
-        return self.spaced(WIDE_MATRICES)
 
     def variances(self, rows: Array, weights: Array) -> Array:
         if self.tall:
@@ -168,17 +174,22 @@ class Scaled(Components):
         return total
 
     def within(self, rows: Array, weights: Array) -> Array:
-        if not self.tall and len(self) > WIDE_MATRICES:
-            kept = weights[np.linspace(0, len(self) - 1, WIDE_MATRICES).astype(np.intp)]
+        if len(self) > self.affordable():
+            kept = weights[np.linspace(0, len(self) - 1, len(self._few)).astype(np.intp)]
             return self._few.within(rows, kept * weights.sum() / kept.sum())
-        total = np.zeros((len(rows), len(rows)))
-        for block, roots, prior in self._each(len(rows)):
-            if not self.tall:
-                total += (rows * (weights[block] @ prior)) @ rows.T
-                roots = prior[:, :, None] * (self.data[0].T @ roots)
-            stacked = np.hstack(list(rows @ roots * np.sqrt(weights[block])[:, None, None]))
-            total += stacked @ stacked.T * (1 if self.tall else -1)
-        return total
+        # With many rows, it is cheaper to sum over γ's own coordinates and project once.
+        late = len(rows) >= self.problem.shrunk
+        total = np.zeros((min(len(rows), self.problem.shrunk),) * 2)
+        with serial_blas():
+            for block, roots, prior in self._each(len(total)):
+                if not self.tall:
+                    before = weights[block] @ prior
+                    total += np.diag(before) if late else (rows * before) @ rows.T
+                    roots = prior[:, :, None] * (self.data[0].T @ roots)
+                roots = (roots if late else rows @ roots) * np.sqrt(weights[block])[:, None, None]
+                stacked = roots.transpose(1, 0, 2).reshape(len(total), len(roots) * roots.shape[2])
+                total += stacked @ stacked.T * (1 if self.tall else -1)
+        return rows @ total @ rows.T if late else total
 
     def residuals(self, rows: Array) -> tuple[Array, Array]:
         design, target, _, _ = self.data
@@ -195,4 +206,4 @@ class Scaled(Components):
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
         local = np.exp(self.log_local, dtype=float)
         noise = kernels.draw(self.data, local, np.exp(self.log_shared), rng)
-        return self.mean_of_each + sigma[:, None] * noise
+        return np.asarray(self.mean_of_each + sigma[:, None] * noise)

@@ -9,11 +9,16 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .arrays import Array, Indices, row_squares
 from .components import Components
 from .noise import NoisePrior
+from .parallel import serial_blas
 from .problem import Problem
+
+# Below this size, finding the rank of a covariance costs more than it saves.
+FULL_RANK = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +28,10 @@ class Spectral(Components):
     @classmethod
     def at(cls, problem: Problem, noise: NoisePrior | Array, penalty: Array) -> Self:
         spectrum = problem.spectrum
-        inflation = np.multiply.outer(1 / penalty, spectrum.values**2)
+        inflation = spectrum.values[:, None] ** 2 * (1 / penalty)
         inflation += 1
-        misfit = spectrum.residual + (1 / inflation) @ spectrum.target**2
-        return cls(problem, noise, np.log(inflation).sum(axis=1), misfit, penalty)
+        misfit = spectrum.residual + spectrum.target**2 @ (1 / inflation)
+        return cls(problem, noise, np.log(inflation).sum(axis=0), misfit, penalty)
 
     @cached_property
     def _variances(self) -> Array:
@@ -72,18 +77,31 @@ class Spectral(Components):
     def mean(self, weights: Array) -> Array:
         return np.asarray(weights @ self._means @ self.problem.spectrum.vectors)
 
+    @cached_property
+    def _summaries(self) -> dict[bytes, tuple[Array, float, Array]]:
+        return {}
+
+    def _summarise(self, weights: Array) -> tuple[Array, float, Array]:
+        """The mean variance along each vector and off them, and a root of the means' covariance."""
+        key = weights.tobytes()
+        if key not in self._summaries:
+            noise = weights * self.noise_variance
+            along = noise @ self._variances
+            root = (self._means - weights @ self._means) * np.sqrt(weights)[:, None]
+            if min(root.shape) > FULL_RANK:
+                # The means lie on a smooth curve, so a few directions hold all their variance.
+                unit = np.sqrt(along)
+                with serial_blas():
+                    root /= unit
+                    factor, order, rank, _ = lapack.dpstrf(root.T @ root, tol=1e-13)
+                root = np.triu(factor[:rank])[:, np.argsort(order)] * unit
+            self._summaries[key] = along, float(noise @ (1 / self.penalty)), root
+        return self._summaries[key]
+
     def _mixture_variances(self, seen: Array, unseen: Array, weights: Array) -> Array:
-        noise = weights * self.noise_variance
-        variances: Array = np.einsum("ij,ij,j->i", seen, seen, noise @ self._variances)
-        if unseen.any():
-            variances += unseen * (noise @ (1 / self.penalty))
-        if len(self) > 1:
-            gaps = (self._means - weights @ self._means) * np.sqrt(weights)[:, None]
-            if len(self) < gaps.shape[1]:
-                variances += row_squares(seen @ gaps.T)
-            else:
-                variances += np.einsum("ij,ij->i", seen @ (gaps.T @ gaps), seen)
-        return variances
+        along, off, root = self._summarise(weights)
+        variances: Array = (seen * seen) @ along + unseen * off
+        return variances + row_squares(seen @ root.T) if len(self) > 1 else variances
 
     def axis_variances(self, weights: Array) -> Array:
         spectrum = self.problem.spectrum

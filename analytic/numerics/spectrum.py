@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from .arrays import EPSILON, Array, row_squares
 from .gram import MAX_CONDITION
+from .parallel import serial_blas_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +53,12 @@ class Spectrum:
 def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
     """The spectrum of a design whose columns carry rounding errors of the given lengths."""
     rows, columns = design.shape
-    if not design.any():
+    if not (design[:1].any() or design.any()):
         return Spectrum(np.zeros(0), np.zeros((0, columns)), np.zeros(0), float(target @ target))
     wide = rows < columns
-    squares, basis = np.linalg.eigh(design @ design.T if wide else design.T @ design)
+    gram = design @ design.T if wide else design.T @ design
+    with serial_blas_for(len(gram)):
+        squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
     if squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding):
         values = np.sqrt(squares)
         if wide:
@@ -64,7 +67,8 @@ def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
         misfit = target - design @ (basis @ (rotated / values))
         return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
 
-    left, values, vectors, floor = _careful_svd(design)
+    with serial_blas_for(len(gram), rows):
+        left, values, vectors, floor = _careful_svd(design)
     seen = values > floor + np.abs(vectors) @ rounding
     rotated = target @ left[:, seen]
     misfit = target - left[:, seen] @ rotated

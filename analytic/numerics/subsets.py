@@ -12,7 +12,7 @@ from .arrays import Array
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 def residual_squares(columns: Array, edges: Array, first: int, count: int) -> Array:
-    """For the masks first, ..., first + count − 1, where count is a power of two that divides first.
+    """For `count` masks from `first` on. `count` is a power of two that divides `first`.
 
     Row 0 of `columns` is the target, and rows edges[t] to edges[t + 1] are the columns of term t.
     """

@@ -1,13 +1,17 @@
 """The mergeable summary to which the rows reduce. Nothing else in a fit reads them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .arrays import EPSILON, Array, row_squares
 from .errors import NonFiniteError
 from .gram import gram_factor
+from .parallel import serial_blas_for
 
 # Below this many multiplications, Householder QR is as quick as the Gram route.
 HOUSEHOLDER_WORK = 200_000
@@ -38,11 +42,22 @@ class Summary:
     def columns(self) -> int:
         return len(self.mean) - 1
 
+    @cached_property
+    def lengths(self) -> Array:
+        """The root of each centred column's weighted sum of squares, y last."""
+        return np.sqrt(row_squares(self.factor.T))
+
+    @property
+    def spreads(self) -> Array:
+        """Each column's weighted standard deviation, y last."""
+        return np.asarray(self.lengths / self.weight**0.5)
+
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
 
     def named(self, names: Sequence[str]) -> "Summary":
-        return replace(self, names=tuple(names))
+        totals = self.count, self.weight, self.log_weight
+        return Summary(*totals, self.mean, self.factor, tuple(names))
 
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of the same rows with only these columns of X."""
@@ -108,40 +123,48 @@ def merge(*parts: Summary) -> Summary:
 
 
 def _householder_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:
-    if mass is None:
-        mass = np.ones(len(y))
-    else:
+    if mass is not None:
         X, y, mass = X[mass > 0], y[mass > 0], mass[mass > 0]
-    mean, rows = _centre(np.concatenate([X, y[:, None]], axis=1, dtype=float), mass)
+    rows = np.empty((len(y), X.shape[1] + 1), order="F" if len(y) > X.shape[1] else "C")
+    rows[:, :-1], rows[:, -1] = X, y
+    mean, rows = _centre(rows, mass)
     return mean, _triangular(rows)
 
 
-def _centre(rows: Array, mass: Array) -> tuple[Array, Array]:
+def _centre(rows: Array, mass: Array | None) -> tuple[Array, Array]:
     """The weighted mean, and n − 1 rows with the centred cross-product. Overwrites `rows`.
 
     A Householder reflection moves the constant direction into the first row. Dropping that row
     removes what rounding left of the mean, and makes the lost degree of freedom explicit.
     """
-    total = mass.sum()
-    mean = (mass / total) @ rows
+    total = len(rows) if mass is None else float(mass.sum())
+    share = np.full(len(rows), 1 / total) if mass is None else mass / total
+    mean, unit = share @ rows, np.sqrt(share)
     rows -= mean
-    if np.any(mass != 1):
+    if mass is not None:
         rows *= np.sqrt(mass)[:, None]
-    unit = np.sqrt(mass / total)
     leftover = unit @ rows
     reflected = (rows[0] + leftover) / (1 + unit[0])
-    rows[1:] -= unit[0] * reflected if np.all(mass == mass[0]) else np.outer(unit[1:], reflected)
-    return mean + leftover / np.sqrt(total), rows[1:]
+    rows -= unit[0] * reflected if mass is None else np.outer(unit, reflected)
+    return mean + leftover / total**0.5, rows[1:]
 
 
 def _triangular(rows: Array) -> Array:
-    return rows if len(rows) < rows.shape[1] else np.linalg.qr(rows, mode="r")
+    size = rows.shape[1]
+    if len(rows) < size:
+        return rows
+    with serial_blas_for(size, len(rows)):
+        packed = lapack.dgeqrt(min(size, 32), rows)[0] if size > 32 else lapack.dgeqrf(rows)[0]
+    order = np.arange(size)
+    return np.where(order[:, None] <= order, packed[:size], 0.0)
 
 
 def _finish(summary: Summary) -> Summary:
-    spread = np.sqrt(row_squares(summary.factor.T) / summary.weight)
-    if not np.isfinite(spread + summary.mean).all():
+    spreads = summary.spreads
+    if not math.isfinite((spreads + summary.mean).sum()):
         raise NonFiniteError("The rows hold a NaN, an infinity or a number too large to square.")
     # A column that varies only by the rounding of its mean is constant.
-    summary.factor[:, spread <= EPSILON * np.abs(summary.mean)] = 0.0
+    constant = spreads <= EPSILON * np.abs(summary.mean)
+    if constant.any():
+        summary.factor[:, constant] = summary.lengths[constant] = 0.0
     return summary

@@ -1,6 +1,5 @@
 """Several fits of the same rows, side by side."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import LinzooWarning, NoPosteriorError
+from linzoo.analytic.numerics.errors import NoPosteriorError, warn
 from linzoo.data import Rows
 from linzoo.observations import held_out, repeats, same_rows
 from linzoo.result import Fit
@@ -57,7 +56,7 @@ def compare(fits: Mapping[str, Fit], *, data: Any = None) -> pd.DataFrame:
         table.loc[name, LOO_COLUMNS] = [score.sum(), gaps.sum(), np.sqrt(len(gaps) * gaps.var())]
 
     for note in notes:
-        warnings.warn(note, LinzooWarning, stacklevel=2)
+        warn(note)
     table = table.sort_values(["log_evidence", "elpd_loo"], ascending=False)
     table.attrs["notes"] = notes
     return table
@@ -68,7 +67,8 @@ def _require_same_rows(fits: Mapping[str, Fit], rows: Mapping[str, Rows]) -> Non
     for name, fit in others:
         if fit.n_rows != reference.n_rows:
             raise ValueError(
-                f"{first!r} was fitted to {reference.n_rows:,} rows and {name!r} to {fit.n_rows:,}, "
+                f"{first!r} was fitted to {reference.n_rows:,} rows and {name!r} to "
+                f"{fit.n_rows:,}, "
                 "so their scores are for different data. Leave out rows that either cannot use."
             )
         if first in rows and name in rows:
@@ -98,7 +98,10 @@ def _no_bayes_factors(fits: Mapping[str, Fit]) -> str | None:
     (first, reference), *others = ((name, fit.posterior) for name, fit in fits.items())
     for name, posterior in others:
         if posterior.problem.flat_intercept != reference.problem.flat_intercept:
-            return f"only one of {first!r} and {name!r} has a flat intercept, whose height is arbitrary."
+            return (
+                f"only one of {first!r} and {name!r} has a flat intercept, whose height "
+                "is arbitrary."
+            )
         if posterior.improper_noise != reference.improper_noise:
             return f"{first!r} and {name!r} do not share their improper prior on σ."
     return None

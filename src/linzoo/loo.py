@@ -30,6 +30,10 @@ class LeaveOneOutResult(ELPDDataLOO):
     mcse: float
     pointwise: pd.DataFrame
 
+    def _header(self) -> str:
+        how = f"by importance sampling, to ±{self.mcse:.2g}" if self.mcse else "exactly"
+        return f"Leave-one-out on {self.n_data_points:,} rows, computed {how}."
+
     @property
     def pit(self) -> Array:
         """The chance of a response below each row's, given the others: uniform if all is well."""

@@ -1,14 +1,13 @@
 """The rows behind a fit, for the methods that need more than its summary."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array, require_room, row_squares
-from linzoo.analytic.numerics.errors import ConvergenceWarning
+from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.leave_one_out import LeaveOneOut, leave_one_out
 from linzoo.analytic.numerics.mixture import Posterior
 from linzoo.analytic.numerics.summary import Summary
@@ -70,11 +69,10 @@ def take(rows: Rows, which: Any, counts: Array | None) -> Rows:
 def held_out(posterior: Posterior, rows: Rows) -> LeaveOneOut:
     result = leave_one_out(posterior, rows.X, rows.y, rows.weights, rows.counts)
     if poor := np.count_nonzero(result.pareto_k > GOOD_K):
-        warnings.warn(
+        warn(
             f"{poor:,} rows have a Pareto k above {GOOD_K}: each matters too much for importance "
             "sampling, so the leave-one-out score and its error are unreliable.",
             ConvergenceWarning,
-            stacklevel=4,
         )
     return result
 
@@ -87,7 +85,7 @@ def same_rows(first: Summary, second: Summary) -> bool:
     """Whether two summaries have the same count, weights, means and spreads, up to rounding."""
     if first.count != second.count or first.columns != second.columns:
         return False
-    spreads = [np.sqrt(row_squares(each.factor.T) / each.weight) for each in (first, second)]
+    spreads = first.spreads, second.spreads
     allowed = 1e-9 * spreads[0] + 1e-13 * np.abs(first.mean)
     return bool(
         np.isclose(first.weight, second.weight, rtol=1e-10, atol=0)

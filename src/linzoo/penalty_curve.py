@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def curve(fit: Fit, rows: Rows, penalties: Any) -> pd.DataFrame:
-    """The ridge prior takes its scaling, intercept and noise prior from the fit's, if it has them."""
+    """The scaling and the priors on the intercept and the noise are the fit's, if it has them."""
     shared = Ridge().hyperparameters.keys() - {"penalty", "scale"}
     given = {name: value for name, value in fit.prior.hyperparameters.items() if name in shared}
     if penalties is not None:

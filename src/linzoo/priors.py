@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass, field, fields
+from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,6 +17,16 @@ from linzoo.analytic.numerics.mixture import Posterior
 from linzoo.analytic.numerics.simulation import Simulation
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.scales import one_digit, rough_sizes
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", name).lower()
+
+
+def _field_names(prior: "Prior") -> list[str]:
+    """A prior's own fields first, then the keyword-only ones that many share."""
+    return [each.name for each in sorted(fields(prior), key=attrgetter("kw_only"))]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +42,7 @@ class Prior:
     @classmethod
     def pair(cls) -> str:
         """The file name of the template and of the twin."""
-        return re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", cls.__name__).lower()
+        return _snake_case(cls.__name__)
 
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
@@ -39,8 +51,7 @@ class Prior:
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
-        own_first = sorted(fields(self), key=lambda each: each.kw_only is True)
-        return {each.name: getattr(self, each.name) for each in own_first}
+        return {name: getattr(self, name) for name in _field_names(self)}
 
     @property
     def scaling(self) -> str:

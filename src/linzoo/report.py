@@ -16,19 +16,24 @@ from linzoo.result import Fit
 
 MAX_BANDS = 4
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 58rem; margin: 2rem auto;
-       padding: 0 1rem; overflow-wrap: anywhere; }
-h1 { font-size: 1.5rem; } h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd; }
-section { overflow-x: auto; } img { max-width: 100%; display: block; margin: 1rem 0; }
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; overflow-wrap: anywhere; }
+body { max-width: 58rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; }
+h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd; }
+section { overflow-x: auto; }
+img { max-width: 100%; display: block; margin: 1rem 0; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .7rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #eee; }
-tbody th { text-align: left; } .checks td:last-child, .checks thead th:last-child { text-align: left; white-space: normal; }
+th, td { padding: .2rem .7rem; border-bottom: 1px solid #eee; }
+th, td { text-align: right; white-space: nowrap; }
+tbody th { text-align: left; }
+.checks tr > :last-child { text-align: left; white-space: normal; }
 """
 
 
 def page(fit: Fit, verdict: Verdict | None = None) -> str:
     title, *facts = tables.heading(fit)
-    summary = tables.as_html([*facts, "Intervals: 95%"], fit.summary(), max_rows=None)
+    table = fit.summary()
+    summary = tables.as_html([*facts, tables.summary_key(table)], table, max_rows=None)
     sections: dict[str, Callable[[], str]] = {
         "Summary": lambda: summary + _image(fit.plot_coefficients(), "Coefficients with intervals"),
         "Predictions": partial(_bands, fit),

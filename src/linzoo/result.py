@@ -58,7 +58,7 @@ class Fit:
         return tables.fit_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickling, for joblib and multiprocessing. A posterior holds functions, so it is re-solved."""
+        """For joblib and multiprocessing. A posterior holds functions, so it is solved again."""
         from linzoo import storage
 
         return storage.rebuild, (*storage.state(self), self.parts)

@@ -133,8 +133,14 @@ def heading(fit: Fit) -> list[str]:
 
 
 def fit_text(fit: Fit, max_rows: int | None = SHOWN_ROWS) -> str:
-    table = fit.summary().to_string(float_format=number, max_rows=max_rows)
-    return "\n".join([*heading(fit), "", table, "(lower and upper bound a 95% interval)"])
+    table = fit.summary()
+    text = table.to_string(float_format=number, max_rows=max_rows)
+    return "\n".join([*heading(fit), "", text, summary_key(table)])
+
+
+def summary_key(table: pd.DataFrame) -> str:
+    key = "Intervals are 95%."
+    return key + " A mean or sd of inf or NaN does not exist." * bool(np.isinf(table["sd"]).any())
 
 
 def as_html(lines: list[str], table: pd.DataFrame, max_rows: int | None = SHOWN_ROWS) -> str:
@@ -145,4 +151,5 @@ def as_html(lines: list[str], table: pd.DataFrame, max_rows: int | None = SHOWN_
 
 
 def fit_html(fit: Fit) -> str:
-    return as_html([*heading(fit), "Intervals: 95%"], fit.summary())
+    table = fit.summary()
+    return as_html([*heading(fit), summary_key(table)], table)

@@ -12,19 +12,20 @@ SIGMA_PRIORS = ("halfnorm", "halfcauchy", "expon", "gamma", "invgamma", "lognorm
 SMALLEST, LARGEST = 1e-100, 1e100
 
 
-def _holds(values: Any, kind: Kind) -> bool:
-    positive = (values >= SMALLEST) & (values <= LARGEST)
-    rules = {
-        "finite": np.abs(values) <= LARGEST,
-        "positive": positive,
-        "zero or more": positive | (values == 0),
-        "positive or inf": positive | (values == np.inf),
-    }
-    return bool(np.all(rules[kind]))
+def _holds(values: Any, kind: Kind) -> Any:
+    """Elementwise, for a float or an array."""
+    if kind == "finite":
+        return abs(values) <= LARGEST
+    also = {"positive": SMALLEST, "zero or more": 0.0, "positive or inf": np.inf}[kind]
+    return (values >= SMALLEST) & (values <= LARGEST) | (values == also)
 
 
 def number(name: str, value: Any, kind: Kind) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not _holds(float(value), kind):
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, float | Real)
+        or not _holds(float(value), kind)
+    ):
         raise ValueError(f"{name} must be a number that is {kind}; got {value!r}.")
     return float(value)
 
@@ -50,7 +51,7 @@ def numbers(name: str, value: Any, kind: Kind, matrix: bool = False) -> Any:
         raise ValueError(f"{name} must be {shapes}; got {value!r}.") from None
     if not array.size or array.ndim > 1 + matrix or len(set(array.shape)) > 1:
         raise ValueError(f"{name} must be {shapes}; got shape {array.shape}.")
-    if not _holds(array, kind):
+    if not np.all(_holds(array, kind)):
         raise ValueError(f"Every value of {name} must be {kind}; got {show(array)}.")
     array.flags.writeable = False
     return array if array.ndim else float(array)

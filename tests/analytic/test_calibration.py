@@ -1,4 +1,4 @@
-"""Simulation-based calibration: the truth, drawn from the template's prior, is uniform in the twin."""
+"""Simulation-based calibration: a truth drawn from the template is uniform in the twin."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def assert_uniform(ranks):
 def test_ranks_are_uniform(prior):
     X, y = zoo.data(8, 2)
     drawn = lz.fit_arrays(X, y, prior).prior_predictive(TRIALS).isel(chain=0)
-    truth = np.column_stack([values for values in drawn["prior"].data_vars.values()])
+    truth = np.column_stack(list(drawn["prior"].data_vars.values()))
     ranks = []
     for trial, response in enumerate(drawn["prior_predictive"]["y"].to_numpy()):
         fit = lz.fit_arrays(X, response, prior, seed=trial, tolerance=0.05)

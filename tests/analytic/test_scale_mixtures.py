@@ -25,7 +25,7 @@ def local_mixture(density):
     return lambda u: np.exp(np.interp(np.log(np.abs(u)), table, np.log(values + 1e-300)))
 
 
-# Each prior by its definition: the density of a standardised slope, the shared scales and their mass.
+# Each prior as defined: the density of a standardised slope, the shared scales and their mass.
 DEFINITIONS = {
     lz.Laplace(1.5): (stats.laplace.pdf, np.array([1 / 1.5]), np.ones(1)),
     lz.Laplace(2.0, scale_by_noise=False): (stats.laplace.pdf, np.array([1 / 2.0]), np.ones(1)),

@@ -62,7 +62,8 @@ def test_a_missing_jacobian_is_named():
         lz.fit_arrays(X, Y, lz.Ridge(2.0)), reparameterised(jacobian=False), names=NAMES
     )
     assert verdict.findings == [
-        "the log densities differ by a multiple of log σ (+1): a missing Jacobian, or the wrong degrees of freedom"
+        "the log densities differ by a multiple of log σ (+1): a missing Jacobian, or the wrong "
+        "degrees of freedom"
     ]
     assert verdict.layers["evidence"].status == "skipped"
 

@@ -143,7 +143,8 @@ from linzoo.datasets import penguins
 for prior in (lz.Reference(), lz.Ridge(), lz.Horseshoe(), lz.GPrior()):
     fit = lz.fit("body_mass_g ~ flipper_length_mm + species", penguins(), prior)
     str(fit), fit.predict(penguins()), fit.ppc(), lz.compare({"only": fit})
-print(sorted(name for name in sys.modules if name.startswith(("pymc", "pytensor", "arviz", "matplotlib"))))
+heavy = ("pymc", "pytensor", "arviz", "matplotlib")
+print([name for name in sys.modules if name.startswith(heavy)])
 """
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout

@@ -141,7 +141,7 @@ def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterat
     z, unknown = [side[block] for side in standard], np.where(estimated, np.nan, 0.0)
     prefixes = np.where(heavy, "clipped ", "").tolist()
     yield Batch(names, [p + "mean" for p in prefixes], mean, sampled.mean(axis=1), z, unknown)
-    squared = [side * side for side in z]
+    squared = [(side - side.mean(axis=1, keepdims=True)) ** 2 for side in z]
     yield Batch(names, [p + "sd" for p in prefixes], sd, sampled.std(axis=1), squared, unknown + 1)
 
     waves = [np.cos(thresholds.SHAPE_FREQUENCY * side) for side in z]
@@ -211,8 +211,10 @@ def _joint(
 def _predictive(fit: Fit, draws: Draws, reference: Draws) -> Batch:
     """The predictive quantiles at the column means, and two sds out in every column."""
     summary = fit.posterior.problem.summary
-    spread = np.sqrt(row_squares(summary.factor.T[:-1]) / summary.weight)
-    X, noise = summary.mean[:-1] + np.outer([0, 2], spread), summary.count / summary.weight
+    X, noise = (
+        summary.mean[:-1] + np.outer([0, 2], summary.spreads[:-1]),
+        summary.count / summary.weight,
+    )
     quantiles = Predictive(fit.posterior, X, np.full(2, noise)).table(LEVELS)[2:].T
     rows = fit.posterior.problem.rows(X)
     lines = [

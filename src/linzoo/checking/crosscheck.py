@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.analytic.numerics.parallel import serial_blas
 from linzoo.checking.judging import judge
 from linzoo.checking.variables import Names, find_roles, gather
 from linzoo.checking.verdict import Layer, Verdict
@@ -45,7 +46,7 @@ def crosscheck(
 def check_draws(fit: Fit, trace: Trace, names: Names, seed: int) -> tuple[Verdict, float]:
     """The verdict on the draws alone, and the p-value below which one comparison fails."""
     draws = gather(fit, trace, find_roles(fit, trace, names, "The draws have"))
-    with np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(), np.errstate(all="ignore"):
         judgement = judge(fit, draws, trace.shape[0], np.random.default_rng([seed, 6]))
     skipped = Layer("skipped", "it needs the model as well as its draws")
     layers = {"identity": skipped, "draws": judgement.layer, "evidence": skipped}

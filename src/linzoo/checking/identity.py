@@ -15,7 +15,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, row_squares
 from linzoo.checking import thresholds
 from linzoo.checking.variables import Roles
-from linzoo.mcmc.density import LOG_LIKELIHOOD, LARGEST_TERM, Density
+from linzoo.mcmc.density import LARGEST_TERM, LOG_LIKELIHOOD, Density
 
 if TYPE_CHECKING:
     from linzoo.result import Fit
@@ -177,7 +177,8 @@ class Identity:
             and not self._moved(slice(self.size + len(self.scalars), None)).constant
         ):
             findings.append(
-                "the prior on the slopes' own scales differs: check sd against variance, and the Jacobian"
+                "the prior on the slopes' own scales differs: check sd against variance, and "
+                "the Jacobian"
             )
         # A wrong prior on the coefficients also shows along the scales, where it would mislead.
         for k, name in enumerate(() if findings else self.scalars):
@@ -209,7 +210,8 @@ class Identity:
         observed = values[LARGEST_TERM][0]
         if observed == summary.count**2:
             return (
-                f"the likelihood has {observed:,} terms for {summary.count:,.0f} rows: the response "
+                f"the likelihood has {observed:,} terms for {summary.count:,.0f} rows: "
+                "the response "
                 "was broadcast against the mean, so one of them has shape (n, 1)"
             )
         if observed < summary.count or not self.density.model.observed_RVs:

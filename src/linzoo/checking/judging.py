@@ -60,7 +60,8 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     doubts = []
     if r_hat > thresholds.MAX_R_HAT:
         doubts.append(
-            f"the chains disagree with each other (R-hat {r_hat:.3f}), so tune for longer or reparameterise"
+            f"the chains disagree with each other (R-hat {r_hat:.3f}), so tune for longer or "
+            "reparameterise"
         )
     if effective < thresholds.MIN_EFFECTIVE_DRAWS or np.isnan(r_hat):
         doubts.append(
@@ -97,8 +98,14 @@ def _cause(failed: pd.DataFrame, scales: list[str]) -> str:
     if (row := worst("mean")) is not None:
         side = "high" if row["gap"] > 0 else "low"
         if row["quantity"] in scales:
-            return f"{row['quantity']} is too {side}: a missing Jacobian, the wrong degrees of freedom, or another prior on it"
-        return f"{row['quantity']} is too {side}: another prior, other rows, or other units or centring for the columns"
+            return (
+                f"{row['quantity']} is too {side}: a missing Jacobian, the wrong degrees of "
+                "freedom, or another prior on it"
+            )
+        return (
+            f"{row['quantity']} is too {side}: another prior, other rows, or other units or "
+            "centring for the columns"
+        )
     if (row := worst("sd")) is not None:
         ratio = row["sampled"] / row["exact"]
         return (
@@ -111,4 +118,7 @@ def _cause(failed: pd.DataFrame, scales: list[str]) -> str:
             "separately, or come from a factorised or Gaussian approximation"
         )
     row = failed.iloc[int(np.argmax(sizes))]
-    return f"the shape of {row['quantity']} is wrong: a Gaussian approximation, the wrong degrees of freedom, or a tail that was not explored"
+    return (
+        f"the shape of {row['quantity']} is wrong: a Gaussian approximation, the wrong degrees of "
+        "freedom, or a tail that was not explored"
+    )

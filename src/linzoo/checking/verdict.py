@@ -87,7 +87,10 @@ class Verdict:
 
     def lines(self) -> list[str]:
         """Everything but the overview."""
-        health = f"{self.effective_draws:,.0f} effective of {len(self.draws.sigma):,}, R-hat {self.r_hat:.3f}"
+        health = (
+            f"{self.effective_draws:,.0f} effective of {len(self.draws.sigma):,}, R-hat "
+            f"{self.r_hat:.3f}"
+        )
         if self.divergences is not None:
             health += f", {self.divergences:,} divergences"
         lines = [

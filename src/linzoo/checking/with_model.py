@@ -92,7 +92,10 @@ def _identity(
         return Layer("pass", f"the log densities agree to {largest:.0e} {where}"), 0.0
     if improper and np.isfinite(largest) and result.constant:
         constant = float(result.values.mean())
-        detail = f"the log densities agree {where}, but for {constant:.4g} from the improper prior's arbitrary height"
+        detail = (
+            f"the log densities agree {where}, but for {constant:.4g} from the improper prior's "
+            "arbitrary height"
+        )
         return Layer("pass", detail), constant
     detail = f"the log densities differ by up to {largest:.3g} {where}"
     return Layer("fail", detail, tuple(identity.diagnose())), 0.0
@@ -112,6 +115,9 @@ def _evidence(
     row = {"quantity": what, "statistic": "value", "exact": exact, "sampled": estimate}
     table = pd.DataFrame([{**row, "gap": gap, "p_value": p_value, "failed": p_value < limit}])
     if p_value < limit:
-        finding = "the evidence differs: another prior, a dropped constant, or a region that the chains missed"
+        finding = (
+            "the evidence differs: another prior, a dropped constant, or a region that the "
+            "chains missed"
+        )
         return Layer("fail", f"{detail} ({gap:+.1f})", (finding,)), table
     return Layer("pass", f"{detail} ({gap:+.1f})"), table

@@ -65,7 +65,10 @@ def _check_pair(reading: Reading, prior: Prior, build: Any, seed: int) -> tuple[
     verdict = fit.crosscheck(model=build and _users_model(fit, build))
     sampling, compiling = verdict.seconds or (0.0, 0.0)
     *body, last = str(verdict).splitlines()
-    times = f"Time: exact {exact:.3f} s ({fit.posterior.method}), NUTS {sampling:.2f} s after {compiling:.0f} s compiling"
+    times = (
+        f"Time: exact {exact:.3f} s ({fit.posterior.method}), NUTS {sampling:.2f} s after "
+        f"{compiling:.0f} s compiling"
+    )
     return verdict.status, "\n".join([*body, times, last])
 
 

@@ -31,6 +31,7 @@ FAMILY_RATE = 0.04
 # With many rows the parameters barely vary, so few draws are needed.
 DRAW_WORK, MIN_DRAWS, MAX_DRAWS = 4_000_000, 16, 400
 REPLICATES = 1000
+FITTED = "the fitted value"
 
 # The statistic, its p-value, and what to say if it is flagged and if it is not.
 type Check = tuple[float, float, str, str]
@@ -46,7 +47,7 @@ def ppc(fit: Fit, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]
     ordered, rows = rows.counts is None or rows.counts.max() <= 1, repeated(rows)
     rng = np.random.default_rng([fit.seed, 8])
     draws = fit.posterior.draw(int(np.clip(DRAW_WORK // len(rows.y), MIN_DRAWS, MAX_DRAWS)), rng)
-    checks = _built_in(fit, rows, residual_scores(fit.posterior, rows, draws))
+    checks, along = _built_in(fit, rows, residual_scores(fit.posterior, rows, draws))
     if not ordered:
         checks["dependence"] = (np.nan, np.nan, "", "Rows with counts have no order to check.")
     for name in statistics.keys() & checks.keys():
@@ -58,6 +59,7 @@ def ppc(fit: Fit, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]
     )
     table["flagged"] = table["p_value"] < FAMILY_RATE / len(table)
     table["meaning"] = table.pop("bad").where(table["flagged"], table.pop("good"))
+    table.attrs["along"] = along
     return table
 
 
@@ -67,31 +69,35 @@ def _two_sided(normal: Array) -> Array:
     return p_value
 
 
-def _strongest(fit: Fit, scores: Array) -> tuple[float, float, str]:
-    """The largest score, its p-value allowing for how many were tried, and its direction."""
+def _strongest(fit: Fit, scores: Array) -> tuple[float, float, str | None]:
+    """The largest score, its p-value allowing for how many were tried, and its column if any."""
     sizes = np.abs(scores.mean(axis=-1))
     tried = int(np.count_nonzero(scores.any(axis=-1)))
     # With one column, the fitted value is that column again.
     if len(scores) == 2:
         sizes[0], tried = 0.0, tried // 2
     direction, degree = np.unravel_index(sizes.argmax(), sizes.shape)
-    where = fit.design.names[direction - 1] if direction else "the fitted value"
+    where = fit.design.names[direction - 1] if direction else None
     p_value = min(1.0, max(tried, 1) * float(_two_sided(scores[direction, degree])))
     return float(sizes.max()), p_value, where
 
 
-def _built_in(fit: Fit, rows: Rows, scores: Scores) -> dict[str, Check]:
+def _built_in(
+    fit: Fit, rows: Rows, scores: Scores
+) -> tuple[dict[str, Check], dict[str, str | None]]:
+    """The checks, and the column along which the spread and the curvature are worst."""
     n = scores.rows
     skew, kurtosis = float(scores.skewness.mean()), float(scores.kurtosis.mean()) - 3
     largest, lag = float(scores.largest.mean()), float(scores.autocorrelation.mean())
     beyond = -np.expm1(n * np.log1p(-2 * ndtr(-scores.largest)))
     spread, spread_p, spread_along = _strongest(fit, scores.spread)
     bend, bend_p, bend_along = _strongest(fit, scores.curvature)
-    return {
+    checks = {
         "skew": (
             skew,
             float(_two_sided(nulls.skewness(scores.skewness, n))),
-            f"The residuals lean to the {'right' if skew > 0 else 'left'}. Try transforming the response.",
+            f"The residuals lean to the {'right' if skew > 0 else 'left'}. Try transforming "
+            "the response.",
             "The residuals are as symmetric as the model expects.",
         ),
         "heavy tails": (
@@ -103,28 +109,33 @@ def _built_in(fit: Fit, rows: Rows, scores: Scores) -> dict[str, Check]:
         "outliers": (
             largest,
             float(beyond.mean()),
-            f"Row {labels(rows)[scores.largest_row]} is {largest:.1f} sds from its fitted value. Check it.",
+            f"Row {labels(rows)[scores.largest_row]} is {largest:.1f} sds from its fitted "
+            "value. Check it.",
             "No row is further out than the model expects.",
         ),
         "changing spread": (
             spread,
             spread_p,
-            f"The noise changes with {spread_along}. Try weights, or transforming the response.",
+            f"The noise changes with {spread_along or FITTED}. Try weights, or transforming "
+            "the response.",
             "The noise is as even as the model expects.",
         ),
         "curvature": (
             bend,
             bend_p,
-            f"The residuals curve with {bend_along}. Try a polynomial, a spline or an interaction.",
+            f"The residuals curve with {bend_along or FITTED}. Try a polynomial, a spline or an "
+            "interaction.",
             "The residuals show no curve that the model misses.",
         ),
         "dependence": (
             lag,
             float(_two_sided(nulls.autocorrelation(scores.autocorrelation, n))),
-            f"Neighbouring rows' residuals have correlation {lag:.2f}. Look for a trend or a grouping in the row order.",
+            f"Neighbouring rows' residuals have correlation {lag:.2f}. Look for a trend or a "
+            "grouping in the row order.",
             "Neighbouring rows look independent.",
         ),
     }
+    return checks, {"changing spread": spread_along, "curvature": bend_along}
 
 
 def _replicated(

@@ -18,7 +18,7 @@ def skewness(value: Array, n: float) -> Array:
 
 
 def kurtosis(value: Array, n: float) -> Array:
-    """Anscombe and Glynn (1983), Biometrika 70: the reciprocal of a chi-square, by its cube root."""
+    """Anscombe and Glynn (1983), Biometrika 70: the cube root of a reciprocal chi-square."""
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     standard = (value - 3 * (n - 1) / (n + 1)) / np.sqrt(variance)
     skew = (

@@ -1,7 +1,6 @@
 """The passes over the data that settle a formula's transforms and levels."""
 
 import unicodedata
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.errors import LinzooWarning
+from linzoo.analytic.numerics.errors import warn
 
 from .chunks import Chunk
 from .columns import Kind, looks_numeric, quoted, sort_levels
@@ -143,11 +142,9 @@ def review_levels(formula: Formula, kinds: Mapping[str, Kind], seen: Mapping[str
             plain = unicodedata.normalize("NFKC", level).casefold().strip(". ")
             first = spellings.setdefault(plain, level)
             if first != level:
-                warnings.warn(
+                warn(
                     f"Column {name!r} has both {first!r} and {level!r}, which are fitted as two "
-                    f"levels. Spell them alike, or write C({quoted(name)}) if they do differ.",
-                    LinzooWarning,
-                    stacklevel=4,
+                    f"levels. Spell them alike, or write C({quoted(name)}) if they do differ."
                 )
                 break
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linzoo.analytic.numerics.errors import LinzooWarning
+from linzoo.analytic.numerics.errors import warn
 
 from .columns import label
 from .spelling import NUMBER_LIKE, Cells, decimal_mark
@@ -200,4 +199,4 @@ def _warn_of_totals(batch: Any) -> None:
         is_total = last.strip(" :").lower() in ("total", "totals", "grand total", "sum")
         if is_total and pc.sum(pc.equal(column, last)).as_py() == 1:
             message = f"A row labelled {last!r} is read as data. Remove it if it holds totals."
-            warnings.warn(message, LinzooWarning, stacklevel=1)
+            warn(message)

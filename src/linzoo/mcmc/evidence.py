@@ -1,6 +1,5 @@
 """The evidence of any continuous PyMC model, by bridge sampling."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pymc as pm
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.bridge import UNRELIABLE, bridge
 from linzoo.analytic.numerics.diagnostics import r_hat
-from linzoo.analytic.numerics.errors import ConvergenceWarning
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.mcmc.density import Density
 from linzoo.traces import Trace
 
@@ -24,11 +23,10 @@ def bridge_evidence(model: pm.Model, idata: Any, seed: int = 0) -> tuple[float, 
     estimate, error = evidence_at(density, points, seed)
     disagreement = r_hat(points.transpose(2, 0, 1)).max()
     if error > UNRELIABLE or disagreement > MAX_R_HAT:
-        warnings.warn(
+        warn(
             f"The evidence is unreliable: its standard error is at least {error:.2f}, and R-hat "
             f"is {disagreement:.2f}. Draw more, or reparameterise the model.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return estimate, error
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ import xarray as xr
 
 from linzoo import validation
 from linzoo.analytic.numerics.diagnostics import r_hat
-from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError
+from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError, warn
 from linzoo.data import Rows
 from linzoo.drawing import generator
 from linzoo.inference_data import group, require_room_for_rows, row_groups
@@ -74,7 +73,7 @@ def nuts_draws(
         groups |= row_groups(posterior, fit.design, rows, generator(fit, settings.seed))
     if settings.draws >= 4 and (worst := r_hat(run.points.transpose(2, 0, 1)).max()) > MAX_R_HAT:
         message = f"The NUTS chains disagree (R-hat {worst:.2f}). Raise tune and draws."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)
     return xr.DataTree.from_dict(groups)
 
 

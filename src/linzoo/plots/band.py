@@ -37,7 +37,7 @@ def _sample(fit: Fit, rows: Rows) -> tuple[pd.DataFrame, Array]:
 
 
 def predictive(fit: Fit, rows: Rows, x: str | None, prob: float) -> Figure:
-    """The points are moved to the other columns' typical values, so they can be read against the band."""
+    """The points are moved to the other columns' typical values, as the band is."""
     choices, (table, y) = numeric_columns(fit, rows), _sample(fit, rows)
     if not choices or (x is not None and x not in choices):
         raise ValueError(

@@ -50,7 +50,7 @@ def over_draws(verdict: Verdict, names: list[str] | None) -> Figure:
         ax.stairs(height, edges, fill=True, color=GREY, alpha=0.5, label="Sampled")
         x = np.linspace(ends.min(), ends.max(), 200)
         density = marginal.pdf(np.exp(x)) * np.exp(x) if name in logged else marginal.pdf(x)
-        ax.plot(x, density, color=BLUE, label="Exact")
+        ax.plot(x, density, color=BLUE, label="Gibbs twin" if fit.posterior.simulated else "Exact")
         ax.set_title(
             text(shown[name], 30),
             color=ORANGE if shown[name] in failed else "black",

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from linzoo.analytic.numerics.arrays import row_squares
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 from linzoo.validation import interval_levels
 
@@ -27,11 +26,7 @@ def coefficients(fit: Fit, prob: float) -> Figure:
         fit.names[first:],
     )
     summary = fit.posterior.problem.summary
-    spread = (
-        np.sqrt(row_squares(summary.factor.T[:-1]) / summary.weight)
-        if summary.columns
-        else np.ones(1)
-    )
+    spread = summary.spreads[:-1] if summary.columns else np.ones(1)
     shown = np.sort(np.argsort(-np.abs(quantiles[:, 2] * spread))[:MAX_COEFFICIENTS])
     made, axes = figure(9, 1.5 + 0.3 * len(shown), columns=2)
     response, places = text(fit.design.response), np.arange(len(shown))
@@ -54,8 +49,8 @@ def inclusion(probabilities: pd.Series[float]) -> Figure:
     made, (ax,) = figure(6.5, 1.3 + 0.3 * len(probabilities))
     ordered = probabilities.sort_values()
     bars = ax.barh(range(len(ordered)), ordered, color=np.where(ordered > 0.5, BLUE, GREY))
-    ax.bar_label(bars, fmt="%.2f", padding=3)
-    ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
+    ax.bar_label(bars, fmt="%.2f", padding=4, bbox={"color": "white", "pad": 1})
+    ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     ax.set_yticks(range(len(ordered)), [text(name) for name in ordered.index])
     ax.set(xlim=(0, 1.1), xlabel="Posterior probability that the term is in the model")
     return made
@@ -85,5 +80,9 @@ def penalty_curve(curve: pd.DataFrame) -> Figure:
         ylabel="Log units below the best",
         ylim=(-depth, 0.06 * depth),
     )
+    scores = curve[["log_evidence", "elpd_loo"]]
+    visible = curve.index[(scores - scores.max()).max(axis=1) > -2 * depth]
+    if len(visible) > 1:
+        ax.set_xlim(visible.min(), visible.max())
     made.legend(loc="outside upper center", ncols=2, frameon=False)
     return made

@@ -40,12 +40,17 @@ def panel(fit: Fit, rows: Rows) -> Figure:
     scatter(axes[2], np.arange(n), residuals)
     for side in (-1, 1):
         axes[2].axhline(side * special.ndtri(0.025 / n), color=BLUE, linestyle="--", linewidth=1)
-    axes[2].set(xlabel="Row", ylabel=residual_label)
+    axes[2].set(xlabel="Position among the rows used", ylabel=residual_label)
 
-    _with_trend(axes[3], fitted, np.abs(residuals), np.sqrt(2 / np.pi))
-    axes[3].set(xlabel=fitted_label, ylabel="Size of residual")
-    _with_trend(axes[4], fitted, residuals, 0.0)
-    axes[4].set(xlabel=fitted_label, ylabel=residual_label)
+    views = {
+        "changing spread": (axes[3], np.abs(residuals), np.sqrt(2 / np.pi), "Size of residual"),
+        "curvature": (axes[4], residuals, 0.0, residual_label),
+    }
+    for view, (ax, values, expected, label) in views.items():
+        column = checks.attrs["along"][view] if checks.loc[view, "flagged"] else None
+        x = fitted if column is None else rows.X[:, fit.design.names.index(column)] * 1.0
+        _with_trend(ax, x, values, expected)
+        ax.set(xlabel=fitted_label if column is None else text(column, 30), ylabel=label)
     _with_trend(axes[5], residuals[:-1], residuals[1:], 0.0)
     axes[5].set(xlabel="Previous row's residual", ylabel=residual_label)
 
@@ -68,7 +73,10 @@ def panel(fit: Fit, rows: Rows) -> Figure:
 def _with_trend(ax: Any, x: Array, y: Array, expected: float) -> None:
     scatter(ax, x, y)
     ax.axhline(expected, color=BLUE)
-    groups = np.array_split(np.argsort(x), int(np.clip(len(x) // 20, 2, 12)))
+    # Equal values stay in one group, so that no average falls between two clusters.
+    cuts = np.quantile(x, np.linspace(0, 1, int(np.clip(len(x) // 20, 2, 12)) + 1)[1:-1])
+    bins = np.searchsorted(cuts, x)
+    groups = [bins == k for k in np.unique(bins)]
     ax.plot(
         [x[g].mean() for g in groups],
         [y[g].mean() for g in groups],

@@ -32,5 +32,5 @@ def scatter(ax: Any, x: Any, y: Any, **options: Any) -> None:
     """Up to MAX_POINTS evenly spaced points, with the two extremes of y among them."""
     shown = np.linspace(0, len(x) - 1, min(len(x), MAX_POINTS)).astype(int)
     shown = np.union1d(shown, [np.argmin(y), np.argmax(y)])
-    alpha = 0.7 if len(shown) < 200 else 0.4
-    ax.scatter(x[shown], y[shown], s=12, color=GREY, alpha=alpha, linewidths=0, **options)
+    alpha = 0.7 if len(shown) < 200 else 0.3
+    ax.scatter(x[shown], y[shown], s=12, color="#444444", alpha=alpha, linewidths=0, **options)
