@@ -35,17 +35,42 @@ def compiled[F: Callable[..., Any]](signature: Any = None) -> Callable[[F], F]:
 
 
 @compiled()
-def _dot(left: Array, right: Array, length: int) -> float:
+def _dot(matrix: Array, row: int, vector: Array, length: int) -> float:
     total = 0.0
     for k in range(length):
-        total += left[k] * right[k]
+        total += matrix[row, k] * vector[k]
     return total
+
+
+@compiled()
+def _substitute(root: Array, j: int, rows: Array, first: int, last: int) -> None:
+    """Step j of forward substitution on some rows.
+
+    Four rows at a time share each load and hide each other's latency, which at these sizes
+    matches LAPACK's Cholesky and beats its triangular inverse.
+    """
+    inverse, i = 1 / root[j, j], max(first, 0)
+    while i + 3 < last:
+        a = b = c = d = 0.0
+        for k in range(j):
+            a += root[j, k] * rows[i, k]
+            b += root[j, k] * rows[i + 1, k]
+            c += root[j, k] * rows[i + 2, k]
+            d += root[j, k] * rows[i + 3, k]
+        for step, total in enumerate((a, b, c, d)):
+            rows[i + step, j] = (rows[i + step, j] - total) * inverse
+        i += 4
+    for row in range(i, last):
+        total = 0.0
+        for k in range(j):
+            total += root[j, k] * rows[row, k]
+        rows[row, j] = (rows[row, j] - total) * inverse
 
 
 @compiled()
 def _forward(root: Array, vector: Array) -> None:
     for i in range(len(vector)):
-        vector[i] = (vector[i] - _dot(root[i], vector, i)) / root[i, i]
+        vector[i] = (vector[i] - _dot(root, i, vector, i)) / root[i, i]
 
 
 @compiled()
@@ -81,7 +106,7 @@ def _add_row_space(design: Array, dual: Array, local: Array, shared: float, out:
 def _squares_left(design: Array, target: Array, shrunk: Array) -> float:
     total = 0.0
     for i in range(len(design)):
-        total += (target[i] - _dot(design[i], shrunk, len(shrunk))) ** 2
+        total += (target[i] - _dot(design, i, shrunk, len(shrunk))) ** 2
     return total
 
 
@@ -99,13 +124,14 @@ def _factorise(
     tall, log_det, misfit = len(gram) > 0, 0.0, 0.0
     factor = 1.0 if tall else shared
     for i in range(len(root)):
-        row = root[i]
-        for j in range(i):
-            row[j] = (factor * cross[i, j] - _dot(row, root[j], j)) / root[j, j]
-        ridge = 1 / (shared * local[i]) if tall else 1.0
-        pivot = factor * cross[i, i] + ridge - _dot(row, row, i)
-        row[i] = np.sqrt(pivot)
+        for j in range(i + 1):
+            root[i, j] = factor * cross[i, j]
+    for j in range(len(root)):
+        ridge = 1 / (shared * local[j]) if tall else 1.0
+        pivot = root[j, j] + ridge - _dot(root, j, root[j], j)
+        root[j, j] = np.sqrt(pivot)
         log_det += np.log(pivot / ridge)
+        _substitute(root, j, root, j + 1, len(root))
     if tall:
         for j in range(len(mean)):
             mean[j] = pull[j]
@@ -116,7 +142,7 @@ def _factorise(
         return log_det, misfit + _squares_left(design, target, mean)
     dual = target.copy()
     _forward(root, dual)
-    misfit = _dot(dual, dual, len(dual))
+    misfit = np.sum(dual * dual)
     _backward(root, dual)
     mean.fill(0.0)
     _add_row_space(design, dual, local, shared, mean)
@@ -129,13 +155,16 @@ def _draw(
     local: Array,
     shared: float,
     root: Array,
-    rng: np.random.Generator,
+    normals: Array,
     out: Array,
 ) -> None:
-    """A draw from N(0, A⁻¹). The wide case is Bhattacharya, Chakraborty and Mallick's (2016)."""
+    """N(0, A⁻¹) from standard normals: one per coefficient, and on wide data one per row too.
+
+    The wide case is Bhattacharya, Chakraborty and Mallick's (2016).
+    """
     design, _, gram, _ = data
     for j in range(len(out)):
-        out[j] = rng.standard_normal()
+        out[j] = normals[j]
     if len(gram):
         _backward(root, out)
         return
@@ -143,7 +172,7 @@ def _draw(
         out[j] *= np.sqrt(shared * local[j])
     dual = np.empty(len(design))
     for i in range(len(design)):
-        dual[i] = rng.standard_normal() - _dot(design[i], out, len(out))
+        dual[i] = normals[len(out) + i] - _dot(design, i, out, len(out))
     _forward(root, dual)
     _backward(root, dual)
     _add_row_space(design, dual, local, shared, out)
@@ -163,25 +192,25 @@ def solve(
     for c in range(len(shared)):
         cross = _cross(data[0], data[2], local[c])
         result[0, c], result[1, c] = _factorise(data, cross, local[c], shared[c], root, means[c])
-        for j in range(size if len(inverses) else 0):
-            column = inverses[c, j]
-            column.fill(0.0)
-            column[j] = 1 / root[j, j]
-            for i in range(j + 1, size):
-                column[i] = -_dot(root[i, j:], column[j:], i - j) / root[i, i]
+        if len(inverses):
+            inverse = inverses[c]
+            inverse.fill(0.0)
+            for j in range(size):
+                inverse[j, j] = 1.0
+                _substitute(root, j, inverse, 0, j + 1)
     return result
 
 
 @compiled()
 def draw(
-    data: tuple[Array, Array, Array, Array], local: Array, shared: Array, rng: np.random.Generator
+    data: tuple[Array, Array, Array, Array], local: Array, shared: Array, normals: Array
 ) -> Array:
     """One draw from N(0, A⁻¹) for each component."""
     size = len(data[2]) or len(data[0])
     root, out = np.empty((size, size)), np.empty_like(local)
     for c in range(len(shared)):
         _factorise(data, _cross(data[0], data[2], local[c]), local[c], shared[c], root, out[c])
-        _draw(data, local[c], shared[c], root, rng, out[c])
+        _draw(data, local[c], shared[c], root, normals[c], out[c])
     return out
 
 
@@ -264,7 +293,8 @@ def sweep(
         variance = (
             tie / shared if tie > 0 else (floor + misfits[chosen] / 2) / rng.standard_gamma(shape)
         )
-        _draw(data, local, shared, roots[chosen], rng, shrunk)
+        normals = rng.standard_normal(count + (0 if len(gram) else size))
+        _draw(data, local, shared, roots[chosen], normals, shrunk)
         for j in range(count):
             shrunk[j] = means[chosen, j] + np.sqrt(variance) * shrunk[j]
         if tie > 0:

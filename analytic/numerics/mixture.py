@@ -16,12 +16,12 @@ from . import student
 from .arrays import Array, Indices, log_sum_exp, require_room, row_squares
 from .components import Components
 from .distributions import Distribution, NoiseMixture, Point, StudentMixture
-from .parallel import blocks, thread_map
+from .parallel import blocks, serial_blas, serial_blas_for, thread_map
 from .problem import Problem
 from .simulation import Chains
 
 # Components lighter than this move no quantile, though they can move a moment.
-NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-11
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,8 @@ class Posterior(ABC):
     @cached_property
     def centre(self) -> Array:
         """The components' average location: the mean, wherever that exists."""
-        return self.problem.base + self.problem.lift.push(self.components.mean(self.weights))
+        with serial_blas_for(*self.problem.design.shape):
+            return self.problem.base + self.problem.lift.push(self.components.mean(self.weights))
 
     @cached_property
     def noise_variance(self) -> float:
@@ -148,10 +149,11 @@ class Posterior(ABC):
         """The variances over the components: finite even where the posterior's are not."""
         lift, components = self.problem.lift, self.components
         variances = self.noise_variance * row_squares(self.problem.flat_root)
-        if self.problem.shrunk:
-            variances[lift.mixed] += self._mixed_variances()
-        if len(lift.direct):
-            variances[lift.direct] += lift.scale**2 * components.axis_variances(self.weights)
+        with serial_blas_for(*self.problem.design.shape):
+            if self.problem.shrunk:
+                variances[lift.mixed] += self._mixed_variances()
+            if len(lift.direct):
+                variances[lift.direct] += lift.scale**2 * components.axis_variances(self.weights)
         return variances
 
     def _mixed_variances(self) -> Array:
@@ -179,11 +181,18 @@ class Posterior(ABC):
         between: Array = (gaps.T * self.weights) @ gaps
         return np.asarray(self.noise_variance * (flat @ flat.T) + within + between)
 
+    @property
+    def _one_tail(self) -> bool:
+        """Whether everything has the tail of σ, as is usual."""
+        problem, df = self.problem, self.components.df
+        others = min(self.tails.unseen, self.tails.unused)
+        return df < np.inf and (problem.spectrum.rank == problem.shrunk or others >= df)
+
     @cached_property
     def tail_indices(self) -> Array:
         """The tail index of each coefficient."""
         problem, lift = self.problem, self.problem.lift
-        if problem.spectrum.rank == problem.shrunk and self.components.df < np.inf:
+        if self._one_tail:
             return np.full(problem.size, self.tails.noise)
         indices = np.empty(problem.size)
         indices[lift.mixed] = self.tail_index(
@@ -200,8 +209,9 @@ class Posterior(ABC):
     def tail_index(self, pulled: Array, flat_variance: Array) -> Array:
         """The tail index of pulled @ γ plus σ times Gaussian noise of the given variance."""
         spectrum = self.problem.spectrum
-        only_noise = self.components.df <= min(self.tails.unseen, self.tails.unused)
-        if spectrum.rank == self.problem.shrunk or (only_noise and self.components.df < np.inf):
+        if self._one_tail:
+            return np.broadcast_to(self.tails.noise, len(pulled))
+        if spectrum.rank == self.problem.shrunk:
             return self._tail_index(flat_variance > 0, False, False)
         floor = 1e-16 * (row_squares(pulled) + flat_variance * spectrum.values.max(initial=0) ** 2)
         unseen = spectrum.unseen_squares(pulled, pulled @ spectrum.vectors.T)
@@ -258,6 +268,7 @@ class Posterior(ABC):
 
         return np.vstack(thread_map(solve, blocks(self.problem.size, 200_000 // len(weights))))
 
+    @serial_blas()
     def draw(self, n: int, rng: np.random.Generator) -> Draws:
         """n independent draws from the mixture."""
         problem = self.problem

@@ -40,13 +40,14 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def serial_blas_for(size: int, rows: int = 0) -> AbstractContextManager[None]:
-    """`serial_blas` for a factorisation of middling size.
+def serial_blas_for(rows: int, columns: int) -> AbstractContextManager[None]:
+    """`serial_blas` for algebra on a matrix of middling size.
 
     There, BLAS starts threads that gain nothing and, if a core is busy, wait on each other for
     many times longer than the work takes.
     """
-    middling = size < 600 and (size > 20 or size * rows > 8000)
+    side = min(rows, columns)
+    middling = side < 600 and (side > 20 or rows * columns > 8000)
     return serial_blas() if middling else nullcontext()
 
 

@@ -16,9 +16,9 @@ from .parallel import blocks, thread_map
 # A simulated mixture has thousands of components, but they only set a row's skew and tails: its
 # mean and variance are known from them all. The smaller the parameters' share of the variance,
 # the fewer it takes to keep a quantile within about 0.005 sd: (largest share, components).
-SHAPE_TIERS = ((0.08, 32), (0.2, 256), (np.inf, 2048))
+SHAPE_TIERS = ((0.04, 16), (0.08, 48), (0.2, 256), (np.inf, 2048))
 DENSITY_COMPONENTS = 4000
-BLOCK_NUMBERS = 200_000
+BLOCK_NUMBERS = 300_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from . import kernels
 from .arrays import Array
 from .errors import ConvergenceWarning, warn
 from .noise import NoisePrior
-from .parallel import blocks, thread_map
+from .parallel import blocks, serial_blas, thread_map
 from .problem import Problem
 from .scale_mixture import ScaleMixture
 from .scaled import kernel_data
@@ -46,7 +46,8 @@ def sample[T](
     cap = (simulation.max_sweeps or int(np.clip(DEFAULT_WORK / runner.work, 8000, 4e6))) // CHAINS
     wanted, thin = min(simulation.min_sweeps // CHAINS * (1 if runner.tall else 4), cap), 1
     log_local, log_shared = np.empty((0, CHAINS, problem.shrunk), np.float32), np.empty((0, CHAINS))
-    with runner.bar:
+    # Idle BLAS threads spin, and would take a core from the chains.
+    with runner.bar, serial_blas():
         runner.advance(1, min(WARMUP * (1 if runner.tall else 4), cap), adapt=True)
         while True:
             # Keep about as many sweeps as an error at the tolerance needs, thinning to fit.

@@ -51,7 +51,8 @@ def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None)
     """hᵀA⁻¹h for each component and each row h; for the identity's rows if `rows` is None."""
     design, _, gram, _ = data
     if len(gram):
-        return row_squares(roots if rows is None else rows @ roots)
+        # Transposed, so that the sum runs along the rows' long axis.
+        return row_squares(roots if rows is None else (roots.mT @ rows.T).mT)
     if rows is None:
         before, explained = prior, prior**2 * row_squares(design.T @ roots)
     else:
@@ -204,6 +205,12 @@ class Scaled(Components):
         return errors, spare
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
-        local = np.exp(self.log_local, dtype=float)
-        noise = kernels.draw(self.data, local, np.exp(self.log_shared), rng)
+        count = self.problem.shrunk + (0 if self.tall else len(self.data[0]))
+        normals = rng.standard_normal((len(self), count))
+        local, shared = np.exp(self.log_local, dtype=float), np.exp(self.log_shared)
+
+        def part(block: slice) -> Array:
+            return kernels.draw(self.data, local[block], shared[block], normals[block])
+
+        noise = np.vstack(thread_map(part, batches(self.data, len(self))))
         return np.asarray(self.mean_of_each + sigma[:, None] * noise)

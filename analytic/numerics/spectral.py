@@ -100,7 +100,7 @@ class Spectral(Components):
 
     def _mixture_variances(self, seen: Array, unseen: Array, weights: Array) -> Array:
         along, off, root = self._summarise(weights)
-        variances: Array = (seen * seen) @ along + unseen * off
+        variances: Array = np.einsum("ij,ij,j->i", seen, seen, along) + unseen * off
         return variances + row_squares(seen @ root.T) if len(self) > 1 else variances
 
     def axis_variances(self, weights: Array) -> Array:

@@ -8,7 +8,6 @@ from scipy.linalg import lapack
 
 from .arrays import EPSILON, Array, row_squares
 from .gram import MAX_CONDITION
-from .parallel import serial_blas_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,7 @@ def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
         return Spectrum(np.zeros(0), np.zeros((0, columns)), np.zeros(0), float(target @ target))
     wide = rows < columns
     gram = design @ design.T if wide else design.T @ design
-    with serial_blas_for(len(gram)):
-        squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
+    squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
     if squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding):
         values = np.sqrt(squares)
         if wide:
@@ -67,8 +65,7 @@ def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
         misfit = target - design @ (basis @ (rotated / values))
         return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
 
-    with serial_blas_for(len(gram), rows):
-        left, values, vectors, floor = _careful_svd(design)
+    left, values, vectors, floor = _careful_svd(design)
     seen = values > floor + np.abs(vectors) @ rounding
     rotated = target @ left[:, seen]
     misfit = target - left[:, seen] @ rotated

@@ -37,18 +37,23 @@ def _cubics(df: float) -> Array:
 def _evaluate(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, cubics: Array
 ) -> tuple[Array, Array]:
-    cdf, pdf = np.empty(len(x)), np.empty(len(x))
-    for i, row in enumerate(which):
-        total, slope = 0.0, 0.0
-        for c in range(loc.shape[1]):
+    cdf, pdf, count = np.empty(len(x)), np.empty(len(x)), loc.shape[1]
+    cells, offsets, stretch = np.empty(count, np.uint32), np.empty(count), np.empty(count)
+    for i in range(len(x)):
+        row = which[i]
+        # The divisions have a loop of their own, without look-ups, so that it can be vectorised.
+        for c in range(count):
             gap = x[i] - loc[row, c]
             inverse = 1 / (scale[row, c] + abs(gap))
             position = (gap * inverse + 1) * (CELLS / 2)
             # A NaN fails the comparison, and must not become an index.
-            cell = int(position) if 0 <= position <= CELLS else 0
-            s = position - cell
-            c0, c1, c2, c3 = cubics[cell, 0], cubics[cell, 1], cubics[cell, 2], cubics[cell, 3]
-            total += weights[row, c] * (c0 + s * (c1 + s * (c2 + s * c3)))
-            slope += weights[row, c] * (c1 + s * (2 * c2 + 3 * s * c3)) * scale[row, c] * inverse**2
+            cell = np.int32(min(position, CELLS) if position > 0 else 0.0)
+            cells[c], offsets[c], stretch[c] = cell, position - cell, scale[row, c] * inverse**2
+        total, slope = 0.0, 0.0
+        for c in range(count):
+            k, s, weight = cells[c], offsets[c], weights[row, c]
+            c0, c1, c2, c3 = cubics[k, 0], cubics[k, 1], cubics[k, 2], cubics[k, 3]
+            total += weight * (c0 + s * (c1 + s * (c2 + s * c3)))
+            slope += weight * stretch[c] * (c1 + s * (2 * c2 + 3 * s * c3))
         cdf[i], pdf[i] = total, slope * (CELLS / 2)
     return cdf, pdf

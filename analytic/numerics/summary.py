@@ -127,7 +127,8 @@ def _householder_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, 
         X, y, mass = X[mass > 0], y[mass > 0], mass[mass > 0]
     rows = np.empty((len(y), X.shape[1] + 1), order="F" if len(y) > X.shape[1] else "C")
     rows[:, :-1], rows[:, -1] = X, y
-    mean, rows = _centre(rows, mass)
+    with serial_blas_for(*rows.shape):
+        mean, rows = _centre(rows, mass)
     return mean, _triangular(rows)
 
 
@@ -153,7 +154,7 @@ def _triangular(rows: Array) -> Array:
     size = rows.shape[1]
     if len(rows) < size:
         return rows
-    with serial_blas_for(size, len(rows)):
+    with serial_blas_for(*rows.shape):
         packed = lapack.dgeqrt(min(size, 32), rows)[0] if size > 32 else lapack.dgeqrf(rows)[0]
     order = np.arange(size)
     return np.where(order[:, None] <= order, packed[:size], 0.0)

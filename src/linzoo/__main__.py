@@ -1,5 +1,5 @@
 """`python -m linzoo`."""
 
-from linzoo.cli import main
+from linzoo.cli import script
 
-raise SystemExit(main())
+raise SystemExit(script())

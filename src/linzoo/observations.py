@@ -1,17 +1,19 @@
 """The rows behind a fit, for the methods that need more than its summary."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.leave_one_out import LeaveOneOut, leave_one_out
 from linzoo.analytic.numerics.mixture import Posterior
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.data import Rows
+
+if TYPE_CHECKING:
+    from linzoo.analytic.numerics.leave_one_out import LeaveOneOut
 
 # Vehtari and others (2024): above this, importance sampling converges too slowly to trust.
 GOOD_K = 0.7
@@ -66,7 +68,10 @@ def take(rows: Rows, which: Any, counts: Array | None) -> Rows:
     return Rows(rows.X[which], rows.y[which], weights, counts, labels(rows)[which], rows.sample)
 
 
-def held_out(posterior: Posterior, rows: Rows) -> LeaveOneOut:
+def held_out(posterior: Posterior, rows: Rows) -> "LeaveOneOut":
+    # Imported here, since it loads SciPy's FFT and a plain fit should start quickly.
+    from linzoo.analytic.numerics.leave_one_out import leave_one_out
+
     result = leave_one_out(posterior, rows.X, rows.y, rows.weights, rows.counts)
     if poor := np.count_nonzero(result.pareto_k > GOOD_K):
         warn(

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from linzoo import validation
 from linzoo.analytic.numerics.hyperparameters import split_precision
 from linzoo.analytic.numerics.mixture import Posterior
+from linzoo.analytic.numerics.parallel import serial_blas_for
 from linzoo.analytic.numerics.simulation import Simulation
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.scales import one_digit, rough_sizes
@@ -68,9 +69,10 @@ class Prior:
 
     def posterior(self, summary: Summary, intercept: bool, simulation: Simulation) -> Posterior:
         settings = {"simulation": simulation} if self.simulated else {}
-        result: Posterior = self.twin.posterior(
-            summary, intercept=intercept, **self.hyperparameters, **settings
-        )
+        with serial_blas_for(*summary.factor.shape):
+            result: Posterior = self.twin.posterior(
+                summary, intercept=intercept, **self.hyperparameters, **settings
+            )
         return result
 
     def __eq__(self, other: object) -> bool:

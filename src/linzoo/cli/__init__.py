@@ -4,6 +4,7 @@ Results go to standard output, and progress and warnings to standard error. The 
 when done, 1 when a check did not pass, and 2 for bad input.
 """
 
+import gc
 import os
 import sys
 import warnings
@@ -34,3 +35,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"linzoo: warning: {message}", file=sys.stderr)
+
+
+def script() -> int:
+    """`main` as a whole process."""
+    # What imports made lives until exit, and searching it for garbage is a tenth of a quick run.
+    gc.freeze()
+    status = main()
+    gc.freeze()
+    return status

@@ -10,7 +10,7 @@ import pandas as pd
 
 from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
 from linzoo.analytic.numerics.errors import NonFiniteError
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
 
 from . import chunks
@@ -49,8 +49,13 @@ class ArrayDesign:
         found = self.read(new, (), encoding)
         X = found.values.astype(float, copy=False)
         index = pd.RangeIndex(len(X)) if found.index is None else found.index
-        with np.errstate(over="ignore", invalid="ignore"):
-            suspects = np.flatnonzero(~np.isfinite(X @ np.ones(X.shape[1])))
+
+        def not_finite(block: slice) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return block.start + np.flatnonzero(~np.isfinite(X[block] @ np.ones(X.shape[1])))
+
+        parts = thread_map(not_finite, blocks(len(X), SEARCH_NUMBERS // max(X.shape[1], 1)))
+        suspects = np.concatenate([np.zeros(0, dtype=np.intp), *parts])
         for column in np.flatnonzero(np.isinf(X[suspects]).any(axis=0)):
             chunks.refuse_infinite(self.names[column], X[:, column], Places(index))
         return X, index
