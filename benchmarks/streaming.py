@@ -1,6 +1,6 @@
 """Time and peak memory of a fit streamed from Parquet, beside only reading the same files.
 
-    ./run python benchmarks/streaming.py [--rows 20000000] [--columns 20] [--repeats 3]
+    ./run python benchmarks/streaming.py [--rows 20000000] [--columns 20] [--decimals 3]
 
 The file takes 8 bytes a value in the temporary folder. Ten times the rows is that file read ten
 times over. Every measurement runs in a process of its own, so that its peak memory is its own.
@@ -27,13 +27,14 @@ MEGABYTES_GOAL = 600
 type Job = Callable[[list[Path]], float]
 
 
-def write(path: Path, rows: int, columns: int) -> None:
+def write(path: Path, rows: int, columns: int, decimals: int | None) -> None:
     rng = np.random.default_rng(0)
     names = [*(f"x{column}" for column in range(columns)), "y"]
     with pq.ParquetWriter(path, pa.schema(dict.fromkeys(names, pa.float64()))) as writer:
         for start in range(0, rows, GROUP_ROWS):
             values = rng.standard_normal((columns + 1, min(GROUP_ROWS, rows - start)))
             values[-1] += values[:-1].sum(axis=0)
+            values = values if decimals is None else values.round(decimals)
             writer.write_table(pa.table(list(values), names=names))
 
 
@@ -81,10 +82,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--columns", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--decimals", type=int, help="round the values, as measurements are")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
-        write(path, options.rows, options.columns)
+        write(path, options.rows, options.columns, options.decimals)
         results = {
             "read in batches": measure(read_batches, [path], options.repeats),
             "read whole": measure(read_whole, [path], options.repeats),

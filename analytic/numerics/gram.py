@@ -10,7 +10,7 @@ from .parallel import blocks, cores, serial_blas, thread_map
 
 # One Gram matrix loses log10(condition) digits. This keeps eleven.
 MAX_CONDITION = 1e5
-BLOCK_NUMBERS = 50_000
+BLOCK_NUMBERS = 100_000
 # Fewer multiplications than this do not repay starting a thread.
 THREAD_WORK = 10_000_000
 PROBE_ROWS = 256

@@ -188,4 +188,4 @@ def _suspect(values: Column) -> bool:
     if isinstance(values, pd.Categorical):
         return True
     with np.errstate(over="ignore", invalid="ignore"):
-        return values.dtype.kind == "f" and not np.isfinite(values.sum())
+        return values.dtype.kind == "f" and not np.isfinite(np.einsum("i->", values))

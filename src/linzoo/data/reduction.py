@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -36,7 +37,7 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
             require_room("Holding these rows", numbers, KEEP_CURE)
         in_proportion = width <= 4 * len(design.kinds)
         if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
-            rows = _join_rows(scan.fold(lambda chunk: [_rows(design, chunk)], operator.add))
+            rows = _join_rows(scan.fold(partial(_kept_rows, design), operator.add))
     if rows is not None and _grouping(design) is None:
         summary = summarise_named(rows, design)
     else:
@@ -71,10 +72,14 @@ def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
 
 def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
     X = design.build(design.values(chunk), len(chunk))
+    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index)
+
+
+def _kept_rows(design: FormulaDesign, chunk: Chunk) -> list[Rows]:
     sample = chunk
     if len(chunk) > SAMPLE_ROWS:
         sample = chunk.take(np.linspace(0, len(chunk) - 1, SAMPLE_ROWS).astype(np.intp))
-    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index, (sample,))
+    return [replace(_rows(design, chunk), sample=(sample,))]
 
 
 def _join_rows(parts: Sequence[Rows]) -> Rows:

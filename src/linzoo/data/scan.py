@@ -133,7 +133,8 @@ def _clean_and_tally(clean: Cleaner, measure: Callable[[Chunk], Any], table: Tab
 
 def _map_ahead(work: Callable[[Table], _Tally], tables: Iterator[Table]) -> Iterator[_Tally]:
     """`map`, in order, with a few tables being worked on while the next is read."""
-    workers = min(cores(), MAX_WORKERS)
+    # One core is left to the reader.
+    workers = min(max(cores() - 1, 1), MAX_WORKERS)
     with serial_blas(), ThreadPoolExecutor(workers) as pool:
         running: deque[Future[_Tally]] = deque()
         for table in tables:
