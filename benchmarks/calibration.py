@@ -4,10 +4,12 @@ Each study prints a Markdown table. All of them take about twenty minutes on two
 """
 
 import logging
+import os
 import sys
 import time
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -219,7 +221,18 @@ def ppc(trials=1000):
     table(["Misfit", f"Flagged, of {trials:,}"], rows)
 
 
-STUDIES = [false_alarms, nuts, real_data, power, mistakes, evidence, gibbs, ppc]
+def nist():
+    folder = os.environ.get("LINZOO_REFERENCE_DATA")
+    if not folder:
+        return print("Set LINZOO_REFERENCE_DATA to run the NIST study.", file=sys.stderr)
+    results = {}
+    for name, X, y, certified in planted.nist_problems(Path(folder)):
+        posterior = lz.fit_arrays(X, y, intercept=certified["intercept"]).posterior
+        results[name] = f"{planted.digits(posterior.mean, certified['estimates']):.1f}"
+    table(["Data set", "Digits"], results.items())
+
+
+STUDIES = [nist, false_alarms, nuts, real_data, power, mistakes, evidence, gibbs, ppc]
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)

@@ -1,9 +1,11 @@
 """Data, draws and models with known faults. The calibration study and the tests share them."""
 
 import inspect
+import json
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import signal, stats
 
 import linzoo as lz
@@ -253,3 +255,17 @@ def smc_evidences(idata):
         .reshape(idata.posterior.sizes["chain"], -1)
     ]
     return np.array([record[np.isfinite(record)][-1] for record in records])
+
+
+def digits(values, certified):
+    """Correct digits in the worst value, up to the 15 that NIST certifies."""
+    certified = np.array(certified, dtype=float)
+    return -np.log10(max(np.max(np.abs(values / certified - 1)), 1e-15))
+
+
+def nist_problems(folder):
+    for name, certified in json.loads((folder / "nist/certified.json").read_text()).items():
+        table = pd.read_csv(folder / f"nist/{name}.csv")
+        X = table.drop(columns="y").to_numpy(float)
+        powers = np.arange(1, certified["degree"] + 1) if certified["degree"] else 1
+        yield name, X**powers, table["y"], certified

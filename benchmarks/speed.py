@@ -195,7 +195,16 @@ def plain_cost(fit):
 
 
 def nuts():
-    for name, data, goal in (("diabetes", DIABETES, 10), ("20,000 × 20", problem(20_000, 20), 50)):
+    cases = [
+        ("diabetes", DIABETES, 10),
+        ("20,000 × 20, independent columns", problem(20_000, 20), 50),
+        (
+            "20,000 × 20, correlated at 0.5",
+            planted.regression(20_000, 20, np.random.default_rng(0)),
+            50,
+        ),
+    ]
+    for name, data, goal in cases:
         for kind in (lz.NIG, lz.Ridge):
             fit = lz.fit_arrays(*data, planted.weak(kind, *data))
             runs = [fit.sample_nuts(seed=seed) for seed in (1, 2, 3)]
@@ -228,7 +237,7 @@ def gibbs():
 
     def cost(columns, prior):
         def draws(seed):
-            fit = lz.fit_arrays(columns, y, prior, seed=seed)
+            fit = lz.fit_arrays(columns, y, prior, seed=seed, progress=False)
             return fit.draws(len(fit.posterior.weights))
 
         return np.median(

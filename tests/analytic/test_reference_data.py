@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zoo
+from planted import digits, nist_problems
 from scipy import stats
 
 import linzoo as lz
@@ -37,22 +38,13 @@ POSTERIORS = [
 ]
 
 
-def digits(values, certified):
-    certified = np.array(certified, dtype=float)
-    return -np.log10(np.max(np.abs(values / certified - 1)) + 1e-16)
-
-
 @pytest.mark.parametrize("name", DIGITS)
 def test_nist(reference_data, name):
-    certified = json.loads((reference_data / "nist/certified.json").read_text())[name]
-    table = pd.read_csv(reference_data / f"nist/{name}.csv")
-    X = table.drop(columns="y").to_numpy(float)
-    if certified["degree"]:
-        X = X ** np.arange(1, certified["degree"] + 1)
+    X, y, certified = {key: rest for key, *rest in nist_problems(reference_data)}[name]
     exact = float(certified["residual_sd"]) == 0
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        posterior = lz.fit_arrays(X, table["y"], intercept=certified["intercept"]).posterior
+        posterior = lz.fit_arrays(X, y, intercept=certified["intercept"]).posterior
     assert len(caught) == exact
     assert digits(posterior.mean, certified["estimates"]) >= DIGITS[name]
     if exact:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np

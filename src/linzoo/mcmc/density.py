@@ -35,7 +35,8 @@ class Density:
         self.start = np.concatenate([value.ravel() for value in starts], dtype=float)
         named = [*model.free_RVs, *model.deterministics]
         values = dict(zip([v.name for v in named], model.replace_rvs_by_values(named), strict=True))
-        values[LOG_DENSITY] = model.logp(jacobian=True)
+        with _explaining_shapes():
+            values[LOG_DENSITY] = model.logp(jacobian=True)
         values[LOG_LIKELIHOOD] = model.observedlogp
         terms = [*model.observed_RVs, *model.potentials]
         sizes = [each.size for each in (model.logp(terms, sum=False) if terms else [])]

@@ -1,0 +1,42 @@
+site_name: linzoo
+site_description: Bayesian linear regression, exact beside sampled
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+extra_css: [style.css]
+hooks: [scripts/render_maths.py]
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions:
+  - tables
+  - pymdownx.arithmatex: { generic: true }
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+  - pymdownx.snippets: { check_paths: true }
+nav:
+  - Quick start: index.md
+  - Which prior: choosing.md
+  - The pairs:
+      - pairs/reference.md
+      - pairs/nig.md
+      - pairs/ridge.md
+      - pairs/laplace.md
+      - pairs/hierarchical_scale.md
+      - pairs/horseshoe.md
+      - pairs/independent_normal.md
+      - pairs/g_prior.md
+  - Using it:
+      - crosscheck.md
+      - comparing.md
+      - data.md
+      - pitfalls.md
+  - Look-up:
+      - api.md
+      - cli.md
+      - accuracy.md
+      - performance.md
+      - architecture.md
