@@ -11,6 +11,10 @@ MATHS = re.compile(r'(<(span|div) class="arithmatex">)\s*\\[(\[](.*?)\\[)\]]\s*(
 def on_page_content(content, **_):
     def render(match):
         display = "inline" if match[2] == "span" else "block"
-        return match[1] + convert(html.unescape(match[3]), display=display) + match[4]
+        return (
+            match[1]
+            + convert(html.unescape(match[3]).replace(r"\sim", r"\ \sim\ "), display=display)
+            + match[4]
+        )
 
     return MATHS.sub(render, content)

@@ -27,6 +27,6 @@ def test_the_command_line_page_is_complete():
 
 @zoo.every_pair
 def test_each_pair_has_a_page(kind):
-    assert f"models/{kind.pair()}.py" in (DOCS / f"pairs/{kind.pair()}.md").read_text(
+    assert f'--8<-- "models/{kind.pair()}.py"' in (DOCS / f"pairs/{kind.pair()}.md").read_text(
         encoding="utf-8"
     )

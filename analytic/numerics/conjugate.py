@@ -9,11 +9,12 @@ from .arrays import Array, require_room
 from .components import Components
 from .distributions import Distribution
 from .errors import NoPosteriorError
-from .mixture import Mode, Posterior, Tails
+from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks
 from .problem import Problem
 from .spectral import Spectral
+from .tails import Tails
 
 
 class Conjugate(Posterior):

@@ -15,7 +15,7 @@ from .bridge import bridge
 from .components import Components, collapsed_log_likelihood
 from .distributions import Distribution, NoiseMixture, Sampled
 from .errors import ConvergenceWarning, warn
-from .mixture import Mode, Posterior, Tails
+from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks, thread_map
 from .problem import Problem
@@ -24,6 +24,7 @@ from .scale_mixture import ScaleMixture
 from .scaled import Scaled, batches, solve
 from .simulation import Chains, Simulation
 from .spectral import Spectral
+from .tails import Tails
 
 MAX_R_HAT = 1.01
 # Fewer effective draws of the scales make the error estimates themselves unreliable.

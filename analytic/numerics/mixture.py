@@ -19,24 +19,10 @@ from .distributions import Distribution, NoiseMixture, Point, StudentMixture
 from .parallel import blocks, serial_blas, serial_blas_for, thread_map
 from .problem import Problem
 from .simulation import Chains
+from .tails import Tails
 
 # Components lighter than this move no quantile, though they can move a moment.
 NEGLIGIBLE = 1e-11
-
-
-@dataclass(frozen=True)
-class Tails:
-    """Tail indices: a moment exists if its order is below the index. No grid can show these.
-
-    Attributes:
-        noise: of σ.
-        unseen: of a direction of γ that the rows do not see, through the learned global scale.
-        unused: of the coefficient of a constant column, through its own scale.
-    """
-
-    noise: float
-    unseen: float = np.inf
-    unused: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,50 +167,10 @@ class Posterior(ABC):
         between: Array = (gaps.T * self.weights) @ gaps
         return np.asarray(self.noise_variance * (flat @ flat.T) + within + between)
 
-    @property
-    def _one_tail(self) -> bool:
-        """Whether everything has the tail of σ, as is usual."""
-        problem, df = self.problem, self.components.df
-        others = min(self.tails.unseen, self.tails.unused)
-        return df < np.inf and (problem.spectrum.rank == problem.shrunk or others >= df)
-
     @cached_property
     def tail_indices(self) -> Array:
         """The tail index of each coefficient."""
-        problem, lift = self.problem, self.problem.lift
-        if self._one_tail:
-            return np.full(problem.size, self.tails.noise)
-        indices = np.empty(problem.size)
-        indices[lift.mixed] = self.tail_index(
-            lift.mixing, row_squares(problem.flat_root[lift.mixed])
-        )
-        if len(lift.direct):
-            indices[lift.direct] = self._tail_index(
-                np.zeros(problem.shrunk, dtype=bool),
-                problem.spectrum.unseen_axes > 1e-16,
-                ~problem.design.any(axis=0) if self.tails.unused < np.inf else False,
-            )
-        return indices
-
-    def tail_index(self, pulled: Array, flat_variance: Array) -> Array:
-        """The tail index of pulled @ γ plus σ times Gaussian noise of the given variance."""
-        spectrum = self.problem.spectrum
-        if self._one_tail:
-            return np.broadcast_to(self.tails.noise, len(pulled))
-        if spectrum.rank == self.problem.shrunk:
-            return self._tail_index(flat_variance > 0, False, False)
-        floor = 1e-16 * (row_squares(pulled) + flat_variance * spectrum.values.max(initial=0) ** 2)
-        unseen = spectrum.unseen_squares(pulled, pulled @ spectrum.vectors.T)
-        unused = row_squares(pulled[:, ~self.problem.design.any(axis=0)])
-        return self._tail_index(flat_variance > 0, unseen > floor, unused > floor)
-
-    def _tail_index(self, flat: Array, unseen: Array | bool, unused: Array | bool) -> Array:
-        # With σ known in each component, γ's prior does not widen with σ and keeps it in check.
-        index = np.where(flat | (self.components.df < np.inf), self.tails.noise, np.inf)
-        for touched, limit in ((unseen, self.tails.unseen), (unused, self.tails.unused)):
-            if touched is not False:
-                index = np.minimum(index, np.where(touched, limit, np.inf))
-        return index
+        return self.tails.of_coefficients(self.components)
 
     @cached_property
     def heavy(self) -> tuple[Components, Array]:

@@ -10,12 +10,13 @@ import numpy as np
 from .arrays import Array
 from .components import Components
 from .distributions import Distribution, Integrated
-from .mixture import Mode, Posterior, Tails
+from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks
 from .problem import Problem
 from .quadrature import Grid, LogDensity, integrate
 from .spectral import Spectral
+from .tails import Tails
 
 
 @dataclass(frozen=True)

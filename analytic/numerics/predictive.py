@@ -54,7 +54,7 @@ class Predictive:
             pulled = problem.lift.pull(rows)
             parameter += posterior.components.variances(pulled, posterior.weights)
         flat += noise
-        return pulled, flat, parameter, posterior.tail_index(pulled, flat)
+        return pulled, flat, parameter, posterior.tails.of_rows(posterior.components, pulled, flat)
 
     def _fill(self, table: Array, X: Array, noise: Array, levels: Array) -> None:
         posterior, df = self.posterior, self.posterior.components.df

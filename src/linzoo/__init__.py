@@ -13,6 +13,7 @@ from linzoo.analytic.numerics.errors import (
 )
 from linzoo.comparison import compare
 from linzoo.fitting import fit, fit_arrays
+from linzoo.pair import Prior
 from linzoo.priors import (
     NIG,
     ZOO,
@@ -21,7 +22,6 @@ from linzoo.priors import (
     Horseshoe,
     IndependentNormal,
     Laplace,
-    Prior,
     Reference,
     Ridge,
 )

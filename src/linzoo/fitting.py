@@ -4,7 +4,8 @@ from typing import Any
 
 from linzoo.analytic.numerics.simulation import Simulation
 from linzoo.data import read_arrays, read_formula
-from linzoo.priors import Prior, checked_prior
+from linzoo.pair import Prior
+from linzoo.priors import checked_prior
 from linzoo.result import Fit
 
 

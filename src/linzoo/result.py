@@ -17,7 +17,7 @@ from linzoo.analytic.numerics.predictive import Predictive
 from linzoo.analytic.numerics.simulation import Simulation
 from linzoo.analytic.numerics.summary import merge, summarise
 from linzoo.data import Design, Omitted, Reading, Rows, read_more
-from linzoo.priors import Prior
+from linzoo.pair import Prior
 from linzoo.validation import interval_levels
 
 if TYPE_CHECKING:

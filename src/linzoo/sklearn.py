@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.predictive import Predictive
 from linzoo.fitting import fit_arrays
-from linzoo.priors import Prior
+from linzoo.pair import Prior
 
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

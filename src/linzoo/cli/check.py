@@ -16,7 +16,8 @@ from linzoo.cli.commands import read
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading
 from linzoo.datasets import PENGUINS
-from linzoo.priors import ZOO, Prior, prior_named
+from linzoo.pair import Prior
+from linzoo.priors import ZOO, prior_named
 from linzoo.result import Fit
 
 PENGUIN_FORMULA = "body_mass_g ~ flipper_length_mm + bill_length_mm + species"

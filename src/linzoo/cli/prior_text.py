@@ -4,7 +4,8 @@ import ast
 import math
 from typing import Any
 
-from linzoo.priors import Prior, prior_named
+from linzoo.pair import Prior
+from linzoo.priors import prior_named
 from linzoo.validation import SIGMA_PRIORS
 
 WORDS = {"inf": math.inf, "none": None, "true": True, "false": False}
