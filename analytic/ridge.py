@@ -15,7 +15,7 @@ Reference:
     Hoerl and Kennard (1970), Technometrics 12; MacKay (1992), Neural Computation 4.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -83,27 +83,15 @@ def penalty_curve(
     summary: Summary,
     rows: tuple[Array, Array, Array | None, Array | None],
     penalties: Array | None = None,
-    *,
-    intercept: bool = True,
-    standardize: bool = True,
-    intercept_mean: float = 0.0,
-    intercept_precision: float = 0.0,
-    a0: float = 0.0,
-    b0: float = 0.0,
+    **prior: Any,
 ) -> dict[str, Array]:
-    """The criteria for choosing λ, from one decomposition. `rows` is (X, y, weights, counts)."""
-    posterior_at_one = posterior(
-        summary,
-        intercept=intercept,
-        penalty=1.0,
-        standardize=standardize,
-        intercept_mean=intercept_mean,
-        intercept_precision=intercept_precision,
-        a0=a0,
-        b0=b0,
-    )
+    """The criteria for choosing λ, from one decomposition.
+
+    `rows` is (X, y, weights, counts), and the keywords are those of `posterior`.
+    """
+    posterior_at_one = posterior(summary, penalty=1.0, **prior)
     problem, (X, y, weights, counts) = posterior_at_one.problem, rows
-    spectrum, noise = problem.spectrum, NoisePrior(a0, b0)
+    spectrum, noise = problem.spectrum, NoisePrior(prior.get("a0", 0.0), prior.get("b0", 0.0))
     if spectrum.rank == 0 or noise.shape(problem) <= 0.5:
         raise ValueError("A penalty curve needs a column that varies, and at least three rows.")
     if penalties is None:
@@ -124,7 +112,7 @@ def penalty_curve(
     parts = thread_map(totals, blocks(len(y), max(100_000 // len(penalties), 1)))
     log_density, held_squares, squares = np.sum(parts, axis=0)
     kept = spectrum.values**2 / (spectrum.values**2 + penalties[:, None])
-    effective = kept.sum(axis=1) + intercept
+    effective = kept.sum(axis=1) + problem.intercept
     return {
         "penalty": penalties,
         "log_evidence": components.log_likelihood(),

@@ -52,7 +52,9 @@ class ArrayDesign:
 
         def not_finite(block: slice) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):
-                return np.asarray(block.start + np.flatnonzero(~np.isfinite(X[block] @ np.ones(X.shape[1]))))
+                return np.asarray(
+                    block.start + np.flatnonzero(~np.isfinite(X[block] @ np.ones(X.shape[1])))
+                )
 
         parts = thread_map(not_finite, blocks(len(X), SEARCH_NUMBERS // max(X.shape[1], 1)))
         suspects = np.concatenate([np.zeros(0, dtype=np.intp), *parts])
