@@ -22,7 +22,7 @@ import numpy as np
 from .numerics.arrays import Array
 from .numerics.conjugate import Conjugate
 from .numerics.errors import no_best_penalty
-from .numerics.leave_one_out import HeldOutRows
+from .numerics.held_out import HeldOutRows
 from .numerics.mixture import Posterior
 from .numerics.noise import NoisePrior
 from .numerics.one_scale import OneScale, ScalePrior, half_cauchy_log_density, knees
@@ -89,8 +89,7 @@ def penalty_curve(
 
     `rows` is (X, y, weights, counts), and the keywords are those of `posterior`.
     """
-    posterior_at_one = posterior(summary, penalty=1.0, **prior)
-    problem, (X, y, weights, counts) = posterior_at_one.problem, rows
+    problem, (X, y, weights, counts) = posterior(summary, penalty=1.0, **prior).problem, rows
     spectrum, noise = problem.spectrum, NoisePrior(prior.get("a0", 0.0), prior.get("b0", 0.0))
     if spectrum.rank == 0 or noise.shape(problem) <= 0.5:
         raise ValueError("A penalty curve needs a column that varies, and at least three rows.")
@@ -101,9 +100,9 @@ def penalty_curve(
     roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
 
     def totals(block: slice) -> Array:
-        held = HeldOutRows(
-            posterior_at_one, X[block], y[block], roots[block], block.start
-        ).held_out(components)
+        held = HeldOutRows(problem, X[block], y[block], roots[block], block.start).held_out(
+            components
+        )
         repeats = np.ones(len(held.error)) if counts is None else counts[block]
         return np.array(
             [repeats @ each for each in (held.log_density, held.error**2, held.residual**2)]

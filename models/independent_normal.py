@@ -42,7 +42,7 @@ def build(
     size = X.shape[1] + intercept
     mean, sd = np.full(size, mean, dtype=float), np.full(size, sd, dtype=float)
 
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords={"predictor": range(X.shape[1]), **(coords or {})}) as model:
         X_data = pm.Data("X", X, dims=("row", "predictor"))
         y_data = pm.Data("y_data", y, dims="row")
 
@@ -76,6 +76,7 @@ def build(
             noise = sigma / pt.sqrt(pm.Data("weights", np.asarray(weights, float), dims="row"))
         pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")
         if counts is not None:
+            # PyMC's pointwise log likelihood leaves this out. For az.loo, repeat the rows instead.
             extra = np.asarray(counts, float) - 1
             pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
     return model

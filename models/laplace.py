@@ -53,7 +53,7 @@ def build(
     rough = rough_variance(X - center, y - y_center, mass, repeats.sum(), b0)
     data_precision = squares / spread**2 / rough
 
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords={"predictor": range(X.shape[1]), **(coords or {})}) as model:
         X_data = pm.Data("X", X, dims=("row", "predictor"))
         y_data = pm.Data("y_data", y, dims="row")
 
@@ -90,6 +90,7 @@ def build(
             noise = sigma / pt.sqrt(pm.Data("weights", np.asarray(weights, float), dims="row"))
         pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")
         if counts is not None:
+            # PyMC's pointwise log likelihood leaves this out. For az.loo, repeat the rows instead.
             extra = np.asarray(counts, float) - 1
             pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
     return model

@@ -238,7 +238,13 @@ def test_reference_on_an_exact_fit_is_a_point():
         fit = lz.fit_arrays(D_X, 1 + 2 * D_X)
     assert_allclose(fit.summary(), [[1, 0, 1, 1, 1], [2, 0, 2, 2, 2], [0] * 5], atol=1e-12)
     assert_allclose(fit.predict([10.0]).iloc[0], [21, 0, 21, 21])
-    for method in (fit.loo, fit.ppc, fit.crosscheck, fit.sample_nuts):
+    for method in (
+        fit.loo,
+        fit.ppc,
+        fit.crosscheck,
+        fit.sample_nuts,
+        lambda: fit.predictive([1.0]).logpdf([3.0]),
+    ):
         with pytest.raises(lz.NoPosteriorError):
             method()
 

@@ -158,3 +158,24 @@ def test_the_penalty_curve_equals_separate_fits(shape):
     )
     theirs = RidgeCV(alphas=curve.index.to_numpy(), store_cv_results=True).fit(X / X.std(axis=0), y)
     assert_allclose(curve["loo_mse"], theirs.cv_results_.mean(axis=0))
+
+
+@pytest.mark.parametrize("case", ["one spare row", "repeated wide row", "outlier in a tight fit"])
+def test_a_row_that_holds_all_the_misfit(case):
+    X, y = zoo.data(*{"one spare row": (10, 8), "repeated wide row": (12, 30)}.get(case, (20, 1)))
+    priors = [lz.Ridge(standardize=False), lz.IndependentNormal(0, 3, stats.halfnorm())]
+    if case == "repeated wide row":
+        X[1] = X[0]
+    if case == "outlier in a tight fit":
+        y = 2 * X[:, 0] + 1e-6 * y + 100 * (np.arange(20) == 5)
+        priors.append(lz.Reference())
+    for prior in priors:
+        whole, _, expected = refits(X, y, prior, np.ones(len(y)))
+        assert_allclose(whole.loo().elpd_i, expected, atol=1e-6)
+
+
+def test_rows_that_fit_exactly_cannot_predict_the_last():
+    y = 2 * zoo.D_X + 100 * (np.arange(6) == 4)
+    for prior in (lz.Reference(), lz.Ridge(), lz.IndependentNormal(0, 10)):
+        with pytest.raises(lz.NoPosteriorError, match="Without row 4"):
+            lz.fit_arrays(zoo.D_X, y, prior).loo()

@@ -134,3 +134,15 @@ def test_too_many_terms_are_refused_before_the_rows_are_read():
         lz.select("y ~ a", table(), lz.Ridge())
     with pytest.raises(ValueError, match="collinear"):
         lz.select("y ~ a + I(2 * a)", table())
+
+
+def test_a_coding_that_leans_on_an_optional_term_is_refused():
+    data = table().assign(side=np.resize(list("pq"), 40))
+    for formula in ("y ~ 0 + group + side", "y ~ a:group + a:side"):
+        with pytest.raises(ValueError, match="depend on which other terms"):
+            lz.select(formula, data)
+    for formula, lead in (("y ~ 0 + a + group", "0 + "), ("y ~ group / side + a:group", "")):
+        for _, model in lz.select(formula, data).best(100).iterrows():
+            if model["terms"] != "0":
+                alone = lz.fit(f"y ~ {lead}{model['terms']}", data, lz.GPrior())
+                assert model["log_evidence"] == pytest.approx(alone.log_evidence)

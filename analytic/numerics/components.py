@@ -104,7 +104,7 @@ class Components(ABC):
         gaussian: Array = -(squares / sigma**2 + size * (LOG_2PI + 2 * np.log(sigma))) / 2
         return np.asarray(common + of_sigma + gaussian)
 
-    def affordable(self, rows: int = 0) -> int:
+    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
         """How many components can have their matrix built, and applied to so many rows, quickly."""
         return len(self)
 

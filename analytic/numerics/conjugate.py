@@ -8,7 +8,6 @@ import numpy as np
 from .arrays import Array, require_room
 from .components import Components
 from .distributions import Distribution
-from .errors import NoPosteriorError
 from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks
@@ -85,8 +84,7 @@ class Conjugate(Posterior):
 
     @property
     def log_normaliser(self) -> tuple[float, float]:
-        if not self.components.scale_squared[0]:
-            raise NoPosteriorError("The fit is exact, so σ is zero and there is no density.")
+        self.require_noise("evidence")
         return float(self.components.log_likelihood()[0]), 0.0
 
     @property

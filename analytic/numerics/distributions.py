@@ -238,4 +238,5 @@ class Sampled(Positive):
         return np.asarray(np.interp(probability, self.levels, self.sorted))
 
     def _ppf(self, probability: Array) -> Array:
-        return np.exp(self._rough_log_quantile(probability))
+        inside = np.exp(self._rough_log_quantile(probability))
+        return np.select([probability == 0, probability == 1], [0.0, np.inf], inside)

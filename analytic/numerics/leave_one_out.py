@@ -1,8 +1,6 @@
 """Leave-one-out prediction without refits.
 
-Within a component, leaving out a row with residual e and leverage h is exact: its predictive is
-t with one degree of freedom fewer, centred e/(1 − h) from the row. Across components, each one
-is reweighted by the reciprocal of that density.
+Each component gives a row's held-out density exactly, and is reweighted by its reciprocal.
 """
 
 from dataclasses import dataclass
@@ -10,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import psis, student
-from .arrays import EPSILON, Array, log_sum_exp, row_squares
+from .arrays import Array, log_sum_exp
 from .components import Components
 from .diagnostics import standard_error
 from .errors import NoPosteriorError
+from .held_out import DominantRow, Held, HeldOutRows
 from .mixture import Posterior
 from .one_scale import OneScale
 from .parallel import blocks, thread_map
+from .spectral import Spectral
 
 # Rows times components for a simulated mixture. With many rows each matters little, so the
 # weights barely vary and few components do.
 SIMULATED_WORK, MIN_COMPONENTS = 20_000_000, 64
-# A reweighted grid with more than this at an end no longer covers the row's posterior.
-EDGE_WEIGHT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +45,6 @@ class LeaveOneOut:
     components: int
 
 
-@dataclass(frozen=True, eq=False)
-class _Held:
-    """Rows by components: each row's held-out error and t scale, after multiplying by √w."""
-
-    error: Array
-    scale: Array
-    log_density: Array
-    residual: Array
-    leverage: Array
-
-
 def leave_one_out(
     posterior: Posterior, X: Array, y: Array, weights: Array | None, counts: Array | None
 ) -> LeaveOneOut:
@@ -66,15 +53,15 @@ def leave_one_out(
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
     if posterior.simulated:
-        components = components.spaced(
-            max(min(SIMULATED_WORK // len(y), 4 * components.affordable(len(y))), MIN_COMPONENTS)
-        )
+        least = int(np.clip(10**6 // len(y), MIN_COMPONENTS, 1000))
+        most = min(SIMULATED_WORK // len(y), 10 * components.affordable(len(y), fewest=0))
+        components = components.spaced(max(least, most))
         mixture = np.full(len(components), 1 / len(components))
     roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
     table = np.zeros((5, len(y)))
 
     def fill(block: slice) -> Array:
-        rows = HeldOutRows(posterior, X[block], y[block], roots[block], block.start)
+        rows = HeldOutRows(posterior.problem, X[block], y[block], roots[block], block.start)
         held = rows.held_out(components)
         if posterior.simulated:
             shifted, table[4, block] = psis.smooth(-held.log_density)
@@ -84,12 +71,14 @@ def leave_one_out(
         table[:4, block] = (
             log_density,
             _fitted_log_density(held, components, mixture),
-            _pit(held, shifted, components.df, table=len(y) * len(mixture) > student.TABLE_WORK),
+            _pit(held.error, held.scale, shifted, components.df, len(y) * len(mixture)),
             _influence(held, components, mixture, shifted),
         )
-        if isinstance(posterior, OneScale):
-            for row in _off_the_grid(held, shifted, components):
-                table[[0, 2], block.start + row] = _integrate_again(posterior, rows.one(row))
+        if isinstance(components, Spectral):
+            most = np.any(2 * held.error * held.residual > components.misfit, axis=1)
+            for row in block.start + np.union1d(np.flatnonzero(most), posterior.uncovered(shifted)):
+                dominant = DominantRow(posterior.problem, (X, y, roots, counts), row)
+                table[[0, 2], row] = _solve_without(posterior, components, dominant, row)
         return shifted.sum(axis=0) if counts is None else counts[block] @ shifted
 
     size = max(
@@ -105,46 +94,6 @@ def leave_one_out(
     return LeaveOneOut(held, fitted, pit, influence, pareto_k, float(error), len(mixture))
 
 
-class HeldOutRows:
-    """Weighted rows, split into the part least squares fits and the part it cannot."""
-
-    def __init__(self, posterior: Posterior, X: Array, y: Array, roots: Array, first: int) -> None:
-        self._inputs, self._first = (posterior, X, y, roots), first
-        problem, spectrum = posterior.problem, posterior.problem.spectrum
-        rows = problem.rows(X)
-        gaps = (y - rows @ problem.base) * roots
-        rows *= roots[:, None]
-        self.rotated = problem.lift.pull(rows) @ spectrum.vectors.T / spectrum.values
-        self.spare = 1 - row_squares(rows @ problem.flat_root) - row_squares(self.rotated)
-        self.error = gaps - self.rotated @ spectrum.target
-        # Rounding must not stand in for these when they are zero: a tiny λ would magnify it.
-        alone = (self.spare < 1e-10) | (problem.dof == spectrum.rank)
-        self.spare[alone] = self.error[alone] = 0.0
-        lost = np.flatnonzero(alone & (row_squares(self.rotated) < 1e-10))
-        if len(lost):
-            raise NoPosteriorError(
-                f"Row {first + lost[0]} (counting from 0) alone determines a coefficient with a "
-                "flat prior, so the other rows cannot predict it. Merge a rare level into "
-                "another, or use a shrinkage prior."
-            )
-
-    def one(self, row: int) -> "HeldOutRows":
-        posterior, *arrays = self._inputs
-        X, y, roots = (array[row : row + 1] for array in arrays)
-        return HeldOutRows(posterior, X, y, roots, self._first + row)
-
-    def held_out(self, components: Components) -> _Held:
-        residual, spare = components.residuals(self.rotated)
-        residual += self.error[:, None]
-        spare += self.spare[:, None]
-        error, df, variance = residual / spare, components.df, components.scale_squared
-        if np.isfinite(df):
-            variance = np.maximum(df * variance - error * residual, EPSILON * variance) / (df - 1)
-        scale = np.sqrt(variance / spare)
-        log_density = student.log_density((error / scale) ** 2, df - 1) - np.log(scale)
-        return _Held(error, scale, log_density, residual, np.maximum(1 - spare, 0.0))
-
-
 def _reweigh(weights: Array, log_density: Array) -> tuple[Array, Array]:
     """Each row's weights once it is left out, and its held-out log density."""
     with np.errstate(divide="ignore"):
@@ -153,20 +102,18 @@ def _reweigh(weights: Array, log_density: Array) -> tuple[Array, Array]:
     return np.exp(terms - total[:, None]), -total
 
 
-def _fitted_log_density(held: _Held, components: Components, weights: Array) -> Array:
+def _fitted_log_density(held: Held, components: Components, weights: Array) -> Array:
     variance = components.scale_squared * (1 + held.leverage)
     terms = student.log_density(held.residual**2 / variance, components.df)
     return log_sum_exp(terms + np.log(np.maximum(weights / np.sqrt(variance), 1e-300)))
 
 
-def _pit(held: _Held, weights: Array, df: float, table: bool) -> Array:
-    rows = np.arange(len(weights))
-    return student.mixture_cdf_and_pdf(
-        np.zeros(len(rows)), rows, -held.error, held.scale, weights, df - 1, table
-    )[0]
+def _pit(error: Array, scale: Array, weights: Array, df: float, work: int = 0) -> Array:
+    rows, table = np.arange(len(weights)), work > student.TABLE_WORK
+    return student.mixture_cdf_and_pdf(0.0 * rows, rows, -error, scale, weights, df - 1, table)[0]
 
 
-def _influence(held: _Held, components: Components, weights: Array, shifted: Array) -> Array:
+def _influence(held: Held, components: Components, weights: Array, shifted: Array) -> Array:
     residual = held.residual @ weights
     between = (held.residual - residual[:, None]) ** 2
     variance = (held.leverage * components.scale_squared + between) @ weights
@@ -175,17 +122,23 @@ def _influence(held: _Held, components: Components, weights: Array, shifted: Arr
     return influence
 
 
-def _off_the_grid(held: _Held, shifted: Array, components: Components) -> Array:
-    """Rows so influential that the hyperparameter's posterior moves when they are left out."""
-    at_edge = np.maximum(shifted[:, 0], shifted[:, -1]) > EDGE_WEIGHT
-    share = held.error * held.residual / components.misfit
-    return np.flatnonzero(at_edge | (share.max(axis=1) > 0.5))
-
-
-def _integrate_again(posterior: OneScale, row: HeldOutRows) -> tuple[float, float]:
-    grid = posterior.integrate(
-        lambda t: posterior.log_density(t) - row.held_out(posterior.at(t)).log_density[0]
-    )
-    components = posterior.at(grid.nodes)
-    pit = _pit(row.held_out(components), grid.weights[None], components.df, table=False)
-    return posterior.grid.log_integral - grid.log_integral, float(pit[0])
+def _solve_without(
+    posterior: Posterior, components: Spectral, dominant: DominantRow, row: int
+) -> tuple[float, float]:
+    """The row's held-out log density, as a ratio of evidences, and its PIT."""
+    try:
+        if isinstance(posterior, OneScale):
+            at, prior = posterior.at, posterior.prior.log_density
+            grid = posterior.integrate(lambda t: dominant.without(at(t))[0] + prior(t))
+            _, error, scale = dominant.without(at(grid.nodes))
+            log_evidence, weights = grid.log_integral, grid.weights
+        else:
+            (log_evidence,), error, scale = dominant.without(components)
+            weights = posterior.weights
+    except NoPosteriorError:
+        raise NoPosteriorError(
+            f"Without row {row} (counting from 0) the others fit exactly and have no posterior, so "
+            "they cannot predict it. Use a prior with a0 and b0 above zero."
+        ) from None
+    pit = _pit(error[None], scale[None], weights[None], components.df)
+    return posterior.log_normaliser[0] - log_evidence, float(pit[0])

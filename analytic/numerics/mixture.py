@@ -5,7 +5,7 @@ are and what they weigh.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from . import student
 from .arrays import Array, Indices, log_sum_exp, require_room, row_squares
 from .components import Components
 from .distributions import Distribution, NoiseMixture, Point, StudentMixture
+from .errors import NoPosteriorError
 from .parallel import blocks, serial_blas, serial_blas_for, thread_map
 from .problem import Problem
 from .simulation import Chains
@@ -90,6 +91,11 @@ class Posterior(ABC):
     def proper(self) -> bool:
         """Whether the prior is."""
         return not (self.problem.flat_slopes or self.problem.flat_intercept or self.improper_noise)
+
+    def require_noise(self, wanted: str) -> None:
+        """Refuse what an exact fit, with σ = 0, cannot give."""
+        if not self.components.scale_squared.all():
+            raise NoPosteriorError(f"The fit is exact, so σ is zero and there is no {wanted}.")
 
     @property
     def has_evidence(self) -> bool:
@@ -248,6 +254,14 @@ class Posterior(ABC):
             components.log_density(coefficients, sigma) + components.log_likelihood() + log_prior
         )
 
+    def uncovered(self, weights: Array) -> Indices:
+        """Of several reweightings of the components, those that the components do not resolve."""
+        return np.zeros(0, dtype=np.intp)
+
+    def log_average(self, log_density: Callable[[Components], Array]) -> float:
+        """The log of the posterior average of a density that each component gives."""
+        return float(log_sum_exp(log_density(self.components) + np.log(self.weights)))
+
     def logpdf(
         self, coefficients: ArrayLike, sigma: ArrayLike | None = None, **given: ArrayLike
     ) -> Array:
@@ -255,6 +269,7 @@ class Posterior(ABC):
         points = np.asarray(coefficients, dtype=float)
         if points.shape[-1:] != (self.problem.size,):
             raise ValueError(f"Each point needs {self.problem.size} coefficients, intercept first.")
+        self.require_noise("density")
         shape, points = points.shape[:-1], points.reshape(-1, self.problem.size)
         if sigma is not None:
             values = {name: np.atleast_1d(value) * 1.0 for name, value in given.items()}
@@ -263,10 +278,9 @@ class Posterior(ABC):
         elif len(self.weights) == 1:
             densities = self.components.log_density(points, None)
         else:
-            components, weights = self.heavy
 
-            def at(point: Array) -> Array:
-                return log_sum_exp(components.log_density(point[None], None) + np.log(weights))
+            def at(point: Array) -> float:
+                return self.log_average(lambda each: each.log_density(point[None], None))
 
             densities = np.array(thread_map(at, list(points)))
         return densities.reshape(shape)[()]

@@ -41,9 +41,10 @@ class NoisePrior:
 
     def require_rows(self, problem: Problem) -> None:
         if self.shape(problem) <= 0:
+            cure = "Add rows, or use a shrinkage prior." if problem.flat_slopes else CURE
             raise NoPosteriorError(
-                f"There is no posterior: {problem.summary.count:g} rows are too few to learn σ "
-                f"beside the flat coefficients. Add rows, or use a shrinkage prior. Or: {CURE}"
+                f"There is no posterior: the rows ({problem.summary.count:g}) are too few to learn "
+                f"σ beside the flat coefficients. {cure}"
             )
 
     def require_posterior(self, problem: Problem, tail: float = math.inf) -> None:

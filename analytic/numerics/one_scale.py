@@ -1,21 +1,24 @@
 """A posterior with one unknown scale, integrated out by quadrature: one component per node."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Indices
 from .components import Components
 from .distributions import Distribution, Integrated
 from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks
 from .problem import Problem
-from .quadrature import Grid, LogDensity, integrate
+from .quadrature import AGREEMENT, Grid, LogDensity, integrate
 from .spectral import Spectral
+
+# A reweighted grid with more than this at an end no longer covers the mass.
+EDGE_WEIGHT = 1e-9
 from .tails import Tails
 
 
@@ -75,6 +78,22 @@ class OneScale(Posterior):
 
     def integrate(self, log_density: LogDensity, powers: tuple[float, ...] = ()) -> Grid:
         return integrate(log_density, self.knees, self._max_step, powers)
+
+    def uncovered(self, weights: Array) -> Indices:
+        at_edge = np.maximum(weights[:, 0], weights[:, -1]) > EDGE_WEIGHT
+        return np.flatnonzero(
+            at_edge | (np.abs(2 * weights[:, ::2].sum(axis=1) - 1) > 10 * AGREEMENT)
+        )
+
+    def log_average(self, log_density: Callable[[Components], Array]) -> float:
+        """Integrated afresh, since a point far out draws its density from beyond the grid."""
+
+        def joint(nodes: Array) -> Array:
+            components = self.at(nodes)
+            prior = self.prior.log_density(nodes)
+            return np.asarray(components.log_likelihood() + prior + log_density(components))
+
+        return self.integrate(joint).log_integral - self.grid.log_integral
 
     @property
     def log_normaliser(self) -> tuple[float, float]:

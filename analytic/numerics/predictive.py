@@ -1,17 +1,16 @@
 """The posterior predictive distribution of new rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
 
 from . import student
 from .arrays import Array, Indices, log_sum_exp, require_room, row_squares
 from .components import Components
 from .mixture import Posterior
-from .parallel import blocks, thread_map
+from .parallel import blocks, serial_blas, thread_map
 
 # A simulated mixture has thousands of components, but they only set a row's skew and tails: its
 # mean and variance are known from them all. The smaller the parameters' share of the variance,
@@ -163,6 +162,7 @@ class Predictive:
             raise ValueError(f"y must have one value for each of the {count} rows.")
         if not (np.all(self.noise > 0) and np.isfinite(self.X).all()):
             raise ValueError("The joint density needs complete rows, with their noise.")
+        self.posterior.require_noise("density")
         problem, root = self.posterior.problem, np.sqrt(self.noise)
         rows = problem.rows(self.X)
         gaps = (values.reshape(-1, count) - rows @ problem.base) / root
@@ -171,23 +171,34 @@ class Predictive:
         basis, rows = np.linalg.qr(rows)
         outside = row_squares(gaps - gaps @ basis @ basis.T)
         flat, pulled = rows @ problem.flat_root, problem.lift.pull(rows)
-        common, gaps = np.eye(len(rows)) + flat @ flat.T, gaps @ basis
+        gaps, posterior = gaps @ basis, self.posterior
 
-        components, weights = self.posterior.heavy
-        if self.posterior.simulated:
+        def given(components: Components, which: slice) -> Array:
+            """The log densities of some responses (rows) under each component (columns)."""
+            centres, terms = components.means() @ pulled.T, []
+            for c, variance in enumerate(components.scale_squared):
+                spread = flat @ flat.T + components.take(np.array([c])).within(pulled, np.ones(1))
+                # At a tiny penalty, rounding can make this indefinite, which it is not.
+                sizes, axes = np.linalg.eigh(spread)
+                sizes = 1 + np.maximum(sizes, 0.0)
+                inside = ((gaps[which] - centres[c]) @ axes) ** 2 @ (1 / sizes)
+                squares = (outside[which] + inside) / variance
+                log_scale = (np.log(sizes).sum() + count * np.log(variance)) / 2
+                terms.append(student.log_density(squares, components.df, count) - log_scale)
+            return np.column_stack(terms)
+
+        def of_one(k: int, components: Components) -> Array:
+            return given(components, slice(k, k + 1)).ravel()
+
+        components, weights = posterior.components, posterior.weights
+        if posterior.simulated:
             components = components.spaced(
                 min(components.affordable(len(rows)), DENSITY_COMPONENTS)
             )
             weights = np.full(len(components), 1 / len(components))
-        centres = components.means() @ pulled.T
-        terms = np.empty((len(gaps), len(weights)))
-        for c, variance in enumerate(components.scale_squared):
-            factor = np.linalg.cholesky(
-                common + components.take(np.array([c])).within(pulled, np.ones(1))
-            )
-            inside = solve_triangular(factor, (gaps - centres[c]).T, lower=True, check_finite=False)
-            squares = (outside + row_squares(inside.T)) / variance
-            log_scale = np.log(factor.diagonal()).sum() + count / 2 * np.log(variance)
-            terms[:, c] = student.log_density(squares, components.df, count) - log_scale
-        densities: Array = log_sum_exp(terms + np.log(weights)) - np.log(root).sum()
-        return densities.reshape(values.shape[:-1])[()]
+        with serial_blas(), np.errstate(divide="ignore"):
+            terms = given(components, slice(None)) + np.log(weights)
+            densities = log_sum_exp(terms)
+            for k in posterior.uncovered(np.exp(terms - densities[:, None])):
+                densities[k] = posterior.log_average(partial(of_one, int(k)))
+        return np.asarray((densities - np.log(root).sum()).reshape(values.shape[:-1])[()])

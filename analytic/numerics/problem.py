@@ -84,8 +84,7 @@ class Problem:
         least_squares = self.base + self.lift.push(
             spectrum.target / spectrum.values @ spectrum.vectors
         )
-        error = self.rounding[-1] + np.abs(least_squares) @ self.rounding[:-1]
-        if spectrum.residual > error**2:
+        if spectrum.residual > self.rounding_at(least_squares) ** 2:
             return spectrum
         explained = np.linalg.norm(spectrum.target) > self.rounding[-1]
         return replace(spectrum, residual=0.0, target=spectrum.target * explained)
@@ -94,6 +93,10 @@ class Problem:
     def total_squares(self) -> float:
         """The sum of squares when γ is zero."""
         return self.spectrum.residual + float(self.spectrum.target @ self.spectrum.target)
+
+    def rounding_at(self, coefficients: Array) -> Array:
+        """The length of the residual vector that rounding alone could leave, for each θ."""
+        return np.asarray(self.rounding[-1] + np.abs(coefficients) @ self.rounding[:-1])
 
     def rows(self, X: Array) -> Array:
         """X as floats, with the intercept's column in front if there is one."""

@@ -19,7 +19,7 @@ DEPTH = 26.0
 AGREEMENT = 1e-5
 # A slower tail would need nodes beyond the range of floating point.
 SLOWEST_RATE = 0.05
-MAX_NODES = 1_000_000
+MAX_NODES = 200_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from .parallel import blocks, serial_blas, thread_map
 from .problem import Problem
 
 # Work on a matrix per component uses as many components as this many multiplications allow.
-MATRIX_WORK, FEWEST_MATRICES = 4e9, 256
+MATRIX_WORK = 4e9
 CACHED_NUMBERS = 10_000_000
 
 type KernelData = tuple[Array, Array, Array, Array]
@@ -152,9 +152,9 @@ class Scaled(Components):
             variances += weights[block] @ (self.mean_of_each[block] - mean) ** 2
         return variances
 
-    def affordable(self, rows: int = 0) -> int:
+    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
         size, count = len(self.data[2]) or len(self.data[0]), self.problem.shrunk
-        return max(int(MATRIX_WORK / (1 + size * count * (size + rows))), FEWEST_MATRICES)
+        return max(int(MATRIX_WORK / (1 + size * count * (size + rows))), fewest)
 
     @cached_property
     def _few(self) -> Self:

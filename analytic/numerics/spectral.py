@@ -43,6 +43,11 @@ class Spectral(Components):
         means: Array = self._variances * (spectrum.values * spectrum.target)
         return means
 
+    @property
+    def shrinkage(self) -> Array:
+        """λ/(s² + λ): the share of each direction's least-squares estimate that is given up."""
+        return np.asarray(self._variances * self.penalty[:, None])
+
     def take(self, which: Indices) -> Self:
         noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
         return self.at(self.problem, noise, self.penalty[which])
@@ -120,7 +125,7 @@ class Spectral(Components):
         return within
 
     def residuals(self, rows: Array) -> tuple[Array, Array]:
-        shrinkage = (self._variances * self.penalty[:, None]).T
+        shrinkage = self.shrinkage.T
         return (rows * self.problem.spectrum.target) @ shrinkage, (rows * rows) @ shrinkage
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:

@@ -31,7 +31,10 @@ def cdf(z: Array, df: float) -> Array:
 
 
 def quantile(probability: Array, df: float) -> Array:
-    return special.ndtri(probability) if np.isinf(df) else special.stdtrit(df, probability)
+    if np.isinf(df):
+        return special.ndtri(probability)
+    # SciPy gives +inf at zero.
+    return np.where(probability == 0, -np.inf, special.stdtrit(df, probability))
 
 
 def mixture_cdf_and_pdf(

@@ -150,9 +150,17 @@ class Fit:
         X, variances, _ = tables.new_rows(self.design, new, True, weights, encoding)
         return Predictive(self.posterior, X, variances)
 
-    def update(self, *data: Any, **options: Any) -> Fit:
-        """A new Fit on these rows too. The options are `fit`'s for reading data."""
-        more = read_more(self.design, *data, **{"progress": self.simulation.progress, **options})
+    def update(
+        self,
+        *data: Any,
+        weights: Any = None,
+        counts: Any = None,
+        missing: str = "drop",
+        encoding: str | None = None,
+    ) -> Fit:
+        """A new Fit on these rows too: `update(data)`, or `update(X, y)`."""
+        given = {"weights": weights, "counts": counts, "missing": missing, "encoding": encoding}
+        more = read_more(self.design, *data, progress=self.simulation.progress, **given)
         summary = merge(self.posterior.problem.summary, more.summary)
         reading = Reading(self.design, summary, None, self.omitted + more.omitted)
         parts = None if self.parts is None or more.rows is None else (*self.parts, more.rows)
@@ -209,7 +217,7 @@ class Fit:
         """The template, built on the real rows."""
         from linzoo.mcmc import templates
 
-        return templates.build(self, self.rows(data))
+        return templates.on_real_rows(self, self.rows(data))
 
     def sample_nuts(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +19,7 @@ from linzoo.analytic.numerics.problem import Problem
 from linzoo.analytic.numerics.reduction import shrinkage_problem
 from linzoo.analytic.numerics.simulation import Simulation
 from linzoo.data import Design, Omitted, Term, read_formula
+from linzoo.data.design import FormulaDesign
 from linzoo.priors import GPrior
 from linzoo.validation import interval_levels
 
@@ -57,6 +58,7 @@ def select(
     reading = read_formula(formula, data, review_terms=_require_few, **options)
     design, summary = reading.design, reading.summary
     _require_few(len(design.terms), len(design.names))
+    _require_fixed_coding(design)
     # The largest model must have a posterior; then so has every other.
     prior.posterior(summary, design.intercept, Simulation())
     problem = shrinkage_problem(
@@ -80,6 +82,22 @@ def select(
     columns = [term.columns for term in terms]
     found = enumerate_subsets(problem, noise, family, columns, parents, log_prior, budget)
     return Selection(design, prior, model_prior, reading.omitted, problem, family, terms, found)
+
+
+def _require_fixed_coding(design: Design) -> None:
+    """Subsets reuse the whole formula's columns, so no coding may lean on an optional term."""
+    if not (isinstance(design, FormulaDesign) and design.levels):
+        return
+    for term in design.terms:
+        needed = tuple(each for each in design.parsed.terms if set(each) <= term.factors)
+        alone = replace(design, parsed=replace(design.parsed, terms=needed))
+        columns = next((t.columns for t in alone.terms if t.factors == term.factors), ())
+        if [alone.names[k] for k in columns] != [design.names[k] for k in term.columns]:
+            raise ValueError(
+                f"The columns of {term.name!r} depend on which other terms are present, so select "
+                "cannot drop them one by one. Keep the intercept, and give each interaction its "
+                "main effects."
+            )
 
 
 def _require_few(terms: int, columns: int = 0) -> None:

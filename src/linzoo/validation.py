@@ -20,13 +20,18 @@ def _holds(values: Any, kind: Kind) -> Any:
     return (values >= SMALLEST) & (values <= LARGEST) | (values == also)
 
 
+def _range(value: Any) -> str:
+    extreme = isinstance(value, float) and (0 < value < SMALLEST or LARGEST < abs(value) < np.inf)
+    return f", and between {SMALLEST:g} and {LARGEST:g} in size" * extreme
+
+
 def number(name: str, value: Any, kind: Kind) -> float:
     if (
         isinstance(value, bool)
         or not isinstance(value, float | Real)
         or not _holds(float(value), kind)
     ):
-        raise ValueError(f"{name} must be a number that is {kind}; got {value!r}.")
+        raise ValueError(f"{name} must be a number that is {kind}{_range(value)}; got {value!r}.")
     return float(value)
 
 

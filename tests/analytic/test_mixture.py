@@ -130,3 +130,24 @@ def test_autocorrelation_time_of_an_ar1_chain(phi):
         < 1.02
         < diagnostics.r_hat(series + np.arange(4)[:, None]).min()
     )
+
+
+@pytest.mark.parametrize(
+    "prior", [lz.Ridge(standardize=False), lz.IndependentNormal(0, 5)], ids=repr
+)
+@pytest.mark.parametrize("case", ["outlier", "many rows"])
+def test_densities_beyond_the_grid(prior, case):
+    x = np.linspace(0, 20, 21 if case == "outlier" else 5000)
+    y = 2 * x + 0.001 * np.random.default_rng(0).normal(size=len(x))
+    y[-1] += 100 * (case == "outlier")
+    part, whole = lz.fit_arrays(x[:20], y[:20], prior), lz.fit_arrays(x, y, prior)
+    expected = whole.log_evidence - part.log_evidence
+    assert part.predictive(x[20:]).logpdf(y[20:]) == pytest.approx(expected, abs=1e-6)
+
+
+@zoo.every_pair
+def test_the_ends_of_a_marginal(kind):
+    fit = zoo.fit(kind)
+    assert fit.marginal("x0").ppf([0, 1]).tolist() == [-np.inf, np.inf]
+    for name in ("sigma", *fit.posterior.hyperparameters):
+        assert fit.marginal(name).ppf([0, 1]).tolist() == [0, np.inf]

@@ -16,11 +16,12 @@ import linzoo as lz
 from linzoo.analytic.numerics.summary import summarise
 from linzoo.checking.identity import Identity
 from linzoo.checking.variables import find_roles
+from linzoo.mcmc import templates
 from linzoo.mcmc.density import Density
 
 
 def identity_gap(fit, rng):
-    density = Density(fit.to_pymc())
+    density = Density(templates.build(fit, fit.rows()))
     identity = Identity(fit, density, find_roles(fit, density.names, {}, "It has"), rng)
     # Well away from the posterior too, where the densities are huge and only relatively precise.
     targets = identity.targets + 2 * (identity.targets - identity.targets[::-1])
@@ -150,3 +151,9 @@ print([name for name in sys.modules if name.startswith(heavy)])
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
         == "[]\n"
     )
+
+
+def test_counted_rows_each_have_a_log_likelihood():
+    fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0, counts=[1, 2, 3, 1, 0, 2])
+    model = fit.to_pymc()
+    assert model["y_data"].get_value().shape == (9,) and not model.potentials

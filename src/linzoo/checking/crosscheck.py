@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.parallel import serial_blas
 from linzoo.checking.judging import judge
 from linzoo.checking.variables import Names, find_roles, gather
@@ -24,8 +23,7 @@ def crosscheck(
     fit: Fit, idata: Any, model: Any, names: Names, data: Any, given: Mapping[str, Any]
 ) -> Verdict:
     settings = Settings.of(given, fit.seed)
-    if not fit.posterior.components.scale_squared.all():
-        raise NoPosteriorError("The fit is exact, so σ is zero and there is nothing to check.")
+    fit.posterior.require_noise("posterior to check")
     if idata is None or model is not None:
         # Draws alone are judged without loading PyMC.
         from linzoo.checking.with_model import check_model
@@ -38,7 +36,10 @@ def crosscheck(
             and not {"draws", "tune"} & set(given)
         ):
             longer = replace(settings, draws=4 * settings.draws, tune=4 * settings.tune)
-            verdict = check_model(fit, None, model, names, data, longer)
+            first, verdict = verdict.seconds, check_model(fit, None, model, names, data, longer)
+            if first and verdict.seconds:
+                sampling, compiling = (a + b for a, b in zip(first, verdict.seconds, strict=True))
+                verdict = replace(verdict, seconds=(sampling, compiling))
         return verdict
     return check_draws(fit, Trace(idata), names, settings.seed)[0]
 

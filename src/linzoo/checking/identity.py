@@ -100,7 +100,7 @@ class Identity:
         with np.errstate(all="ignore"):
             twin = posterior.log_joint(coefficients, sigma, given)
             model = self.density.log_density(points) - log_jacobian - logs.sum(axis=1)
-        rounding = np.abs(coefficients) @ problem.rounding[:-1] + problem.rounding[-1]
+        rounding = problem.rounding_at(coefficients)
         allowed = thresholds.IDENTITY_TOLERANCE + 1e-12 * np.abs(twin)
         allowed += 10 * rounding / sigma * np.sqrt(problem.summary.count + self.size)
         return Differences(

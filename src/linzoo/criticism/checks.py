@@ -15,7 +15,6 @@ import pandas as pd
 from scipy.special import ndtr
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.criticism import nulls
 from linzoo.criticism.scores import Scores, residual_scores
@@ -38,8 +37,7 @@ type Check = tuple[float, float, str, str]
 
 
 def ppc(fit: Fit, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]) -> pd.DataFrame:
-    if not fit.posterior.components.scale_squared.all():
-        raise NoPosteriorError("The fit is exact, so there are no residuals to check.")
+    fit.posterior.require_noise("residual to check")
     if not (isinstance(statistics, Mapping) and all(map(callable, statistics.values()))):
         raise ValueError('statistics must be a dict of functions, such as {"minimum": np.min}.')
     if fit.n_rows < nulls.MIN_ROWS:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from linzoo import validation
 from linzoo.analytic.numerics.diagnostics import r_hat
-from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError, warn
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.data import Rows
 from linzoo.drawing import generator
 from linzoo.inference_data import group, require_room_for_rows, row_groups
@@ -44,9 +44,13 @@ def build(fit: Fit, rows: Rows) -> pm.Model:
     return model
 
 
+def on_real_rows(fit: Fit, rows: Rows) -> pm.Model:
+    """Counted rows are written out, or PyMC's pointwise log likelihood would miss repeats."""
+    return build(fit, repeated(rows))
+
+
 def sample(fit: Fit, rows: Rows, settings: Settings) -> Sampled:
-    if not fit.posterior.components.scale_squared.all():
-        raise NoPosteriorError("The fit is exact, so σ is zero and there is nothing to sample.")
+    fit.posterior.require_noise("posterior to sample")
     return sample_template(partial(build, fit), rows, fit.posterior.problem.summary, settings)
 
 
@@ -84,7 +88,7 @@ def prior_draws(fit: Fit, n: int, seed: int | None, data: Any) -> xr.DataTree:
         )
     require_room_for_rows(validation.whole("n", n), fit.n_rows)
     rows, rng = fit.rows(data), generator(fit, seed)
-    model = build(fit, repeated(rows))
+    model = on_real_rows(fit, rows)
     wanted = [
         *["intercept"] * fit.design.intercept,
         "beta",
