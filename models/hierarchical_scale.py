@@ -47,10 +47,11 @@ def build(
     mass = repeats * np.asarray(1.0 if weights is None else weights)
     center = intercept * (X[0] + np.average(X - X[0], axis=0, weights=mass))
     squares = mass @ (X - center) ** 2
-    spread = np.where(standardize & (squares > 0), np.sqrt(squares / repeats.sum()), 1.0)
+    scaled = standardize & (squares > 0)
+    spread = np.where(scaled, np.sqrt(squares / repeats.sum()), 1.0)
     y_center = intercept * np.average(y, weights=mass)
     rough = rough_variance(X - center, y - y_center, mass, repeats.sum(), b0)
-    data_precision = squares / spread**2 / rough
+    data_precision = np.where(scaled, repeats.sum(), squares) / rough
 
     with pm.Model(coords={"predictor": range(X.shape[1]), **(coords or {})}) as model:
         X_data = pm.Data("X", X, dims=("row", "predictor"))

@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import Array, Indices
 from .components import Components
 from .distributions import Distribution, Integrated
+from .errors import NoPosteriorError
 from .mixture import Mode, Posterior
 from .noise import NoisePrior
 from .parallel import blocks
@@ -93,7 +94,11 @@ class OneScale(Posterior):
             prior = self.prior.log_density(nodes)
             return np.asarray(components.log_likelihood() + prior + log_density(components))
 
-        return self.integrate(joint).log_integral - self.grid.log_integral
+        try:
+            return self.integrate(joint).log_integral - self.grid.log_integral
+        except NoPosteriorError:
+            # When σ may be almost zero, the density at a point that fits exactly is infinite.
+            return np.inf
 
     @property
     def log_normaliser(self) -> tuple[float, float]:

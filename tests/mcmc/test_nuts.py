@@ -98,3 +98,10 @@ def test_compression_is_exact(kind):
     points = real.start + rng.normal(size=(5, len(real.start)))
     assert len(few.y) == 5
     assert_allclose(small.log_density(points), real.log_density(points), rtol=1e-11)
+
+
+@zoo.every_pair
+def test_new_rows_give_the_same_graph(kind):
+    fits = [zoo.fit(kind, n=20 + 7 * seed, seed=seed, tolerance=0.1) for seed in range(6)]
+    few = [compression.pseudo_rows(fit.posterior.problem.summary)[0] for fit in fits]
+    assert len({Density(templates.build(*each)).graph for each in zip(fits, few, strict=True)}) == 1

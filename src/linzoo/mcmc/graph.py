@@ -92,7 +92,10 @@ def flatten(
         if not isinstance(leaf.type, pt.TensorType) or leaf in swaps:
             continue
         number = leaf.get_value(borrow=True) if isinstance(leaf, SharedVariable) else leaf.data
-        if leaf.dtype.startswith("float") and (leaf in written or leaf.ndim):
+        # Whole numbers and halves that PyMC itself brings stay, so that powers compile well.
+        if leaf.dtype.startswith("float") and (
+            leaf in written or leaf.ndim or 2 * float(number) % 1 > 0
+        ):
             numbers.append(np.asarray(number))
             symbols.append(pt.tensor(shape=number.shape, dtype=leaf.dtype))
             swaps[leaf] = symbols[-1]
