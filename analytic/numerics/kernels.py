@@ -26,6 +26,7 @@ UPDATE = types.void(VECTOR, VECTOR, VECTOR, GENERATOR)
 DENSITY = REAL(REAL, VECTOR)
 # The share of proposals that a one-dimensional random walk does best to accept.
 TARGET_ACCEPTANCE = 0.44
+SWAP_RATE = 0.2
 
 
 def compiled[F: Callable[..., Any]](signature: Any = None) -> Callable[[F], F]:
@@ -222,6 +223,30 @@ def evaluate(density: Callable[[float, Array], float], points: Array, parameters
     return values
 
 
+@compiled()
+def _try_swap(
+    data: tuple[Array, Array, Array, Array],
+    noise: Array,
+    local: Array,
+    shared: float,
+    pair: Array,
+    scratch: tuple[Array, Array],
+    rng: np.random.Generator,
+) -> None:
+    """A Metropolis exchange of two local scales, which the prior treats alike.
+
+    When either of two near-copies of a column could carry an effect, the modes are far apart.
+    """
+    gain, (root, mean), i, j = 0.0, scratch, pair[0], pair[1]
+    for sign in (-1.0, 1.0):
+        cross = _cross(data[0], data[2], local)
+        log_det, misfit = _factorise(data, cross, local, shared, root, mean)
+        gain -= sign * (noise[0] * np.log(noise[1] + misfit / 2) + log_det / 2)
+        local[i], local[j] = local[j], local[i]
+    if gain > -rng.standard_exponential():
+        local[i], local[j] = local[j], local[i]
+
+
 @compiled(
     types.void(
         types.FunctionType(UPDATE),
@@ -230,6 +255,7 @@ def evaluate(density: Callable[[float, Array], float], points: Array, parameters
         VECTOR,
         types.Tuple((MATRIX, VECTOR, MATRIX, VECTOR)),
         VECTOR,
+        types.int64[:, ::1],
         types.boolean,
         VECTOR,
         VECTOR,
@@ -247,6 +273,7 @@ def sweep(
     parameters: Array,
     data: tuple[Array, Array, Array, Array],
     noise: Array,
+    near_copies: Array,
     learned: bool,
     local: Array,
     state: Array,
@@ -267,6 +294,10 @@ def sweep(
     roots, means = np.empty((2, size, size)), np.empty((2, count))
     shrunk, heights, misfits = np.empty(count), np.empty(2), np.empty(2)
     for step in range(len(kept_shared) * thin):
+        if len(near_copies) and rng.random() < SWAP_RATE:
+            pair = near_copies[int(rng.random() * len(near_copies))]
+            _try_swap(data, noise, local, np.exp(state[0]), pair, (roots[0], means[0]), rng)
+
         # The shared scale given the local ones, with γ integrated out. Tried second: a proposal,
         # now and then a long one to cross between modes.
         cross, chosen = _cross(design, gram, local), 0

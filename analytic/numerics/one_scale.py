@@ -17,10 +17,10 @@ from .parallel import blocks
 from .problem import Problem
 from .quadrature import AGREEMENT, Grid, LogDensity, integrate
 from .spectral import Spectral
+from .tails import Tails
 
 # A reweighted grid with more than this at an end no longer covers the mass.
 EDGE_WEIGHT = 1e-9
-from .tails import Tails
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from . import kernels
-from .arrays import Array
+from .arrays import Array, row_squares
 from .errors import ConvergenceWarning, warn
 from .noise import NoisePrior
 from .parallel import blocks, serial_blas, thread_map
@@ -18,6 +18,7 @@ from .simulation import Chains, Simulation
 
 CHAINS = 4
 WARMUP = 300
+NEAR_COPY = 0.95
 # Each kept number also costs a mean and a variance, so this is about 300 MB.
 MAX_KEPT_NUMBERS = 14_000_000
 # Multiplications in a default run that never converges: about a minute's worth.
@@ -78,6 +79,16 @@ def sample[T](
     return result
 
 
+def _near_copies(design: Array) -> Array:
+    """The pairs of columns that are almost parallel."""
+    unit = design / np.sqrt(row_squares(design.T) + 1e-300)
+    pairs = [np.zeros((0, 2), dtype=np.int64)]
+    for block in blocks(unit.shape[1], 500):
+        first, second = np.nonzero(np.abs(unit[:, block].T @ unit) > NEAR_COPY)
+        pairs.append(np.column_stack([first + block.start, second])[first + block.start < second])
+    return np.ascontiguousarray(np.vstack(pairs))
+
+
 class _Runner:
     def __init__(
         self, problem: Problem, noise: NoisePrior, prior: ScaleMixture, simulation: Simulation
@@ -88,6 +99,9 @@ class _Runner:
         self.work = (size if self.tall else spectrum.rank) ** 2 * size * (1 + self.tall) + 10**5
         shape, floor = noise.shape(problem), noise.b0 + spectrum.residual / 2
         self.noise = np.array([shape, floor, prior.tie])
+        # A light-tailed prior shares an effect between near-copies, so it has no modes to swap.
+        heavy = prior.local_tail < np.inf
+        self.near_copies = _near_copies(self.data[0] if heavy else np.zeros((0, 0)))
         self.generators = np.random.default_rng([simulation.seed, 1]).spawn(CHAINS)
         self.local = [np.exp(rng.standard_normal(size)) for rng in self.generators]
         # The chains start spread from "all is noise" to "all is signal", so that they can disagree.
@@ -123,6 +137,7 @@ class _Runner:
                     prior.parameters,
                     self.data,
                     self.noise,
+                    self.near_copies,
                     prior.learned,
                     self.local[chain],
                     self.states[chain],

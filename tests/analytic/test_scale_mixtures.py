@@ -48,8 +48,9 @@ DEFINITIONS = {
 
 
 @pytest.mark.parametrize("prior", DEFINITIONS, ids=repr)
-def test_two_correlated_predictors_match_brute_force(prior):
-    X, y = planted.regression(15, 2, np.random.default_rng(3), correlation=0.7)
+@pytest.mark.parametrize("correlation", [0.7, 0.97])
+def test_two_correlated_predictors_match_brute_force(prior, correlation):
+    X, y = planted.regression(15, 2, np.random.default_rng(3), correlation)
     density, shared, mass = DEFINITIONS[prior]
     Z, z = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
     # Nodes even in log |β| resolve the spike at zero.
@@ -245,3 +246,16 @@ def test_a_constant_column_keeps_its_prior(prior):
     error = sd_errors(fit)[3] if prior.pair() == "laplace" else 1e-10
     assert fit.posterior.sd[4] == pytest.approx(expected[prior.pair()], abs=zoo.Z * error)
     assert np.isfinite(fit.predict(np.append(X[0], 0.1))).all(axis=None)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-5])
+def test_copies_of_a_column_share_their_effect(noise):
+    """The two means are equal by symmetry, though the effect sits in one column at a time."""
+    X, y = zoo.data(100, 6)
+    X[:, 1] = X[:, 0]
+    posterior = lz.fit_arrays(X, 5 * X[:, 0] + noise * np.cos(y), lz.Horseshoe()).posterior
+    assert (
+        abs(posterior.mean[1] - posterior.mean[2])
+        < zoo.Z * 2 * posterior.mcse[1]
+        < 0.1 * posterior.sd[1]
+    )

@@ -15,7 +15,8 @@ from linzoo.checking.verdict import Layer
 if TYPE_CHECKING:
     from linzoo.result import Fit
 
-COLUMNS = ["quantity", "statistic", "exact", "sampled", "gap", "p_value"]
+COLUMNS = dict.fromkeys(["quantity", "statistic"], "str")
+COLUMNS |= dict.fromkeys(["exact", "sampled", "gap", "p_value"], "float64")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +39,13 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     known = comparisons.quantities(fit, draws, reference)
     effective, r_hat = comparisons.health(known.sampled, chains)
 
-    columns: list[list[object]] = [[] for _ in COLUMNS]
-    for batch in (
-        comparisons.batches(fit, known, draws, reference, pilot) if not np.isnan(r_hat) else ()
-    ):
-        if batch.quantity:
-            results = comparisons.gaps(batch, chains, posterior.simulated)
-            values: tuple[Any, ...] = (
-                batch.quantity,
-                batch.statistic,
-                batch.exact,
-                batch.sampled,
-                *results,
-            )
-            for column, more in zip(columns, values, strict=True):
-                column.extend(more)
-    table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
-    table = table.astype({name: "str" if k < 2 else float for k, name in enumerate(COLUMNS)})
+    # Chains too short for R-hat are too short for any standard error.
+    batches = () if np.isnan(r_hat) else comparisons.batches(fit, known, draws, reference, pilot)
+    rows: list[tuple[Any, ...]] = []
+    for batch in (batch for batch in batches if batch.quantity):
+        gaps = comparisons.gaps(batch, chains, posterior.simulated)
+        rows += zip(batch.quantity, batch.statistic, batch.exact, batch.sampled, *gaps, strict=True)
+    table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     limit = thresholds.FALSE_ALARM_RATE / (len(table) + 1)
 
     doubts = []
@@ -75,9 +66,8 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     if doubts:
         layer = Layer("inconclusive", "the Monte Carlo errors cannot be trusted", tuple(doubts))
     elif table["failed"].any():
-        layer = Layer(
-            "fail", detail, (_cause(table[table["failed"]], known.names[posterior.problem.size :]),)
-        )
+        scales = known.names[posterior.problem.size :]
+        layer = Layer("fail", detail, (_cause(table[table["failed"]], scales),))
     else:
         layer = Layer("pass", detail)
     return Judgement(layer, table, limit, effective, r_hat)
