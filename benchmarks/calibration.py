@@ -139,7 +139,7 @@ def mistakes():
 def evidence(trials=50, smc_trials=5):
     X, y = planted.regression(30, 4, np.random.default_rng(0))
     rows = []
-    for prior in [*CONJUGATE, lz.NIG(0, 1e-4, 0.1, 0.1)]:
+    for prior in [*CONJUGATE, lz.NIG(0, 1e-3, 1, 1), lz.NIG(0, 1e-4, 0.1, 0.1)]:
         fit = lz.fit_arrays(X, y, prior)
         model, exact, results = fit.to_pymc(), fit.posterior.log_normaliser[0], []
         for seed in range(trials):
@@ -156,7 +156,10 @@ def evidence(trials=50, smc_trials=5):
         ]
         if fit.posterior.proper:
             runs = np.array([smc(model, seed) for seed in range(smc_trials)])
-            row += [f"{np.abs(runs[:, 0] - exact).max():.2f}", f"{np.median(runs[:, 1]):.0f} s"]
+            done = runs[~np.isnan(runs[:, 0])]
+            worst = [f"{np.abs(done[:, 0] - exact).max():.2f}"] if len(done) else []
+            crashed = [f"{len(runs) - len(done)} runs crashed"] * (len(done) < len(runs))
+            row += ["; ".join(worst + crashed), f"{np.median(runs[:, 1]):.1f} s"]
         rows.append(row + ["refuses", ""] * (not fit.posterior.proper))
     table(
         ["Prior", "Bridge: worst error", "95% bars cover", "Time", "SMC: worst error", "Time"], rows
@@ -165,9 +168,11 @@ def evidence(trials=50, smc_trials=5):
 
 def smc(model, seed):
     began = time.perf_counter()
-    idata = pm.sample_smc(
-        model=model, chains=2, random_seed=seed, progressbar=False, compute_convergence_checks=False
-    )
+    options = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
+    try:
+        idata = pm.sample_smc(model=model, random_seed=seed, **options)
+    except np.linalg.LinAlgError:
+        return np.nan, time.perf_counter() - began
     return np.mean(planted.smc_evidences(idata)), time.perf_counter() - began
 
 

@@ -1,5 +1,7 @@
 """The Fit on small inputs that regression tools are known to get wrong, and on bad ones."""
 
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -304,3 +306,12 @@ def test_rows_that_changed_after_the_fit_are_noticed():
     with pytest.raises(ValueError, match="changed since the fit"):
         fit.loo()
     assert fit.loo(data=(original, y)).elpd == lz.fit_arrays(original, y).loo().elpd
+
+
+@zoo.every_pair
+def test_a_fit_is_freed_without_the_garbage_collector(kind):
+    fit = zoo.fit(kind)
+    str(fit)
+    problem = weakref.ref(fit.posterior.problem)
+    del fit
+    assert problem() is None

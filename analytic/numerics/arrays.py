@@ -12,6 +12,8 @@ type Indices = NDArray[np.intp]
 EPSILON = float(np.finfo(np.float64).eps)
 LOG_2PI = float(np.log(2 * np.pi))
 MAX_RESULT_BYTES = 4 * 10**9
+# NumPy's loops are fastest along a long axis, so rows shorter than this are stored by column.
+NARROW = 24
 
 
 def require_room(what: str, numbers: float, cure: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from .arrays import Array
+from .arrays import NARROW, Array
 from .parallel import blocks, cores, serial_blas, thread_map
 
 # One Gram matrix loses log10(condition) digits. This keeps eleven.
@@ -70,7 +70,7 @@ def _centred_gram(
     """Means, centred Gram matrix and raw sums of squares of ([X y] − shift) @ rotation."""
     rows, width = len(y), len(shift)
     in_place = mass is None and rotation is None and X.dtype == float and not shift[:-1].any()
-    block_gram = _gram_in_place if in_place and X.flags.forc else _gram_of_copy
+    block_gram = _gram_in_place if in_place and X.flags.forc and width >= NARROW else _gram_of_copy
     size = max(BLOCK_NUMBERS // width, 4 * width)
 
     def share_gram(share: slice) -> Array:
@@ -101,8 +101,7 @@ def _gram_in_place(
         columns, rest = X[block], buffer[:, : block.stop - block.start]
         np.subtract(y[block], shift[-1], out=rest[0])
         total[:-2, :-2] += columns.T @ columns
-        total[:-2, -2] += rest[0] @ columns
-        total[:-2, -1] += rest[1] @ columns
+        total[:-2, -2:] += (rest @ columns).T
         total[-2, -2] += rest[0] @ rest[0]
         total[-2, -1] += rest[0] @ rest[1]
         total[-1, -1] += len(columns)
@@ -113,8 +112,7 @@ def _gram_in_place(
 def _gram_of_copy(
     X: Array, y: Array, mass: Array | None, shift: Array, rotation: Array | None, size: int
 ) -> Accumulator:
-    # NumPy's loops are fastest along a long axis, so narrow blocks are stored by column.
-    by_column = X.flags.f_contiguous or len(shift) < 24
+    by_column = X.flags.f_contiguous or len(shift) < NARROW
     buffer = np.ones((size, len(shift) + 1), order="F" if by_column else "C")
 
     def add(block: slice, total: Array) -> None:

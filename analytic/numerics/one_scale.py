@@ -53,7 +53,18 @@ class OneScale(Posterior):
     def __init__(
         self, problem: Problem, noise: NoisePrior | None, prior: ScalePrior, bends: list[float]
     ) -> None:
-        self._problem, self._noise, self.prior = problem, noise, prior
+
+        def at(nodes: Array) -> Spectral:
+            penalty = np.exp(nodes)
+            return Spectral.at(problem, noise or penalty, penalty)
+
+        def log_density(nodes: Array) -> Array:
+            """log p(y, t)."""
+            return np.asarray(at(nodes).log_likelihood() + prior.log_density(nodes))
+
+        # The grid keeps these. As methods they would make a cycle, and hold large arrays alive.
+        self.at, self.log_density = at, log_density
+        self._noise, self.prior = noise, prior
         self.knees = min([prior.knee, *bends]), max([prior.knee, *bends])
         spectrum = problem.spectrum
         # The nodes must resolve λ given γ and σ, or the mixture's densities would be lumpy.
@@ -68,14 +79,6 @@ class OneScale(Posterior):
             # When the columns can fit every row, σ² falls with λ and σ²/λ stays bounded.
             bounded = spectrum.residual + noise.b0 == 0
             self.tails = Tails(self.components.df, np.inf if bounded else 2 * self.grid.left_rate)
-
-    def at(self, nodes: Array) -> Spectral:
-        penalty = np.exp(nodes)
-        return Spectral.at(self._problem, self._noise or penalty, penalty)
-
-    def log_density(self, nodes: Array) -> Array:
-        """log p(y, t)."""
-        return self.at(nodes).log_likelihood() + self.prior.log_density(nodes)
 
     def integrate(self, log_density: LogDensity, powers: tuple[float, ...] = ()) -> Grid:
         return integrate(log_density, self.knees, self._max_step, powers)

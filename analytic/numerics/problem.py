@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, Indices
+from .arrays import NARROW, Array, Indices
 from .spectrum import Spectrum, decompose
 from .summary import Summary
 
@@ -100,8 +100,7 @@ class Problem:
 
     def rows(self, X: Array) -> Array:
         """X as floats, with the intercept's column in front if there is one."""
-        # NumPy's loops are fastest along a long axis, so narrow rows are stored by column.
-        by_column = X.flags.f_contiguous or self.size < 24
+        by_column = X.flags.f_contiguous or self.size < NARROW
         rows = np.empty((len(X), self.size), order="F" if by_column else "C")
         rows[:, : int(self.intercept)], rows[:, int(self.intercept) :] = 1.0, X
         return rows
