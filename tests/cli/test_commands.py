@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -139,3 +140,12 @@ def test_warnings_go_to_standard_error(run):
 )
 def test_a_printed_prior_parses_back(prior):
     assert parse_prior(repr(prior)) == prior
+
+
+def test_output_does_not_depend_on_the_locale(tmp_path):
+    penguins().replace({"Gentoo": "Żółty"}).to_csv(tmp_path / "birds.csv", index=False)
+    command = [sys.executable, "-m", "linzoo", "fit", tmp_path / "birds.csv", FORMULA]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert done.returncode == 0 and "Żółty".encode() in done.stdout

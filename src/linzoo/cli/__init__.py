@@ -5,6 +5,7 @@ when done, 1 when a check did not pass, and 2 for bad input.
 """
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -39,6 +40,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def script() -> int:
     """`main` as a whole process."""
+    # Results hold the data's own names, and symbols such as σ, which a locale may lack.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     # What imports made lives until exit, and searching it for garbage is a tenth of a quick run.
     gc.freeze()
     status = main()

@@ -116,6 +116,5 @@ def compare(options: Namespace) -> int:
 
 def template(options: Namespace) -> int:
     source = files("linzoo.models") / f"{prior_named(options.name).pair()}.py"
-    # As bytes, since Python source is UTF-8 whatever the terminal's encoding.
-    sys.stdout.buffer.write(source.read_bytes())
+    sys.stdout.write(source.read_text(encoding="utf-8"))
     return 0
