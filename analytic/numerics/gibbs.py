@@ -60,10 +60,7 @@ class Gibbs(Posterior):
         cls, problem: Problem, noise: NoisePrior, prior: ScaleMixture, simulation: Simulation | None
     ) -> Self:
         settings = simulation or Simulation()
-        if prior.tie:
-            noise.require_unscaled_posterior(problem)
-        else:
-            noise.require_posterior(problem, prior.shared_tail)
+        prior.require_posterior(problem, noise)
         if settings.chains is not None:
             return cls(problem, noise, prior, settings.chains, settings.seed)
 

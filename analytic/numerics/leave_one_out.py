@@ -75,8 +75,10 @@ def leave_one_out(
             _influence(held, components, mixture, shifted),
         )
         if isinstance(components, Spectral):
-            most = np.any(2 * held.error * held.residual > components.misfit, axis=1)
-            for row in block.start + np.union1d(np.flatnonzero(most), posterior.uncovered(shifted)):
+            dominates = np.any(2 * held.error * held.residual > components.misfit, axis=1)
+            for row in block.start + np.union1d(
+                np.flatnonzero(dominates), posterior.uncovered(shifted)
+            ):
                 dominant = DominantRow(posterior.problem, (X, y, roots, counts), row)
                 table[[0, 2], row] = _solve_without(posterior, components, dominant, row)
         return shifted.sum(axis=0) if counts is None else counts[block] @ shifted

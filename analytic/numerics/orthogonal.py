@@ -98,10 +98,7 @@ def on_orthogonal_columns(
     problem: Problem, noise: NoisePrior, prior: ScaleMixture, slopes_on: SlopesOnGrid = MixedSlopes
 ) -> Orthogonal:
     lengths = _orthogonal_lengths(problem)
-    if prior.tie:
-        noise.require_unscaled_posterior(problem)
-    else:
-        noise.require_posterior(problem, prior.shared_tail)
+    prior.require_posterior(problem, noise)
     estimates = problem.target @ problem.design / lengths**2
     residual, shape = problem.spectrum.residual, noise.shape(problem)
 

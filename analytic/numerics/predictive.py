@@ -14,7 +14,7 @@ from .parallel import blocks, serial_blas, thread_map
 
 # A simulated mixture has thousands of components, but they only set a row's skew and tails: its
 # mean and variance are known from them all. The smaller the parameters' share of the variance,
-# the fewer it takes to keep a quantile within about 0.005 sd: (largest share, components).
+# the fewer it takes to keep a quantile within about 0.01 sd: (largest share, components).
 SHAPE_TIERS = ((0.04, 16), (0.08, 48), (0.2, 256), (np.inf, 2048))
 DENSITY_COMPONENTS = 4000
 BLOCK_NUMBERS = 300_000
@@ -77,7 +77,7 @@ class Predictive:
 
         if len(posterior.weights) == 1:
             np.add(centre, student.quantile(levels, df)[:, None] * spread, out=table[2:])
-        elif not posterior.simulated:
+        elif len(levels) and not posterior.simulated:
             which = np.flatnonzero(~missing)
             offset = rows[which] @ posterior.problem.base
             table[2:, which] = solve(which, *posterior.heavy)[0].T + offset

@@ -8,6 +8,8 @@ import numpy as np
 
 from . import kernels
 from .arrays import Array
+from .noise import NoisePrior
+from .problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,12 @@ class ScaleMixture:
     def tie(self) -> float:
         """σ² times the variance ratio `shared`, if the prior fixes that product; otherwise zero."""
         return 0.0 if self.scale_by_noise or self.fixed is None else self.fixed
+
+    def require_posterior(self, problem: Problem, noise: NoisePrior) -> None:
+        if self.tie:
+            noise.require_unscaled_posterior(problem)
+        else:
+            noise.require_posterior(problem, self.shared_tail)
 
     def log_local(self, log_local: Array) -> Array:
         return self._evaluate(self.local_density, log_local)

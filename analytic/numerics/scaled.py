@@ -30,11 +30,17 @@ def kernel_data(problem: Problem) -> KernelData:
     return design, spectrum.target.copy(), gram, spectrum.target @ design
 
 
+def _side(data: KernelData) -> int:
+    """The side of the matrix that is factorised: A, or on wide data M."""
+    design, _, gram, _ = data
+    return len(gram) or len(design)
+
+
 def solve(
     data: KernelData, log_local: Array, log_shared: Array, with_roots: bool
 ) -> tuple[Array, Array, Array]:
     """(log_det, misfit), the means, and if asked each L⁻ᵀ, where LLᵀ is A or on wide data M."""
-    size = len(data[2]) or len(data[0])
+    size = _side(data)
     means = np.empty(log_local.shape)
     roots = np.empty((len(log_shared) * with_roots, size, size))
     local = np.exp(log_local, dtype=float, order="C")
@@ -43,7 +49,7 @@ def solve(
 
 def batches(data: KernelData, count: int, rows: int = 0) -> list[slice]:
     """Slices of the components whose matrices, and their products with so many rows, are small."""
-    size = max(len(data[2]) or len(data[0]), 1)
+    size = max(_side(data), 1)
     return blocks(count, 200_000 // (size * max(data[0].shape[1], rows, 1)))
 
 
@@ -108,7 +114,7 @@ class Scaled(Components):
         return len(self.data[2]) > 0
 
     def _roots(self, block: slice) -> Array:
-        size = len(self.data[2]) or len(self.data[0])
+        size = _side(self.data)
         if len(self) * size**2 > CACHED_NUMBERS:
             return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
         return self._all_roots[block]
@@ -153,7 +159,7 @@ class Scaled(Components):
         return variances
 
     def affordable(self, rows: int = 0, fewest: int = 256) -> int:
-        size, count = len(self.data[2]) or len(self.data[0]), self.problem.shrunk
+        size, count = _side(self.data), self.problem.shrunk
         return max(int(MATRIX_WORK / (1 + size * count * (size + rows))), fewest)
 
     @cached_property

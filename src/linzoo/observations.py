@@ -10,7 +10,7 @@ from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.mixture import Posterior
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.data import Rows
+from linzoo.data.rows import Rows, join_rows
 
 if TYPE_CHECKING:
     from linzoo.analytic.numerics.leave_one_out import LeaveOneOut
@@ -21,26 +21,7 @@ GOOD_K = 0.7
 
 def joined(parts: Sequence[Rows]) -> Rows:
     """The rows of a fit and of its updates, in order."""
-    if len(parts) == 1:
-        return occurring(parts[0])
-    parts = [occurring(part) for part in parts]
-
-    def stack(name: str) -> Array | None:
-        given = [getattr(part, name) for part in parts]
-        if all(values is None for values in given):
-            return None
-        filled = zip(given, parts, strict=True)
-        return np.concatenate([np.ones(len(p.y)) if v is None else v for v, p in filled])
-
-    labelled = [part.index for part in parts if part.index is not None]
-    return Rows(
-        np.vstack([part.X for part in parts]),
-        np.concatenate([part.y for part in parts]),
-        stack("weights"),
-        stack("counts"),
-        labelled[0].append(labelled[1:]) if len(labelled) == len(parts) else None,
-        tuple(chunk for part in parts for chunk in part.sample),
-    )
+    return join_rows([occurring(part) for part in parts])
 
 
 def repeats(rows: Rows) -> Any:

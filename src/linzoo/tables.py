@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import html
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.distributions import Distribution, StudentMixture
 from linzoo.data import Design, Omitted, read_weights
+from linzoo.data.table import suggest
 from linzoo.validation import interval_levels
 
 if TYPE_CHECKING:
@@ -81,9 +81,7 @@ def marginal(fit: Fit, name: str) -> Any:
         return others[name]
     if name in slopes:
         return fit.posterior.slope_scale(slopes.index(name))
-    known = [*names, *others, *slopes]
-    close = difflib.get_close_matches(str(name), known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known[:20])}."
+    hint = suggest(str(name), [*names, *others, *slopes])
     raise ValueError(f"The fit has no parameter {name!r}. {hint}")
 
 

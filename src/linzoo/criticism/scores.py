@@ -37,7 +37,7 @@ def residual_scores(posterior: Posterior, rows: Rows, draws: Draws) -> Scores:
     slopes = posterior.centre[int(problem.intercept) :]
     factor, means = summary.factor[:, :-1], summary.mean[:-1]
     centres = np.append(means @ slopes, means)
-    units = np.sqrt(np.append(row_squares(factor @ slopes), row_squares(factor.T)) / summary.weight)
+    units = np.append(np.sqrt(row_squares(factor @ slopes) / summary.weight), summary.spreads[:-1])
     units[units == 0] = 1.0
 
     def sums(block: slice) -> list[Array]:

@@ -17,7 +17,7 @@ from .columns import Kind, categorise
 from .contrasts import Coding
 from .expressions import Variable, evaluate
 from .formula import Factor, Formula
-from .rows import Term
+from .rows import Term, join_indexes
 from .sources import open_source
 from .table import Places, Wanted, suggest
 from .transforms import State
@@ -193,7 +193,3 @@ def empty_chunk(kinds: Mapping[str, Kind]) -> Chunk:
         for name, kind in kinds.items()
     }
     return Chunk(columns, Places(pd.RangeIndex(0)))
-
-
-def join_indexes(indexes: "Sequence[pd.Index[Any]]") -> "pd.Index[Any]":
-    return indexes[0] if len(indexes) == 1 else indexes[0].append(list(indexes[1:]))

@@ -11,7 +11,7 @@ import pandas as pd
 from linzoo.analytic.numerics.arrays import Array, require_room
 
 from .columns import convert
-from .design import join_indexes
+from .rows import join_indexes
 from .sources import open_source
 from .table import Places, Table, Wanted
 

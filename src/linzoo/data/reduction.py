@@ -14,11 +14,11 @@ from linzoo.analytic.numerics.summary import Summary, merge, summarise
 
 from .blocks import Block
 from .chunks import Chunk
-from .design import FormulaDesign, join_indexes
+from .design import FormulaDesign
 from .formula import Factor
 from .learning import Seen, merge_seen, see_levels, settle_levels
 from .limits import EXPANDED_BYTES
-from .rows import Reading, Rows
+from .rows import Reading, Rows, join_rows
 from .scan import KEEP_CURE, Scan
 
 # X is built this many numbers at a time when its rows are not being kept.
@@ -36,7 +36,7 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
             require_room("Holding these rows", numbers, KEEP_CURE)
         in_proportion = width <= 4 * len(design.kinds)
         if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
-            rows = _join_rows(scan.fold(partial(_kept_rows, design), operator.add))
+            rows = join_rows(scan.fold(partial(_kept_rows, design), operator.add))
     if rows is not None and _grouping(design) is None:
         summary = summarise_named(rows, design)
     else:
@@ -79,24 +79,6 @@ def _kept_rows(design: FormulaDesign, chunk: Chunk) -> list[Rows]:
     if len(chunk) > SAMPLE_ROWS:
         sample = chunk.take(np.linspace(0, len(chunk) - 1, SAMPLE_ROWS).astype(np.intp))
     return [replace(_rows(design, chunk), sample=(sample,))]
-
-
-def _join_rows(parts: Sequence[Rows]) -> Rows:
-    if len(parts) == 1:
-        return parts[0]
-    X, y, weights, counts = (
-        None if arrays[0] is None else np.concatenate(arrays)
-        for arrays in zip(*((p.X, p.y, p.weights, p.counts) for p in parts), strict=True)
-    )
-    index = join_indexes([part.index for part in parts if part.index is not None])
-    return Rows(
-        np.asarray(X),
-        np.asarray(y),
-        weights,
-        counts,
-        index,
-        tuple(c for part in parts for c in part.sample),
-    )
 
 
 def _grouping(design: FormulaDesign) -> Block | None:

@@ -1,10 +1,11 @@
 """What reading data gives the rest of linzoo."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
@@ -28,6 +29,33 @@ class Rows:
     counts: Array | None = None
     index: "pd.Index[Any] | None" = None
     sample: "tuple[Chunk, ...]" = ()
+
+
+def join_indexes(indexes: "Sequence[pd.Index[Any]]") -> "pd.Index[Any]":
+    return indexes[0] if len(indexes) == 1 else indexes[0].append(list(indexes[1:]))
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """The parts in order. One without weights or counts has ones, if another has them."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def stack(name: str) -> Array | None:
+        given = [getattr(part, name) for part in parts]
+        if all(values is None for values in given):
+            return None
+        filled = zip(given, parts, strict=True)
+        return np.concatenate([np.ones(len(p.y)) if v is None else v for v, p in filled])
+
+    labelled = [part.index for part in parts if part.index is not None]
+    return Rows(
+        np.vstack([part.X for part in parts]),
+        np.concatenate([part.y for part in parts]),
+        stack("weights"),
+        stack("counts"),
+        join_indexes(labelled) if len(labelled) == len(parts) else None,
+        tuple(chunk for part in parts for chunk in part.sample),
+    )
 
 
 @dataclass(frozen=True)
