@@ -20,13 +20,13 @@ from typing import Literal
 
 import numpy as np
 
-from .numerics.arrays import Array
-from .numerics.conjugate import Conjugate
-from .numerics.mixture import Posterior
-from .numerics.noise import NoisePrior
-from .numerics.one_scale import OneScale, ScalePrior, knees
-from .numerics.reduction import g_prior_problem
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import g_prior_problem
+from linzoo.analytic.numerics.solvers.conjugate import Conjugate
+from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
+from linzoo.analytic.numerics.summary import Summary
 
 type G = float | Literal["n", "jzs", "hyper-g"]
 

@@ -18,15 +18,22 @@ import math
 import numpy as np
 from scipy import special
 
-from .numerics import kernels
-from .numerics.arrays import Array
-from .numerics.gibbs import Gibbs
-from .numerics.noise import NoisePrior
-from .numerics.orthogonal import Orthogonal, on_orthogonal_columns
-from .numerics.reduction import shrinkage_problem
-from .numerics.scale_mixture import ScaleMixture, half_cauchy_density, tau_density
-from .numerics.simulation import Simulation
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
+from linzoo.analytic.numerics.solvers.gibbs import kernels
+from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import (
+    ScaleMixture,
+    half_cauchy_density,
+    tau_density,
+)
+from linzoo.analytic.numerics.solvers.orthogonal.integration import (
+    Orthogonal,
+    on_orthogonal_columns,
+)
+from linzoo.analytic.numerics.summary import Summary
 
 
 def posterior(

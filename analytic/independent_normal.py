@@ -22,16 +22,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, solve_triangular
 
-from .numerics.arrays import Array
-from .numerics.conjugate import Conjugate
-from .numerics.hyperparameters import per_coefficient
-from .numerics.mixture import Mode, Posterior
-from .numerics.noise import NoisePrior, exact_fit
-from .numerics.one_scale import OneScale, ScalePrior
-from .numerics.peaks import highest
-from .numerics.problem import Problem
-from .numerics.reduction import gaussian_problem
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.maths.peaks import highest
+from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior, exact_fit
+from linzoo.analytic.numerics.problem.precision import per_coefficient
+from linzoo.analytic.numerics.problem.reduction import gaussian_problem
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.conjugate import Conjugate
+from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior
+from linzoo.analytic.numerics.summary import Summary
 
 
 def posterior(

@@ -24,21 +24,24 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from .numerics import kernels
-from .numerics.arrays import Array, log_sum_exp, row_squares
-from .numerics.errors import no_best_penalty
-from .numerics.gibbs import Gibbs
-from .numerics.lasso import lasso
-from .numerics.mixture import Mode
-from .numerics.noise import NoisePrior
-from .numerics.orthogonal import Orthogonal, on_orthogonal_columns
-from .numerics.orthogonal_laplace import LaplaceSlopes
-from .numerics.peaks import highest
-from .numerics.problem import Problem
-from .numerics.reduction import shrinkage_problem
-from .numerics.scale_mixture import ScaleMixture
-from .numerics.simulation import Simulation
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
+from linzoo.analytic.numerics.errors import no_best_penalty
+from linzoo.analytic.numerics.maths.peaks import highest
+from linzoo.analytic.numerics.posterior.mixture import Mode
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs import kernels
+from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
+from linzoo.analytic.numerics.solvers.lasso import lasso
+from linzoo.analytic.numerics.solvers.orthogonal.integration import (
+    Orthogonal,
+    on_orthogonal_columns,
+)
+from linzoo.analytic.numerics.solvers.orthogonal.laplace_halves import LaplaceSlopes
+from linzoo.analytic.numerics.summary import Summary
 
 type Penalty = float | Literal["evidence"] | None
 

@@ -21,10 +21,10 @@ Reference:
 
 from numpy.typing import ArrayLike
 
-from .numerics.conjugate import Conjugate
-from .numerics.noise import NoisePrior
-from .numerics.reduction import gaussian_problem
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import gaussian_problem
+from linzoo.analytic.numerics.solvers.conjugate import Conjugate
+from linzoo.analytic.numerics.summary import Summary
 
 
 def posterior(

@@ -12,11 +12,11 @@ Reference:
     Gelman and others, Bayesian Data Analysis, third edition, section 14.2.
 """
 
-from .numerics.conjugate import Conjugate
-from .numerics.errors import warn
-from .numerics.noise import NoisePrior
-from .numerics.reduction import gaussian_problem
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.errors import warn
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import gaussian_problem
+from linzoo.analytic.numerics.solvers.conjugate import Conjugate
+from linzoo.analytic.numerics.summary import Summary
 
 
 def posterior(summary: Summary, *, intercept: bool = True) -> Conjugate:

@@ -19,19 +19,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .numerics.arrays import Array
-from .numerics.conjugate import Conjugate
-from .numerics.errors import no_best_penalty
-from .numerics.held_out import HeldOutRows
-from .numerics.mixture import Posterior
-from .numerics.noise import NoisePrior
-from .numerics.one_scale import OneScale, ScalePrior, half_cauchy_log_density, knees
-from .numerics.parallel import blocks, thread_map
-from .numerics.peaks import highest
-from .numerics.problem import Problem
-from .numerics.reduction import shrinkage_problem
-from .numerics.spectral import Spectral
-from .numerics.summary import Summary
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.errors import no_best_penalty
+from linzoo.analytic.numerics.loo.held_out import HeldOutRows
+from linzoo.analytic.numerics.maths.peaks import highest
+from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.conjugate import Conjugate
+from linzoo.analytic.numerics.solvers.grid import (
+    OneScale,
+    ScalePrior,
+    half_cauchy_log_density,
+    knees,
+)
+from linzoo.analytic.numerics.summary import Summary
 
 
 def posterior(

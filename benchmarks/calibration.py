@@ -12,6 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 import arviz as az
+import misfits
+import mistakes
 import numpy as np
 import planted
 import pymc as pm
@@ -112,10 +114,10 @@ def power(trials=300):
     table(["Fault in 4,000 draws", f"Caught, of {trials}"], rows)
 
 
-def mistakes():
+def planted_mistakes():
     X, y = planted.regression(30, 3, np.random.default_rng(0))
     rows = []
-    for mistake in planted.MISTAKES:
+    for mistake in mistakes.MISTAKES:
         model = mistake.model(X, y)
         idata = pm.sample(
             model=model, chains=4, random_seed=1, progressbar=False, target_accept=0.9
@@ -208,7 +210,7 @@ def ppc(trials=1000):
     rng = np.random.default_rng(0)
 
     def flags(kind, n=200):
-        return lz.fit_arrays(*planted.misfit(kind, rng, n), seed=int(rng.integers(2**31))).ppc()[
+        return lz.fit_arrays(*misfits.misfit(kind, rng, n), seed=int(rng.integers(2**31))).ppc()[
             "flagged"
         ]
 
@@ -237,7 +239,7 @@ def nist():
     table(["Data set", "Digits"], results.items())
 
 
-STUDIES = [nist, false_alarms, nuts, real_data, power, mistakes, evidence, gibbs, ppc]
+STUDIES = [nist, false_alarms, nuts, real_data, power, planted_mistakes, evidence, gibbs, ppc]
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)

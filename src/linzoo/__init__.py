@@ -11,10 +11,10 @@ from linzoo.analytic.numerics.errors import (
     NoEvidenceError,
     NoPosteriorError,
 )
-from linzoo.comparison import compare
+from linzoo.assess.comparison import compare
 from linzoo.fitting import fit, fit_arrays
-from linzoo.pair import Prior
-from linzoo.priors import (
+from linzoo.priors.contract import Prior
+from linzoo.priors.zoo import (
     NIG,
     ZOO,
     GPrior,

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.data import read_arrays, read_formula
-from linzoo.pair import Prior
-from linzoo.priors import checked_prior
+from linzoo.priors.contract import Prior
+from linzoo.priors.zoo import checked_prior
 from linzoo.result import Fit
 
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from linzoo import observations, tables
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NoEvidenceError
-from linzoo.analytic.numerics.mixture import Posterior
-from linzoo.analytic.numerics.predictive import Predictive
-from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.summary import merge, summarise
 from linzoo.data import Design, Omitted, Reading, Rows, read_more
-from linzoo.pair import Prior
+from linzoo.estimates import observations, tables
+from linzoo.priors.contract import Prior
 from linzoo.validation import interval_levels
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
 
+    from linzoo.assess.loo import LeaveOneOutResult
     from linzoo.checking.verdict import Verdict
-    from linzoo.loo import LeaveOneOutResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,7 +201,7 @@ class Fit:
         self, n: int = 4000, seed: int | None = None, predictive: bool = False, *, data: Any = None
     ) -> DataTree:
         """Draws from the twin, for ArviZ. `predictive` adds the groups that its checks need."""
-        from linzoo import drawing
+        from linzoo.estimates import drawing
 
         return drawing.twin_draws(self, n, seed, predictive, data)
 
@@ -256,7 +256,7 @@ class Fit:
 
     def loo(self, *, data: Any = None) -> LeaveOneOutResult:
         """Leave-one-out prediction without refits, as ArviZ's own result type."""
-        from linzoo import loo
+        from linzoo.assess import loo
 
         return loo.loo(self, self.rows(data))
 
@@ -264,13 +264,13 @@ class Fit:
         self, statistics: Mapping[str, Callable[[Array], float]] | None = None, *, data: Any = None
     ) -> pd.DataFrame:
         """Posterior predictive checks. `statistics` adds your own functions of the response."""
-        from linzoo.criticism import checks
+        from linzoo.assess import ppc
 
-        return checks.ppc(self, self.rows(data), statistics or {})
+        return ppc.ppc(self, self.rows(data), statistics or {})
 
     def penalty_curve(self, penalties: Any = None, *, data: Any = None) -> pd.DataFrame:
         """The evidence and leave-one-out score of ridge regression at each penalty."""
-        from linzoo import penalty_curve
+        from linzoo.assess import penalty_curve
 
         return penalty_curve.curve(self, self.rows(data), penalties)
 

@@ -11,23 +11,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln
 
-from linzoo import tables
 from linzoo.analytic.g_prior import prior_on_g
-from linzoo.analytic.numerics.g_family import GFamily
-from linzoo.analytic.numerics.noise import NoisePrior
-from linzoo.analytic.numerics.problem import Problem
-from linzoo.analytic.numerics.reduction import shrinkage_problem
-from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.data import Design, Omitted, Term, read_formula
-from linzoo.data.design import FormulaDesign
-from linzoo.priors import GPrior
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.estimates import tables
+from linzoo.priors.zoo import GPrior
 from linzoo.validation import interval_levels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from linzoo.analytic.numerics.averaging import Average
-    from linzoo.analytic.numerics.enumeration import Enumeration
+    from linzoo.analytic.numerics.subsets.averaging import Average
+    from linzoo.analytic.numerics.subsets.enumeration import Enumeration
 
 MAX_TERMS, MAX_COLUMNS = 25, 200
 # Averages use every subset up to this many, and beyond that a weighted sample of this size.
@@ -46,7 +46,7 @@ def select(
     A factor's columns move together, and an interaction enters only with those of its lower-order
     terms that the formula has. The options are `fit`'s for reading data.
     """
-    from linzoo.analytic.numerics.enumeration import enumerate_subsets
+    from linzoo.analytic.numerics.subsets.enumeration import enumerate_subsets
 
     prior = GPrior() if prior is None else prior
     if not isinstance(prior, GPrior):
@@ -154,7 +154,7 @@ class Selection:
 
     @cached_property
     def _average(self) -> Average:
-        from linzoo.analytic.numerics.averaging import Average
+        from linzoo.analytic.numerics.subsets.averaging import Average
 
         included = np.zeros((len(self._found.kept), self._problem.shrunk), dtype=bool)
         for k, term in enumerate(self._terms):

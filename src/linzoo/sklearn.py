@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.predictive import Predictive
+from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.fitting import fit_arrays
-from linzoo.pair import Prior
+from linzoo.priors.contract import Prior
 
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

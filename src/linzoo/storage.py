@@ -17,10 +17,10 @@ from typing import IO, Any
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import require_room
-from linzoo.analytic.numerics.simulation import Chains, Simulation
+from linzoo.analytic.numerics.posterior.simulation import Chains, Simulation
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.data import Omitted, Reading, Rows, design_from_json, design_to_json
-from linzoo.priors import prior_named
+from linzoo.priors.zoo import prior_named
 from linzoo.result import Fit
 
 FORMAT = 1

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, signal, special
 
 import linzoo as lz
-from linzoo.analytic.numerics import diagnostics, student
+from linzoo.analytic.numerics.maths import diagnostics, student
 from linzoo.analytic.numerics.summary import summarise
 
 

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 import linzoo as lz
 from linzoo.analytic import independent_normal
-from linzoo.analytic.numerics import diagnostics, quadrature
+from linzoo.analytic.numerics.maths import diagnostics, quadrature
 
 
 def integral(function, low, high):

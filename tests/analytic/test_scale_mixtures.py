@@ -9,7 +9,7 @@ from scipy import special, stats
 from sklearn.linear_model import Lasso
 
 import linzoo as lz
-from linzoo.analytic.numerics import diagnostics
+from linzoo.analytic.numerics.maths import diagnostics
 
 NODES = np.arange(-36, 14, 0.4)
 

@@ -1,7 +1,7 @@
 """The cross-check of a user's own model."""
 
+import mistakes
 import numpy as np
-import planted
 import pymc as pm
 import pytest
 import zoo
@@ -18,7 +18,7 @@ def without_sampling(fit, model, **options):
     return fit.crosscheck(draws, model, **options)
 
 
-@pytest.mark.parametrize("mistake", planted.MISTAKES, ids=lambda mistake: mistake.name)
+@pytest.mark.parametrize("mistake", mistakes.MISTAKES, ids=lambda mistake: mistake.name)
 def test_a_planted_mistake_is_caught_and_explained(mistake):
     verdict = without_sampling(lz.fit_arrays(X, Y, mistake.prior), mistake.model(X, Y))
     assert verdict.status == verdict.layers["identity"].status == "fail"
@@ -26,7 +26,7 @@ def test_a_planted_mistake_is_caught_and_explained(mistake):
 
 
 def test_a_dropped_constant_is_a_mistake_under_a_proper_prior():
-    fit = lz.fit_arrays(X, Y, planted.NIG)
+    fit = lz.fit_arrays(X, Y, mistakes.NIG)
     with fit.to_pymc() as model:
         pm.Potential("extra", pm.math.constant(0.25))
     assert "by a constant, 0.25" in without_sampling(fit, model).findings[0]
@@ -79,7 +79,7 @@ def test_local_scales_may_be_explicit_or_integrated_out():
 
 
 def test_an_extra_variable_skips_the_identity():
-    fit = lz.fit_arrays(X, Y, planted.NIG)
+    fit = lz.fit_arrays(X, Y, mistakes.NIG)
     with fit.to_pymc() as model:
         pm.Normal("unrelated")
     verdict = without_sampling(fit, model)

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics import diagnostics, student
 from linzoo.analytic.numerics.arrays import Array, row_squares
-from linzoo.analytic.numerics.distributions import Point
-from linzoo.analytic.numerics.mixture import Draws
+from linzoo.analytic.numerics.maths import diagnostics, student
 from linzoo.analytic.numerics.parallel import blocks
-from linzoo.analytic.numerics.predictive import Predictive
+from linzoo.analytic.numerics.posterior.marginals import Point
+from linzoo.analytic.numerics.posterior.mixture import Draws
+from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.checking import thresholds
-from linzoo.tables import scale_parameters
+from linzoo.estimates.tables import scale_parameters
 
 if TYPE_CHECKING:
     from linzoo.result import Fit

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from linzoo.analytic.numerics.parallel import serial_blas
+from linzoo.analytic.numerics.streams import Stream
 from linzoo.checking.judging import judge
 from linzoo.checking.variables import Names, find_roles, gather
 from linzoo.checking.verdict import Layer, Verdict
 from linzoo.mcmc.settings import Settings
-from linzoo.traces import Trace
+from linzoo.mcmc.traces import Trace
 
 if TYPE_CHECKING:
     from linzoo.result import Fit
@@ -48,7 +49,7 @@ def check_draws(fit: Fit, trace: Trace, names: Names, seed: int) -> tuple[Verdic
     """The verdict on the draws alone, and the p-value below which one comparison fails."""
     draws = gather(fit, trace, find_roles(fit, trace, names, "The draws have"))
     with serial_blas(), np.errstate(all="ignore"):
-        judgement = judge(fit, draws, trace.shape[0], np.random.default_rng([seed, 6]))
+        judgement = judge(fit, draws, trace.shape[0], Stream.REFERENCE_DRAWS.generator(seed))
     skipped = Layer("skipped", "it needs the model as well as its draws")
     layers = {"identity": skipped, "draws": judgement.layer, "evidence": skipped}
     health = judgement.effective_draws, judgement.r_hat, trace.divergences

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.mixture import Draws
+from linzoo.analytic.numerics.posterior.mixture import Draws
+from linzoo.analytic.numerics.thresholds import MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 from linzoo.checking import comparisons, thresholds
 from linzoo.checking.verdict import Layer
 
@@ -49,15 +50,15 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     limit = thresholds.FALSE_ALARM_RATE / (len(table) + 1)
 
     doubts = []
-    if r_hat > thresholds.MAX_R_HAT:
+    if r_hat > MAX_R_HAT:
         doubts.append(
             f"the chains disagree with each other (R-hat {r_hat:.3f}), so tune for longer or "
             "reparameterise"
         )
-    if effective < thresholds.MIN_EFFECTIVE_DRAWS or np.isnan(r_hat):
+    if effective < MIN_EFFECTIVE_DRAWS or np.isnan(r_hat):
         doubts.append(
             f"there are {effective:,.0f} effective draws and a verdict needs "
-            f"{thresholds.MIN_EFFECTIVE_DRAWS}, so draw more"
+            f"{MIN_EFFECTIVE_DRAWS}, so draw more"
         )
     table["failed"] = ~(table["p_value"] >= limit) & (not doubts)
     detail = (

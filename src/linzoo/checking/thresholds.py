@@ -4,13 +4,6 @@
 # three in a thousand; the rest is room for the errors being estimates themselves.
 FALSE_ALARM_RATE = 0.001
 
-# Below this the Monte Carlo errors are too uncertain to scale a gap by (Vehtari and others 2021).
-MIN_EFFECTIVE_DRAWS = 400
-
-# Correct chains at the minimum above pass the usual 1.01 by chance once there are dozens of
-# parameters, and rarely this.
-MAX_R_HAT = 1.025
-
 # A sample sd has a standard error only with four moments, and an estimable one only with eight.
 # Heavier tails are clipped to the twin's outer percentiles before any moment is taken.
 MIN_TAIL_INDEX = 8.0

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linzoo.analytic.numerics.distributions import Point
-from linzoo.analytic.numerics.mixture import Draws
-from linzoo.traces import Trace
+from linzoo.analytic.numerics.posterior.marginals import Point
+from linzoo.analytic.numerics.posterior.mixture import Draws
+from linzoo.mcmc.traces import Trace
 
 if TYPE_CHECKING:
     from linzoo.result import Fit

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.mixture import Draws
-from linzoo.tables import as_html, number
+from linzoo.analytic.numerics.posterior.mixture import Draws
+from linzoo.estimates.tables import as_html, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

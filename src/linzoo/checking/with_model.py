@@ -11,17 +11,18 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.bridge import UNRELIABLE
+from linzoo.analytic.numerics.maths.bridge import UNRELIABLE
+from linzoo.analytic.numerics.streams import Stream
 from linzoo.checking.crosscheck import check_draws
 from linzoo.checking.identity import Identity, NotApplicableError
 from linzoo.checking.variables import Names, Roles, find_roles
 from linzoo.checking.verdict import Layer, Verdict
+from linzoo.estimates.tables import with_error
 from linzoo.mcmc import nuts, templates
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import evidence_at, points_of
 from linzoo.mcmc.settings import Settings
-from linzoo.tables import with_error
-from linzoo.traces import Trace
+from linzoo.mcmc.traces import Trace
 
 if TYPE_CHECKING:
     from linzoo.result import Fit
@@ -83,7 +84,7 @@ def _identity(
     )
     improper &= not fit.posterior.proper
     try:
-        identity = Identity(fit, density, roles, np.random.default_rng([seed, 7]))
+        identity = Identity(fit, density, roles, Stream.IDENTITY.generator(seed))
     except NotApplicableError as reason:
         return Layer("skipped", str(reason)), None if improper else 0.0
     result = identity.result

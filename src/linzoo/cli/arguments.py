@@ -5,7 +5,7 @@ from typing import Any
 
 from linzoo import __version__
 from linzoo.cli import check, commands
-from linzoo.priors import ZOO
+from linzoo.priors.zoo import ZOO
 
 FILE = "a CSV, Parquet or xlsx file, or a quoted glob"
 FORMULA = 'such as "y ~ x + group"'

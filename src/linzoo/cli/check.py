@@ -9,15 +9,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from linzoo import tables
 from linzoo.analytic.numerics.errors import NoPosteriorError
-from linzoo.analytic.numerics.simulation import Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.cli.commands import read
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading
 from linzoo.datasets import PENGUINS
-from linzoo.pair import Prior
-from linzoo.priors import ZOO, prior_named
+from linzoo.estimates import tables
+from linzoo.priors.contract import Prior
+from linzoo.priors.zoo import ZOO, prior_named
 from linzoo.result import Fit
 
 PENGUIN_FORMULA = "body_mass_g ~ flipper_length_mm + bill_length_mm + species"

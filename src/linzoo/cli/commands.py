@@ -9,11 +9,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from linzoo import comparison, storage, tables
-from linzoo.analytic.numerics.simulation import Simulation
+from linzoo import storage
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.assess import comparison
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading, read_formula, read_text_columns, write_csv
-from linzoo.priors import prior_named
+from linzoo.estimates import tables
+from linzoo.priors.zoo import prior_named
 from linzoo.result import Fit
 
 
@@ -36,7 +38,7 @@ def fit(options: Namespace) -> int:
         print("Compiling and sampling the template.", file=sys.stderr)
         verdict = result.crosscheck()
     if options.report:
-        from linzoo.report import page
+        from linzoo.cli.report import page
 
         content = page(result, verdict).encode()
         storage.write_atomically(options.report, lambda stream: stream.write(content))

@@ -4,8 +4,8 @@ import ast
 import math
 from typing import Any
 
-from linzoo.pair import Prior
-from linzoo.priors import prior_named
+from linzoo.priors.contract import Prior
+from linzoo.priors.zoo import prior_named
 from linzoo.validation import SIGMA_PRIORS
 
 WORDS = {"inf": math.inf, "none": None, "true": True, "false": False}

@@ -1,10 +1,10 @@
 """From the user's tables, files and arrays to a design and a summary."""
 
-from .arrays import read_arrays
-from .output import write_csv
-from .reading import read_formula, read_more, read_text_columns, read_weights
-from .rows import Design, Omitted, Reading, Rows, Term
-from .saved import design_from_json, design_to_json
+from linzoo.data.arrays import read_arrays
+from linzoo.data.output import write_csv
+from linzoo.data.reading import read_formula, read_more, read_text_columns, read_weights
+from linzoo.data.rows import Design, Omitted, Reading, Rows, Term
+from linzoo.data.saved import design_from_json, design_to_json
 
 __all__ = [
     "Design",

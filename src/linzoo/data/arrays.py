@@ -12,14 +12,13 @@ from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_roo
 from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
-
-from . import chunks
-from .cluster import is_dask, merge_tree, row_blocks, task
-from .matrices import Matrix, read_matrix
-from .reduction import too_large
-from .rows import Omitted, Reading, Rows, Term
-from .scan import KEEP_CURE
-from .table import Places, Wanted, tidy
+from linzoo.data.cleaning import chunks
+from linzoo.data.cleaning.table import Places, Wanted, tidy
+from linzoo.data.matrices import Matrix, read_matrix
+from linzoo.data.reduction import too_large
+from linzoo.data.rows import Omitted, Reading, Rows, Term
+from linzoo.data.scan import KEEP_CURE
+from linzoo.data.sources.cluster import is_dask, merge_tree, row_blocks, task
 
 SEARCH_NUMBERS = 1_000_000
 # The complete rows of a larger memory map are not copied into memory.

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, require_room
-
-from .columns import convert
-from .rows import join_indexes
-from .sources import open_source
-from .table import Places, Table, Wanted
+from linzoo.data.cleaning.columns import convert
+from linzoo.data.cleaning.table import Places, Table, Wanted
+from linzoo.data.rows import join_indexes
+from linzoo.data.sources.opening import open_source
 
 
 @dataclass(frozen=True, eq=False)

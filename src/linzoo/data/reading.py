@@ -9,19 +9,24 @@ import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
-
-from . import learning
-from .arrays import ArrayDesign, read_more_arrays
-from .chunks import Cleaner, check_length, check_missing_option, check_weights, row_argument
-from .columns import Kind, convert
-from .design import FormulaDesign
-from .formula import parse_formula
-from .reduction import reduce_once, reduce_rows
-from .rows import Design, Reading
-from .scan import Scan
-from .sources import open_source
-from .spelling import Cells
-from .table import Places, Wanted, tidy
+from linzoo.data.arrays import ArrayDesign, read_more_arrays
+from linzoo.data.cleaning.chunks import (
+    Cleaner,
+    check_length,
+    check_missing_option,
+    check_weights,
+    row_argument,
+)
+from linzoo.data.cleaning.columns import Kind, convert
+from linzoo.data.cleaning.spelling import Cells
+from linzoo.data.cleaning.table import Places, Wanted, tidy
+from linzoo.data.formula import learning
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.parsing import parse_formula
+from linzoo.data.reduction import reduce_once, reduce_rows
+from linzoo.data.rows import Design, Reading
+from linzoo.data.scan import Scan
+from linzoo.data.sources.opening import open_source
 
 
 def read_formula(

@@ -11,15 +11,14 @@ from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_roo
 from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks as slices
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
-
-from .blocks import Block
-from .chunks import Chunk
-from .design import FormulaDesign
-from .formula import Factor
-from .learning import Seen, merge_seen, see_levels, settle_levels
-from .limits import EXPANDED_BYTES
-from .rows import Reading, Rows, join_rows
-from .scan import KEEP_CURE, Scan
+from linzoo.data.cleaning.chunks import Chunk
+from linzoo.data.formula.blocks import Block
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
+from linzoo.data.formula.parsing import Factor
+from linzoo.data.limits import EXPANDED_BYTES
+from linzoo.data.rows import Reading, Rows, join_rows
+from linzoo.data.scan import KEEP_CURE, Scan
 
 # X is built this many numbers at a time when its rows are not being kept.
 SLICE_NUMBERS = 4_000_000

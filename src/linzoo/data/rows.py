@@ -12,7 +12,7 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.summary import Summary
 
 if TYPE_CHECKING:
-    from .chunks import Chunk
+    from linzoo.data.cleaning.chunks import Chunk
 
 
 @dataclass(frozen=True, eq=False)

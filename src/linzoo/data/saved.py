@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from .arrays import ArrayDesign
-from .columns import KINDS
-from .design import FormulaDesign, empty_chunk, factor_values
-from .formula import parse_formula
-from .learning import open_factors, settle_levels
-from .limits import MAX_KNOTS, MAX_LEVELS
-from .rows import Design
+from linzoo.data.arrays import ArrayDesign
+from linzoo.data.cleaning.columns import KINDS
+from linzoo.data.formula.design import FormulaDesign, empty_chunk, factor_values
+from linzoo.data.formula.learning import open_factors, settle_levels
+from linzoo.data.formula.parsing import parse_formula
+from linzoo.data.limits import MAX_KNOTS, MAX_LEVELS
+from linzoo.data.rows import Design
 
 
 def design_to_json(design: Design) -> dict[str, Any]:

@@ -10,15 +10,14 @@ from typing import Any
 
 from linzoo.analytic.numerics.arrays import require_room
 from linzoo.analytic.numerics.parallel import cores, serial_blas
-
-from .chunks import Chunk, Cleaner, check_length, refuse_no_rows
-from .cluster import merge_tree, task
-from .columns import Kind, infer_kind
-from .limits import SMALL_FILE_VALUES
-from .progress import track
-from .rows import Omitted
-from .sources import Source
-from .table import Table
+from linzoo.data.cleaning.chunks import Chunk, Cleaner, check_length, refuse_no_rows
+from linzoo.data.cleaning.columns import Kind, infer_kind
+from linzoo.data.cleaning.table import Table
+from linzoo.data.limits import SMALL_FILE_VALUES
+from linzoo.data.rows import Omitted
+from linzoo.data.sources.cluster import merge_tree, task
+from linzoo.data.sources.opening import Source
+from linzoo.data.sources.progress import track
 
 # One reader cannot feed more, and each holds a table.
 MAX_WORKERS = 4

@@ -6,15 +6,15 @@ import numpy as np
 import pymc as pm
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.bridge import UNRELIABLE, bridge
-from linzoo.analytic.numerics.diagnostics import r_hat
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
+from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, bridge
+from linzoo.analytic.numerics.maths.diagnostics import r_hat
+from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.mcmc.density import Density
-from linzoo.traces import Trace
+from linzoo.mcmc.traces import Trace
 
 MIN_DRAWS = 100
-# Beyond this, the chains describe different distributions.
-MAX_R_HAT = 1.05
 
 
 def bridge_evidence(model: pm.Model, idata: Any, seed: int = 0) -> tuple[float, float]:
@@ -47,5 +47,5 @@ def evidence_at(density: Density, points: Array, seed: int) -> tuple[float, floa
     count = points.shape[0] * points.shape[1]
     if count < MIN_DRAWS or points.shape[1] < 20:
         raise ValueError(f"Bridge sampling needs at least {MIN_DRAWS} draws, and 20 in each chain.")
-    rng = np.random.default_rng([seed, 5])
+    rng = Stream.BRIDGE.generator(seed)
     return bridge(points, density.log_density, rng, proposals=count)

@@ -14,6 +14,7 @@ from pytensor.graph.replace import graph_replace
 
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.analytic.numerics.parallel import serial_blas
+from linzoo.analytic.numerics.streams import Stream
 from linzoo.mcmc.density import LOG_DENSITY, Density
 from linzoo.mcmc.graph import unpack
 from linzoo.mcmc.settings import Settings
@@ -52,7 +53,7 @@ def sample(density: Density, settings: Settings) -> Run:
             draws=settings.draws,
             tune=settings.tune,
             chains=settings.chains,
-            seed=int(np.random.default_rng([settings.seed, 4]).integers(1, 2**62)),
+            seed=int(Stream.NUTS.generator(settings.seed).integers(1, 2**62)),
             target_accept=settings.target_accept,
             adaptation="low_rank",
             mass_matrix_eigval_cutoff=2.0,

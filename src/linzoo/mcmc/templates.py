@@ -11,15 +11,15 @@ import pymc as pm
 import xarray as xr
 
 from linzoo import validation
-from linzoo.analytic.numerics.diagnostics import r_hat
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
+from linzoo.analytic.numerics.maths.diagnostics import r_hat
+from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.data import Rows
-from linzoo.drawing import generator
-from linzoo.inference_data import group, require_room_for_rows, row_groups
+from linzoo.estimates.drawing import generator
+from linzoo.estimates.inference_data import group, require_room_for_rows, row_groups
+from linzoo.estimates.observations import repeated
 from linzoo.mcmc.compression import Sampled, sample_template
-from linzoo.mcmc.evidence import MAX_R_HAT
 from linzoo.mcmc.settings import Settings
-from linzoo.observations import repeated
 
 if TYPE_CHECKING:
     from linzoo.result import Fit

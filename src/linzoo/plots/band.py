@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.predictive import Predictive
+from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.data import Rows
-from linzoo.data.design import FormulaDesign
+from linzoo.data.formula.design import FormulaDesign
 from linzoo.plots.style import BLUE, MAX_POINTS, figure, scatter, text
 from linzoo.validation import interval_levels
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from linzoo.analytic.numerics.distributions import Point
+from linzoo.analytic.numerics.posterior.marginals import Point
+from linzoo.estimates.tables import scale_parameters
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
-from linzoo.tables import scale_parameters
 
 if TYPE_CHECKING:
     from linzoo.checking.verdict import Verdict

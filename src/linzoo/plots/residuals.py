@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.criticism.checks import ppc
+from linzoo.assess.ppc import ppc
 from linzoo.data import Rows
-from linzoo.observations import repeated
+from linzoo.estimates.observations import repeated
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, scatter, text
 
 if TYPE_CHECKING:

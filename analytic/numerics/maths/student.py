@@ -1,0 +1,83 @@
+"""Mixtures of Student-t distributions that share their degrees of freedom.
+
+Infinite degrees of freedom are the normal. Arrays are one row per distribution and one column
+per component.
+"""
+
+import numpy as np
+from scipy import special
+
+from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices
+from linzoo.analytic.numerics.maths.roots import invert_cdf
+
+# Past this many evaluations, a table of the distribution function repays loading numba.
+TABLE_WORK = 20_000
+# The table's error is absolute, so far tails and the heaviest tails are computed directly.
+TABLE_TAIL, TABLE_DF = 1e-4, 4.0
+
+
+def log_density(squares: Array, df: float, dimension: int = 1) -> Array:
+    """The standard multivariate t at points with the given squared lengths."""
+    if np.isinf(df):
+        return -(squares + dimension * LOG_2PI) / 2
+    # log Γ((df + k)/2) − log Γ(df/2), in a form that does not cancel at large df.
+    ratio = special.gammaln(dimension / 2) - special.betaln(df / 2, dimension / 2)
+    constant = float(ratio - dimension / 2 * np.log(df * np.pi))
+    return constant - (df + dimension) / 2 * np.log1p(squares / df)
+
+
+def cdf(z: Array, df: float) -> Array:
+    return special.ndtr(z) if np.isinf(df) else special.stdtr(df, z)
+
+
+def quantile(probability: Array, df: float) -> Array:
+    if np.isinf(df):
+        return special.ndtri(probability)
+    # SciPy gives +inf at zero.
+    return np.where(probability == 0, -np.inf, special.stdtrit(df, probability))
+
+
+def mixture_cdf_and_pdf(
+    x: Array, which: Indices, loc: Array, scale: Array, weights: Array, df: float, table: bool
+) -> tuple[Array, Array]:
+    """Rows `which` of the mixtures, each at its own x. `weights` is one row, or one for each."""
+    weights = np.broadcast_to(weights, loc.shape)
+    if table and df >= TABLE_DF:
+        from linzoo.analytic.numerics.maths.tabulated_cdf import tabulated_mixture
+
+        return tabulated_mixture(x, which, loc, scale, weights, df)
+    z = (x[:, None] - loc[which]) / scale[which]
+    density = np.exp(log_density(z * z, df)) / scale[which]
+    return np.vecdot(cdf(z, df), weights[which]), np.vecdot(density, weights[which])
+
+
+def mixture_moments(loc: Array, scale: Array, weights: Array, df: float) -> tuple[Array, Array]:
+    """The centre and scale of the one t with each mixture's mean and variance."""
+    centre = loc @ weights
+    between = loc - centre[:, None]
+    between *= between
+    return centre, np.sqrt((scale * scale) @ weights + between @ weights * max(1 - 2 / df, 0.1))
+
+
+def mixture_quantiles(
+    probabilities: Array, loc: Array, scale: Array, weights: Array, df: float
+) -> tuple[Array, Array, Array]:
+    """The quantiles, one column per probability, and each mixture's centre and scale."""
+    centre, spread = mixture_moments(loc, scale, weights, df)
+    quantiles = centre[:, None] + spread[:, None] * quantile(probabilities, df)
+    if loc.shape[1] == 1:
+        return quantiles, centre, spread
+    varies = np.flatnonzero(spread > 0)
+    for column, probability in enumerate(probabilities):
+        tail = min(probability, 1 - probability)
+        if not tail > 0:
+            continue
+        table = loc.size > TABLE_WORK and tail >= TABLE_TAIL
+
+        def evaluate(x: Array, which: Indices, table: bool = table) -> tuple[Array, Array]:
+            return mixture_cdf_and_pdf(x, varies[which], loc, scale, weights, df, table)
+
+        quantiles[varies, column] = invert_cdf(
+            evaluate, np.full(len(varies), probability), quantiles[varies, column], spread[varies]
+        )
+    return quantiles, centre, spread

@@ -1,0 +1,1 @@
+"""The posterior as a mixture of conjugate components, and all that follows from it."""

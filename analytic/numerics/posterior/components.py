@@ -1,0 +1,163 @@
+"""Conjugate components: the posterior of γ and σ² once the prior variances are fixed.
+
+Component c has the prior γ ~ N(0, σ² D), with D diagonal. With R the design and z the target,
+
+    γ | σ² ~ N(m, σ² A⁻¹),    A = RᵀR + D⁻¹,    m = A⁻¹Rᵀz,
+
+and σ² is inverse-gamma or a single point. Variances below are in units of σ².
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices, row_squares
+from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.standard_form import Problem
+
+
+def collapsed_log_likelihood(
+    problem: Problem, noise: NoisePrior | Array, log_det: Array, misfit: Array
+) -> Array:
+    """log p(y | component), with the coefficients and any unknown σ integrated out."""
+    common = problem.log_constant - log_det / 2
+    if not isinstance(noise, NoisePrior):
+        return common - (problem.dof * np.log(noise) + misfit / noise) / 2
+    shape = noise.shape(problem)
+    return common + noise.log_constant + math.lgamma(shape) - shape * np.log(noise.b0 + misfit / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Components(ABC):
+    """A batch of components, one along the first axis of each array.
+
+    Attributes:
+        noise: the prior on σ², or each component's known σ².
+        log_det: log |I + R D Rᵀ|.
+        misfit: ‖z − Rm‖² + mᵀD⁻¹m, a sum of squares that cannot cancel.
+    """
+
+    problem: Problem
+    noise: NoisePrior | Array
+    log_det: Array
+    misfit: Array
+
+    def __len__(self) -> int:
+        return len(self.misfit)
+
+    @cached_property
+    def df(self) -> float:
+        """2aₙ; infinite when σ is known."""
+        return 2 * self.noise.shape(self.problem) if isinstance(self.noise, NoisePrior) else np.inf
+
+    @cached_property
+    def scale_squared(self) -> Array:
+        """bₙ/aₙ, or the known σ²."""
+        if isinstance(self.noise, NoisePrior):
+            return (2 * self.noise.b0 + self.misfit) / self.df
+        return self.noise
+
+    @cached_property
+    def noise_variance(self) -> Array:
+        """E[σ²]. Where that is infinite, callers overwrite the result by its tail index."""
+        return self.scale_squared / (1 - 2 / self.df if self.df > 2 else 1.0)
+
+    def log_likelihood(self) -> Array:
+        return collapsed_log_likelihood(self.problem, self.noise, self.log_det, self.misfit)
+
+    def draw_sigma(self, rng: np.random.Generator) -> Array:
+        if np.isinf(self.df):
+            return np.sqrt(self.scale_squared)
+        return np.sqrt(self.scale_squared * self.df / rng.chisquare(self.df, len(self)))
+
+    @cached_property
+    def _prior_roots(self) -> Array:
+        return np.broadcast_to(self.prior_variances() ** -0.5, (len(self), self.problem.shrunk))
+
+    @cached_property
+    def _log_precision_det(self) -> Array:
+        """log |A|."""
+        return np.asarray(self.log_det + 2 * np.log(self._prior_roots).sum(axis=1))
+
+    def log_density(self, coefficients: Array, sigma: Array | None) -> Array:
+        """The density of θ, or of θ and σ. Points and components broadcast against each other."""
+        problem, spectrum = self.problem, self.problem.spectrum
+        shrunk, flat, log_jacobian = problem.coordinates(coefficients - problem.base)
+        gap = shrunk - self.means()
+        squares = (
+            row_squares(flat)
+            + row_squares(gap @ spectrum.vectors.T * spectrum.values)
+            + row_squares(gap * self._prior_roots)
+        )
+        common = self._log_precision_det / 2 - log_jacobian
+        size, scale_squared, df = problem.size, self.scale_squared, self.df
+        if sigma is None or np.isinf(df):
+            standard = student.log_density(squares / scale_squared, df, size)
+            return np.asarray(common + standard - size / 2 * np.log(scale_squared))
+        ratio = df * scale_squared / (2 * sigma**2)
+        of_sigma: Array = df / 2 * np.log(ratio) - ratio - math.lgamma(df / 2) + np.log(2 / sigma)
+        gaussian: Array = -(squares / sigma**2 + size * (LOG_2PI + 2 * np.log(sigma))) / 2
+        return np.asarray(common + of_sigma + gaussian)
+
+    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
+        """How many components can have their matrix built, and applied to so many rows, quickly."""
+        return len(self)
+
+    def spaced(self, count: int) -> Self:
+        """At most `count` of the components, evenly spaced."""
+        if count >= len(self):
+            return self
+        return self.take(np.linspace(0, len(self) - 1, count).astype(np.intp))
+
+    @abstractmethod
+    def take(self, which: Indices) -> Self:
+        """Some of the components."""
+
+    @abstractmethod
+    def prior_variances(self) -> Array:
+        """The diagonal of D, or one column if it is a multiple of I."""
+
+    @abstractmethod
+    def means(self) -> Array:
+        """m."""
+
+    @abstractmethod
+    def project(self, rows: Array) -> tuple[Array, Array]:
+        """The mean and variance of H @ γ: one row per row of H, one column per component."""
+
+    @abstractmethod
+    def axes(self, which: Indices) -> tuple[Array, Array]:
+        """`project` for rows of the identity matrix."""
+
+    @abstractmethod
+    def mixed_axes(self, which: Indices) -> tuple[Array, Array]:
+        """`project` for rows of the lift's mixing matrix."""
+
+    @abstractmethod
+    def mean(self, weights: Array) -> Array:
+        """The mixture's mean of γ."""
+
+    @abstractmethod
+    def axis_variances(self, weights: Array) -> Array:
+        """The mixture's variance of each coordinate of γ, in the data's units."""
+
+    @abstractmethod
+    def variances(self, rows: Array, weights: Array) -> Array:
+        """The mixture's variance of each element of H @ γ, in the data's units."""
+
+    @abstractmethod
+    def within(self, rows: Array, weights: Array) -> Array:
+        """Σ weight · H A⁻¹ Hᵀ."""
+
+    @abstractmethod
+    def residuals(self, rows: Array) -> tuple[Array, Array]:
+        """uᵀM⁻¹z and uᵀM⁻¹u, with M = I + R D Rᵀ, for each row u in the spectrum's basis."""
+
+    @abstractmethod
+    def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
+        """One γ from each component."""

@@ -1,0 +1,42 @@
+"""Settings for the Gibbs twins, and the chains they leave."""
+
+from dataclasses import dataclass
+
+from linzoo.analytic.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """The kept log variances, as (draw, chain, coefficient) and (draw, chain)."""
+
+    log_local: Array
+    log_shared: Array
+    sweeps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """How long to run.
+
+    Attributes:
+        tolerance: stop once the Monte Carlo error of every mean is below this share of its sd.
+        max_sweeps: the cap over all chains. None sets it from the cost of a sweep.
+        progress: whether to show a bar. None shows one when the run takes long.
+        min_sweeps: how many to run before the first look at the errors.
+        chains: those of an earlier run, to be used instead of sampling.
+    """
+
+    seed: int = 0
+    tolerance: float = 0.01
+    max_sweeps: int | None = None
+    progress: bool | None = None
+    min_sweeps: int = 4000
+    chains: Chains | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.tolerance < 1:
+            raise ValueError(f"tolerance must lie between 0 and 1; got {self.tolerance!r}.")
+        if self.max_sweeps is not None and not self.max_sweeps >= 100:
+            raise ValueError(f"max_sweeps must be at least 100; got {self.max_sweeps!r}.")
+        if not (hasattr(self.seed, "__index__") and self.seed >= 0):
+            raise ValueError(f"seed must be a whole number, zero or more; got {self.seed!r}.")

@@ -1,0 +1,94 @@
+"""One singular value decomposition of a design, shared by every component of a mixture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.summary.gram import MAX_CONDITION
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """‖z − Rγ‖² written as residual + Σ (target − values · (vectors @ γ))².
+
+    Directions that the rows say nothing about are left out: `vectors` is rank by columns.
+    """
+
+    values: Array
+    vectors: Array
+    target: Array
+    residual: float
+
+    @property
+    def rank(self) -> int:
+        return len(self.values)
+
+    def unseen_squares(self, rows: Array, seen: Array) -> Array:
+        """The squared length of each row outside the row space, given rows @ vectors.T."""
+        if self.rank == self.vectors.shape[1]:
+            return np.zeros(len(rows))
+        squares = row_squares(rows)
+        unseen: Array = squares - row_squares(seen)
+        cancelled = unseen < 1e-6 * squares
+        unseen[cancelled] = row_squares(rows[cancelled] - seen[cancelled] @ self.vectors)
+        return unseen
+
+    @cached_property
+    def unseen_axes(self) -> Array:
+        """`unseen_squares` of the identity matrix, without building it."""
+        columns = self.vectors.shape[1]
+        if self.rank == columns:
+            return np.zeros(columns)
+        unseen: Array = 1 - row_squares(self.vectors.T)
+        cancelled = np.flatnonzero(unseen < 1e-6)
+        axes = np.equal.outer(cancelled, np.arange(columns)).astype(float)
+        unseen[cancelled] = self.unseen_squares(axes, self.vectors.T[cancelled])
+        return unseen
+
+
+def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
+    """The spectrum of a design whose columns carry rounding errors of the given lengths."""
+    rows, columns = design.shape
+    if not (design[:1].any() or design.any()):
+        return Spectrum(np.zeros(0), np.zeros((0, columns)), np.zeros(0), float(target @ target))
+    wide = rows < columns
+    gram = design @ design.T if wide else design.T @ design
+    squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
+    if squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding):
+        values = np.sqrt(squares)
+        if wide:
+            return Spectrum(values, (basis / values).T @ design, target @ basis, 0.0)
+        rotated = target @ design @ basis / values
+        misfit = target - design @ (basis @ (rotated / values))
+        return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
+
+    left, values, vectors, floor = _careful_svd(design)
+    seen = values > floor + np.abs(vectors) @ rounding
+    rotated = target @ left[:, seen]
+    misfit = target - left[:, seen] @ rotated
+    return Spectrum(values[seen], vectors[seen], rotated, float(misfit @ misfit))
+
+
+def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:
+    """U, s and Vᵀ, and the size below which a singular value is the algorithm's own error."""
+    lengths = np.sqrt(row_squares(design.T))
+    used = lengths > 0
+    matrix = design[:, used]
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    floor = 10 * EPSILON * values[0]
+    if values[-1] < 1e-7 * values[0] and lengths[used].min() < 1e-4 * lengths.max():
+        # Columns in very different units: only Jacobi rotations resolve the small ones.
+        wide = matrix.shape[0] < matrix.shape[1]
+        values, left, right, work, _, failed = lapack.dgejsv(
+            matrix.T if wide else matrix, joba=2, jobp=0
+        )
+        if failed:
+            raise ValueError("The columns' scales differ too much to decompose. Rescale them.")
+        left, right = (right, left.T) if wide else (left, right.T)
+        values, floor = values * work[0] / work[1], 0.0
+    vectors = np.zeros((len(values), design.shape[1]))
+    vectors[:, used] = right
+    return left, values, vectors, floor

@@ -1,0 +1,118 @@
+"""The standard form to which every prior reduces.
+
+The coefficients θ (intercept first) are split into shrunk coordinates γ, whose prior is centred
+on zero, and the rest, which are integrated out exactly:
+
+    θ = base + lift(γ) + σ · flat_root @ ε,    ε ~ N(0, I).
+
+What is left of the likelihood is σ^(−dof) exp(log_constant − ‖target − design @ γ‖² / 2σ²).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import NARROW, Array, Indices
+from linzoo.analytic.numerics.problem.spectrum import Spectrum, decompose
+from linzoo.analytic.numerics.summary import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Lift:
+    """The linear map from γ to θ, stored so that wide data needs no square matrix.
+
+    θ[direct] = scale · γ and θ[mixed] = mixing @ γ. `direct` is empty or as long as γ.
+    """
+
+    direct: Indices
+    scale: Array
+    mixed: Indices
+    mixing: Array
+
+    def push(self, shrunk: Array) -> Array:
+        """θ for each γ along the last axis."""
+        coefficients = np.empty((*shrunk.shape[:-1], len(self.direct) + len(self.mixed)))
+        coefficients[..., self.mixed] = shrunk @ self.mixing.T
+        if len(self.direct):
+            coefficients[..., self.direct] = shrunk * self.scale
+        return coefficients
+
+    def pull(self, rows: Array) -> Array:
+        """The rows H with H @ γ = rows @ θ."""
+        pulled: Array = rows[:, self.mixed] @ self.mixing
+        if len(self.direct):
+            pulled += rows[:, self.direct] * self.scale
+        return pulled
+
+    def magnitudes(self) -> "Lift":
+        return Lift(self.direct, self.scale, self.mixed, np.abs(self.mixing))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A regression in standard form. `rounding` is the error in each column of [1 X y]."""
+
+    summary: Summary
+    intercept: bool
+    design: Array
+    target: Array
+    base: Array
+    lift: Lift
+    flat_root: Array
+    dof: float
+    log_constant: float
+    rounding: Array
+    flat_intercept: bool
+    flat_slopes: bool
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return len(self.base)
+
+    @property
+    def shrunk(self) -> int:
+        """The length of γ."""
+        return int(self.design.shape[1])
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """The decomposed design. A residual no larger than rounding error is exactly zero."""
+        column_error = self.lift.magnitudes().pull(self.rounding[None, :-1])[0]
+        spectrum = decompose(self.design, self.target, column_error)
+        least_squares = self.base + self.lift.push(
+            spectrum.target / spectrum.values @ spectrum.vectors
+        )
+        if spectrum.residual > self.rounding_at(least_squares) ** 2:
+            return spectrum
+        explained = np.linalg.norm(spectrum.target) > self.rounding[-1]
+        return replace(spectrum, residual=0.0, target=spectrum.target * explained)
+
+    @property
+    def total_squares(self) -> float:
+        """The sum of squares when γ is zero."""
+        return self.spectrum.residual + float(self.spectrum.target @ self.spectrum.target)
+
+    def rounding_at(self, coefficients: Array) -> Array:
+        """The length of the residual vector that rounding alone could leave, for each θ."""
+        return np.asarray(self.rounding[-1] + np.abs(coefficients) @ self.rounding[:-1])
+
+    def rows(self, X: Array) -> Array:
+        """X as floats, with the intercept's column in front if there is one."""
+        by_column = X.flags.f_contiguous or self.size < NARROW
+        rows = np.empty((len(X), self.size), order="F" if by_column else "C")
+        rows[:, : int(self.intercept)], rows[:, int(self.intercept) :] = 1.0, X
+        return rows
+
+    def coordinates(self, moved: Array) -> tuple[Array, Array, float]:
+        """γ and σε for each row of θ − base, and the log determinant of the map from them to θ."""
+        lift = self.lift
+        if len(lift.direct):
+            shrunk = moved[:, lift.direct] / lift.scale
+            root = self.flat_root[lift.mixed]
+            flat = np.linalg.solve(root, (moved[:, lift.mixed] - shrunk @ lift.mixing.T).T).T
+        else:
+            root = np.hstack([lift.mixing, self.flat_root])
+            shrunk, flat = np.hsplit(np.linalg.solve(root, moved.T).T, [self.shrunk])
+        return shrunk, flat, float(np.linalg.slogdet(root)[1] + np.log(lift.scale).sum())

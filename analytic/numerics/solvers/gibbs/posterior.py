@@ -1,0 +1,245 @@
+"""A posterior with one scale per coefficient: one component per Gibbs sweep.
+
+Summaries average each component's exact conditional (Rao-Blackwellisation), not draws from it.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
+from linzoo.analytic.numerics.maths import diagnostics, student
+from linzoo.analytic.numerics.maths.bridge import bridge
+from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics.posterior.components import Components, collapsed_log_likelihood
+from linzoo.analytic.numerics.posterior.marginals import Distribution, NoiseMixture, Sampled
+from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
+from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
+from linzoo.analytic.numerics.posterior.simulation import Chains, Simulation
+from linzoo.analytic.numerics.posterior.tails import Tails
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
+from linzoo.analytic.numerics.solvers.gibbs.runner import Shortfall, sample
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
+from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
+
+EVIDENCE_ERROR = 0.05
+
+
+class Gibbs(Posterior):
+    simulated = True
+    components: Scaled
+    chains: Chains
+
+    def __init__(
+        self, problem: Problem, noise: NoisePrior, prior: ScaleMixture, chains: Chains, seed: int
+    ) -> None:
+        self.noise, self.prior, self.chains, self.seed = noise, prior, chains, seed
+        count = chains.log_shared.size
+        log_local = chains.log_local.reshape(count, problem.shrunk)
+        self.components = Scaled.at(problem, noise, prior.tie, log_local, chains.log_shared.ravel())
+        self.weights = np.full(count, 1 / count)
+        self.method = f"Gibbs, {chains.sweeps:,} sweeps in {chains.log_shared.shape[1]} chains"
+        self.improper_noise = noise.improper
+        spectrum, shape = problem.spectrum, noise.shape(problem)
+        # When the columns can fit every row, σ² falls as the shared variance grows.
+        bounded = spectrum.residual + noise.b0 == 0
+        self._shared_rate = prior.shared_tail + spectrum.rank / 2 - shape * bounded
+        self.tails = Tails(
+            2 * shape, np.inf if bounded else 2 * self._shared_rate, prior.local_tail
+        )
+
+    @classmethod
+    def run(
+        cls, problem: Problem, noise: NoisePrior, prior: ScaleMixture, simulation: Simulation | None
+    ) -> Self:
+        settings = simulation or Simulation()
+        prior.require_posterior(problem, noise)
+        if settings.chains is not None:
+            return cls(problem, noise, prior, settings.chains, settings.seed)
+
+        def assess(chains: Chains) -> tuple[Self, Shortfall]:
+            posterior = cls(problem, noise, prior, chains, settings.seed)
+            return posterior, posterior.shortfall(settings.tolerance)
+
+        return sample(problem, noise, prior, settings, assess)
+
+    def by_chain(self, values: Array) -> Array:
+        """(series, component) as (series, chain, draw)."""
+        return values.reshape(len(values), *self.chains.log_shared.shape).transpose(0, 2, 1)
+
+    @cached_property
+    def _mixing(self) -> Array:
+        """The Monte Carlo error and R-hat of each coefficient's mean."""
+
+        def judge(block: slice) -> Array:
+            loc, _ = self.location_and_scale(self.components, np.arange(block.start, block.stop))
+            series = np.ascontiguousarray(self.by_chain(loc - loc[:, :1]))
+            return np.array([diagnostics.standard_error(series), diagnostics.r_hat(series)])
+
+        return np.hstack(thread_map(judge, blocks(self.problem.size, 500_000 // len(self.weights))))
+
+    @property
+    def mcse(self) -> Array:
+        """The Monte Carlo error of each coefficient's mean."""
+        errors: Array = self._mixing[0]
+        return errors
+
+    @property
+    def summary_mcse(self) -> Array:
+        components = self.components
+        values = [np.sqrt(components.scale_squared)]
+        if self.prior.learned:
+            values.append(np.exp(self.prior.power * components.log_shared))
+        errors = np.append(self.mcse, diagnostics.standard_error(self.by_chain(np.array(values))))
+        scales = [self.sigma, *self.hyperparameters.values()]
+        tails = np.append(self.tail_indices, [each.tail_index for each in scales])
+        return np.where(tails > 2, errors, np.nan)
+
+    def shortfall(self, tolerance: float) -> Shortfall:
+        components = self.components
+        scales = self.by_chain(np.array([components.log_shared, np.log(components.scale_squared)]))
+        scales = scales - scales[:, :1, :1]
+        r_hat = max(diagnostics.r_hat(scales).max(), self._mixing[1].max())
+        effective = diagnostics.effective_size(scales).min()
+        error = (self.mcse / np.sqrt(self.mixture_variances)).max()
+        if r_hat > TARGET_R_HAT:
+            factor = max((r_hat - 1) / (TARGET_R_HAT - 1), (error / tolerance) ** 2)
+            return Shortfall(factor, f"the chains have not mixed (R-hat {r_hat:.3f})")
+        if effective < MIN_EFFECTIVE_DRAWS and error <= tolerance:
+            reason = f"the scales have only {effective:.0f} effective draws"
+            return Shortfall(MIN_EFFECTIVE_DRAWS / effective, reason)
+        reason = f"the largest Monte Carlo error is {error:.2%} of an sd, not {tolerance:.2%}"
+        return Shortfall((error / tolerance) ** 2, reason)
+
+    def _mixed_variances(self) -> Array:
+        loc, unit = self.components.mixed_axes(np.arange(len(self.problem.lift.mixed)))
+        variances: Array = loc.var(axis=1) + unit @ (self.weights * self.components.noise_variance)
+        return variances
+
+    @cached_property
+    def sigma(self) -> Distribution:
+        if not self.prior.tie:
+            return super().sigma
+        # σ is a point in each component, but inverse-gamma given a draw of γ.
+        components, spectrum = self.components, self.problem.spectrum
+        rng = Stream.GIBBS_SIGMA.generator(self.seed)
+        shrunk = components.draw(components.draw_sigma(rng), rng)
+        left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0].T)
+        shape = self.noise.shape(self.problem)
+        return NoiseMixture(shape, self.noise.b0 + left / 2, self.weights, 2 * shape)
+
+    @cached_property
+    def hyperparameters(self) -> Mapping[str, Distribution]:
+        prior = self.prior
+        if not prior.learned:
+            return {}
+        tail_index = self._shared_rate / prior.power if prior.power > 0 else np.inf
+        return {prior.name: Sampled(prior.power * self.components.log_shared, tail_index)}
+
+    def slope_scale(self, column: int) -> Distribution:
+        """A slope's own prior sd, on the scale where the prior applies.
+
+        It is in units of σ, unless the prior is not scaled by the noise.
+        """
+        components, prior = self.components, self.prior
+        log_shared = np.log(prior.tie) if prior.tie else components.log_shared
+        # The rows cut one more power from the tail of any scale that they see.
+        seen = self.problem.design[:, column].any()
+        tail_index = min(prior.local_tail + seen, np.inf if prior.tie else 2 * self._shared_rate)
+        return Sampled((components.log_local[:, column] + log_shared) / 2, tail_index)
+
+    @property
+    def mode(self) -> Mode:
+        raise ValueError("The mode needs a fixed penalty, and this prior learns its scales.")
+
+    def _log_scale_prior(self, log_local: Array, log_shared: Array) -> Array:
+        """Per unit of each log variance."""
+        total: Array = self.prior.log_local(log_local).sum(axis=1)
+        if self.prior.tie:
+            return total + self.noise.log_density(np.log(self.prior.tie) - log_shared)
+        return total + self.prior.log_shared(log_shared) if self.prior.learned else total
+
+    @cached_property
+    def log_normaliser(self) -> tuple[float, float]:
+        """By bridge sampling on the log scales, with the coefficients integrated out."""
+        problem, prior, stored = self.problem, self.prior, self.components
+        free = int(prior.learned or prior.tie > 0)
+        if problem.shrunk + free == 0:
+            return float(stored.log_likelihood()[0]), 0.0
+
+        def of_batch(points: Array) -> Array:
+            local = points[:, free:]
+            shared = points[:, 0] * 1.0 if free else np.full(len(points), stored.log_shared[0])
+            (log_det, misfit), _, _ = solve(stored.data, local, shared, with_roots=False)
+            noise = prior.tie * np.exp(-shared) if prior.tie else self.noise
+            misfit += problem.spectrum.residual
+            with np.errstate(all="ignore"):
+                likelihood = collapsed_log_likelihood(problem, noise, log_det, misfit)
+            return likelihood + self._log_scale_prior(local, shared)
+
+        def log_density(points: Array) -> Array:
+            parts = [points[block] for block in batches(stored.data, len(points))]
+            return np.concatenate(thread_map(of_batch, parts))
+
+        known = stored.log_likelihood()
+        for block in blocks(len(known), 10**6 // (problem.shrunk + 1)):
+            known[block] += self._log_scale_prior(stored.log_local[block], stored.log_shared[block])
+        points = self.chains.log_local
+        if free:
+            points = np.dstack([self.chains.log_shared.astype(np.float32), points])
+        rng, chained = Stream.GIBBS_EVIDENCE.generator(self.seed), self.by_chain(known[None])[0]
+        estimate, error = bridge(points.transpose(1, 0, 2), log_density, rng, chained)
+        if error > 2 * EVIDENCE_ERROR:
+            warn(
+                f"The log evidence is rough: its standard error is at least {error:.2f}. "
+                "A smaller tolerance runs longer chains.",
+                ConvergenceWarning,
+            )
+        return estimate, error
+
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
+        # Evenly spaced through the chains, which varies less than choosing at random.
+        chosen = ((np.arange(n) + rng.random(n)) * (len(self.weights) / n)).astype(np.intp)
+        for block in blocks(n, 10**6 // self.problem.size):
+            some = self.components.take(chosen[block])
+            yield (
+                some,
+                dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * some.log_shared)),
+            )
+
+    def _condition(
+        self, coefficients: Array, sigma: Array, given: Mapping[str, Array]
+    ) -> tuple[Components, Array]:
+        problem, prior = self.problem, self.prior
+        if prior.fixed is None:
+            value = np.broadcast_to(given[prior.name], sigma.shape)
+            log_shared, log_jacobian = (
+                np.log(value) / prior.power,
+                -np.log(abs(prior.power) * value),
+            )
+        elif prior.tie:
+            log_shared, log_jacobian = np.log(prior.tie / sigma**2), np.log(2 / sigma)
+        else:
+            log_shared, log_jacobian = np.full(len(sigma), np.log(prior.fixed)), np.zeros(1)
+        if "slope_scale" in given:
+            log_local = 2 * np.log(given["slope_scale"]) - log_shared[:, None]
+            log_jacobian = log_jacobian + np.log(2 / given["slope_scale"]).sum(axis=1)
+            components = Scaled.at(problem, self.noise, prior.tie, log_local, log_shared)
+            return components, self._log_scale_prior(log_local, log_shared) + log_jacobian
+
+        # With the local scales integrated out: set them all to one, then swap that Gaussian
+        # prior on γ for the true one.
+        shrunk, _, _ = problem.coordinates(coefficients - problem.base)
+        standard = shrunk / (sigma * np.exp(log_shared / 2))[:, None]
+        swap = prior.coefficient_density(standard) - student.log_density(standard**2, np.inf)
+        log_prior = self._log_scale_prior(standard[:, :0], log_shared) + log_jacobian
+        noise = sigma**2 if prior.tie else self.noise
+        return Spectral.at(problem, noise, np.exp(-log_shared)), log_prior + swap.sum(axis=1)

@@ -1,0 +1,1 @@
+"""The Gibbs twins' models solved without sampling, on orthogonal columns."""

@@ -1,0 +1,22 @@
+"""One seed gives each random job a stream of its own, so that no two jobs share numbers."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """Renumbering one would change the results that a seed gives."""
+
+    DRAWS = 0
+    GIBBS_CHAINS = 1
+    GIBBS_SIGMA = 2
+    GIBBS_EVIDENCE = 3
+    NUTS = 4
+    BRIDGE = 5
+    REFERENCE_DRAWS = 6
+    IDENTITY = 7
+    PREDICTIVE_CHECKS = 8
+
+    def generator(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])

@@ -1,0 +1,1 @@
+"""The g-prior's evidence for every subset of terms, and averages over them."""

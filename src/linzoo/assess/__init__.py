@@ -1,0 +1,1 @@
+"""Judging a fit: predictive checks, leave-one-out and comparison."""

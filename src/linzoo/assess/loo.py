@@ -1,0 +1,71 @@
+"""Leave-one-out results, in ArviZ's own type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDDataLOO
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.data import Rows
+from linzoo.estimates.observations import held_out, labels, repeats
+
+if TYPE_CHECKING:
+    from linzoo.result import Fit
+
+
+@dataclass(kw_only=True, repr=False)
+class LeaveOneOutResult(ELPDDataLOO):
+    """ArviZ's result, and more. `pareto_k` is zero where the answer is exact.
+
+    Attributes:
+        mcse: the Monte Carlo error of `elpd`. `se` is its sampling error over the rows.
+        pointwise: for each row of the data, `elpd`, `pit`, `influence` and `pareto_k`.
+    """
+
+    mcse: float
+    pointwise: pd.DataFrame
+
+    def _header(self) -> str:
+        how = f"by importance sampling, to ±{self.mcse:.2g}" if self.mcse else "exactly"
+        return f"Leave-one-out on {self.n_data_points:,} rows, computed {how}."
+
+    @property
+    def pit(self) -> Array:
+        """The chance of a response below each row's, given the others: uniform if all is well."""
+        return self.pointwise["pit"].to_numpy()
+
+    def influential(self, n: int = 5) -> pd.DataFrame:
+        """The rows whose removal moves their own fitted value most, in its posterior sds."""
+        return self.pointwise.nlargest(n, "influence")
+
+
+def loo(fit: Fit, rows: Rows) -> LeaveOneOutResult:
+    each, result = repeats(rows), held_out(fit.posterior, rows)
+    columns = {
+        "elpd": result.log_density,
+        "pit": result.pit,
+        "influence": result.influence,
+        "pareto_k": result.pareto_k,
+    }
+    pointwise = pd.DataFrame(columns, index=labels(rows)).iloc[each]
+    elpd, position = result.log_density[each], {"row": np.arange(len(pointwise))}
+    return LeaveOneOutResult(
+        elpd=float(elpd.sum()),
+        se=float(np.sqrt(len(elpd) * elpd.var())),
+        p=float((result.fitted_log_density[each] - elpd).sum()),
+        n_samples=result.components,
+        n_data_points=len(elpd),
+        scale="log",
+        warning=bool(result.pareto_k.max() > MAX_PARETO_K),
+        good_k=MAX_PARETO_K,
+        elpd_i=xr.DataArray(elpd, coords=position, dims="row"),
+        pareto_k=xr.DataArray(result.pareto_k[each], coords=position, dims="row"),
+        mcse=result.error,
+        pointwise=pointwise,
+    )

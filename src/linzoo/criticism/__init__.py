@@ -1,1 +1,0 @@
-"""Posterior predictive checks."""

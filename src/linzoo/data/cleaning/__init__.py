@@ -1,0 +1,1 @@
+"""From a table as it came to typed, complete rows."""

@@ -1,0 +1,190 @@
+"""From a table to its usable rows: typed, complete, finite and validly weighted."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.data.cleaning.columns import Column, Kind, convert
+from linzoo.data.cleaning.table import Places, Table, tidy
+from linzoo.data.rows import Omitted
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Complete rows. `kept` marks them among the table's rows, and is None if all were kept."""
+
+    columns: Mapping[str, Column]
+    places: Places
+    weights: Array | None = None
+    counts: Array | None = None
+    omitted: Omitted = field(default_factory=Omitted)
+    kept: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.places.index)
+
+    def take(self, rows: Any) -> "Chunk":
+        return replace(
+            self,
+            columns={name: values[rows] for name, values in self.columns.items()},
+            places=self.places.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            counts=None if self.counts is None else self.counts[rows],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaner:
+    """Which columns to use, as which kinds. Weights and counts are column names or arrays."""
+
+    kinds: Mapping[str, Kind]
+    weights: str | Array | None = None
+    counts: str | Array | None = None
+    missing: str = "drop"
+
+    def __call__(self, table: Table) -> Chunk:
+        places = table.places
+        columns = {
+            name: convert(name, table.columns[name], kind, places)
+            for name, kind in self.kinds.items()
+        }
+        weights, counts = (
+            _row_values(role, given, table, columns)
+            for role, given in (("weights", self.weights), ("counts", self.counts))
+        )
+        suspects = {name: values for name, values in columns.items() if _suspect(values)}
+        kept, omitted = find_missing(
+            {name: np.asarray(pd.isna(values)) for name, values in suspects.items()},
+            counts,
+            places,
+            self.missing,
+        )
+        chunk = Chunk(columns, places, weights, counts, omitted, kept)
+        if kept is not None:
+            chunk = chunk.take(kept)
+        for name in suspects:
+            if isinstance(values := chunk.columns[name], np.ndarray):
+                refuse_infinite(name, values, chunk.places)
+        check_weights(chunk.weights, chunk.counts, chunk.places)
+        truths = {
+            name: np.asarray(chunk.columns[name], dtype=bool)
+            for name, kind in self.kinds.items()
+            if kind == "boolean"
+        }
+        return replace(chunk, columns={**chunk.columns, **truths})
+
+
+def find_missing(
+    absent: Mapping[str, Array], counts: Array | None, places: Places, missing: str
+) -> tuple[Array | None, Omitted]:
+    """The rows to keep, or None for all. A row with a count of zero is not there to be missed."""
+    occurs = np.ones(len(places.index), dtype=bool) if counts is None else counts != 0
+    kept, by_column = occurs, {}
+    for name, lacking in absent.items():
+        if (lacking := lacking & occurs).any():
+            if missing == "raise":
+                raise ValueError(
+                    f"Column {name!r} is missing a value in {places.name(lacking.argmax())}. "
+                    'Fill it in, or leave such rows out with missing="drop".'
+                )
+            kept, by_column[name] = kept & ~lacking, int(lacking.sum())
+    omitted = Omitted(int(np.count_nonzero(occurs) - np.count_nonzero(kept)), by_column)
+    return None if kept.all() else kept, omitted
+
+
+def refuse_infinite(name: str, values: Array, places: Places) -> None:
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(
+            f"Column {name!r} is infinite in {places.name(infinite.argmax())}. "
+            "Correct the value, or mark it as missing."
+        )
+
+
+def check_weights(weights: Array | None, counts: Array | None, places: Places) -> None:
+    if counts is not None:
+        whole = np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))
+        if not whole.all():
+            raise ValueError(
+                f"Counts must be whole numbers, zero or more, but {places.name(whole.argmin())} "
+                f"has {counts[whole.argmin()]:g}. For precisions, use weights."
+            )
+    if weights is not None:
+        valid = np.isfinite(weights) & (weights > 0)
+        if not (valid := valid if counts is None else valid | (counts == 0)).all():
+            raise ValueError(
+                f"Weights must be positive and finite, but {places.name(valid.argmin())} has "
+                f"{weights[valid.argmin()]:g}. To leave a row out, give it a count of zero."
+            )
+
+
+def check_missing_option(missing: str) -> None:
+    if missing not in ("drop", "raise"):
+        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}.')
+
+
+def refuse_no_rows(omitted: Omitted) -> ValueError:
+    worst = Counter(omitted.by_column).most_common(5)
+    lacking = ", ".join(f"{name!r} in {rows:,}" for name, rows in worst)
+    reason = f": all {omitted.rows:,} lack a value ({lacking})" if omitted.rows else ""
+    return ValueError(f"There are no rows to fit{reason}.")
+
+
+def row_argument(role: str, given: Any, data: Any = None) -> str | Array | None:
+    """A value for each row, as a column's name or as floats in the order of the rows of `data`."""
+    if given is None or isinstance(given, str):
+        return given and tidy(given)
+    refuse_misaligned(role, given, data)
+    values = np.asarray(given)
+    if isinstance(given, np.ma.MaskedArray):
+        values = np.where(given.mask, np.nan, values)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"{role} must hold one number per row, but has shape {values.shape}.")
+    if values.dtype.kind not in "biuf":
+        index = given.index if isinstance(given, pd.Series) else pd.RangeIndex(len(values))
+        values = np.asarray(convert(role, pd.Series(values), "number", Places(index)))
+    return values.astype(float, copy=False)
+
+
+def refuse_misaligned(role: str, given: Any, data: Any) -> None:
+    """Rows pair up by position, which is a slip when pandas labels say they were reordered."""
+    if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (given, data)):
+        return
+    labels, rows = given.index, data.index
+    if len(labels) == len(rows) and not labels.equals(rows) and labels.isin(rows).all():
+        raise ValueError(
+            f"{role} has the same row labels as the data, in another order. Reindex it, or pass "
+            ".to_numpy() to pair the rows by position."
+        )
+
+
+def check_length(role: str, given: str | Array | None, rows: int) -> None:
+    if isinstance(given, np.ndarray) and len(given) != rows:
+        raise ValueError(f"There are {rows:,} rows, but {role} has {len(given):,} values.")
+
+
+def _row_values(
+    role: str, given: str | Array | None, table: Table, columns: Mapping[str, Column]
+) -> Array | None:
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return np.asarray(columns[given], dtype=float)
+    end = table.start + len(table)
+    if end > len(given):
+        raise ValueError(f"There are {end:,} rows or more, but {role} has {len(given):,} values.")
+    return given[table.start : end]
+
+
+def _suspect(values: Column) -> bool:
+    """Whether a column may hold a missing value or an infinity. One sum clears most columns."""
+    if isinstance(values, pd.Categorical):
+        return True
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.dtype.kind == "f" and not np.isfinite(np.einsum("i->", values))

@@ -1,0 +1,229 @@
+"""What kind of values a column holds, and its conversion to that kind."""
+
+import datetime
+import keyword
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.data.cleaning import spelling
+from linzoo.data.cleaning.spelling import Cells
+from linzoo.data.cleaning.table import Places
+
+# "text" was found to hold words. "category" was declared, by its type or by C(), and may hold
+# anything.
+type Kind = Literal["number", "boolean", "text", "category"]
+type Column = Array | pd.Categorical
+
+KINDS = ("number", "boolean", "text", "category")
+_NUMBER_TYPES = (numbers.Real, Decimal, np.bool_)
+_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+# Enough distinct values to judge a column by.
+_SAMPLE = 2_000
+
+
+def infer_kind(name: str, raw: Any, places: Places) -> Kind | None:
+    """The column's kind, or None if every value is missing."""
+    values = _unwrap(raw)
+    if isinstance(values, Cells):
+        parsed, unreadable = spelling.parse_numbers(values)
+        if not len(unreadable):
+            return None if np.isnan(parsed).all() else "number"
+    elif _is_numeric(values):
+        if values.dtype.kind == "b" or not np.isnan(values).all():
+            return "boolean" if values.dtype.kind == "b" else "number"
+        return None
+    codes, distinct = _factorise(name, values)
+    if not (codes >= 0).any():
+        return None
+    if isinstance(values, pd.Categorical) and not isinstance(distinct[0], _TIME_TYPES):
+        return "category"
+    if all(_is_truth(value, isinstance(values, Cells)) for value in distinct):
+        return "boolean"
+    sample = distinct[:_SAMPLE]
+    rows = np.bincount(codes + 1, minlength=len(distinct) + 1)[1 : _SAMPLE + 1]
+    if looks_numeric(sample, rows):
+        # Converting names the first value that is not a number.
+        return "number"
+    dated = [isinstance(v, _TIME_TYPES) or spelling.DATE_LIKE.fullmatch(str(v)) for v in sample]
+    if 2 * sum(map(bool, dated)) >= len(sample):
+        raise ValueError(
+            f"Column {name!r} holds dates or times, such as {label(sample[0])!r} in "
+            f"{places.name(np.argmax(codes == 0))}. Turn it into a number, such as days since a "
+            f"start, or write C({quoted(name)}) to make each one a category."
+        )
+    return "text"
+
+
+def looks_numeric(distinct: Sequence[Any], rows: Array | None = None) -> bool:
+    """Whether half of the distinct values, or half of the rows, hold something like a number."""
+    like = np.array([_is_number_like(value) for value in distinct])
+    return bool(like.mean() >= 0.5 or (rows is not None and 2 * rows[like].sum() >= rows.sum()))
+
+
+def convert(name: str, raw: Any, kind: Kind, places: Places) -> Column:
+    """Numbers of any real dtype with NaN for missing, or a Categorical with text labels."""
+    values = _unwrap(raw)
+    if kind in ("text", "category"):
+        if kind == "text" and _is_numeric(values) and not np.isnan(values).all():
+            row = np.argmin(np.isnan(values))
+            raise ValueError(
+                f"Column {name!r} held text, but has the number {values[row]} in "
+                f"{places.name(row)}. Give it the same type throughout."
+            )
+        return categorise(name, values)
+    if isinstance(values, Cells) and kind == "number":
+        parsed, unreadable = spelling.parse_numbers(values)
+        if len(unreadable):
+            cell = values.text[int(unreadable[0])].as_py()
+            _refuse(name, cell, places.name(unreadable[0]), values)
+        return parsed
+    if not _is_numeric(values):
+        values = _numbers_of_objects(name, values, places)
+    if kind == "boolean" and (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+        raise ValueError(
+            f"Column {name!r} held true and false, but has {values[other][0]} in "
+            f"{places.name(other.argmax())}. Give it the same type throughout."
+        )
+    return np.asarray(values)
+
+
+def categorise(name: str, values: Any) -> pd.Categorical:
+    """Values as text labels. The result is `ordered` if the user chose the order of its levels."""
+    codes, distinct = _factorise(name, values)
+    if isinstance(values, Cells):
+        distinct = _cell_values(distinct, values.decimal)
+    merged, labels = pd.factorize(pd.Index([label(value) for value in distinct], dtype=object))
+    declared = isinstance(values, pd.Categorical) and (
+        bool(values.ordered) or list(labels) not in (sorted(labels), sort_levels(labels))
+    )
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels, ordered=declared)
+
+
+def label(value: Any) -> str:
+    """A level's text, the same whichever type stored it: 4, 4.0 and "4" are one level."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(value))
+
+
+def sort_levels(labels: Iterable[str]) -> list[str]:
+    labels = sorted(labels)
+    try:
+        return sorted(labels, key=float)
+    except ValueError:
+        return labels
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def _unwrap(raw: Any) -> Any:
+    """Cells, a NumPy array or a pandas array."""
+    if isinstance(raw, pd.Series):
+        if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "biuf":
+            return raw.to_numpy()
+        raw = pa.array(raw) if isinstance(raw.dtype, pd.ArrowDtype) else raw.array
+    if isinstance(raw, pa.Array | pa.ChunkedArray):
+        if pa.types.is_floating(raw.type) or pa.types.is_integer(raw.type):
+            return np.asarray(raw)
+        # The order of an unordered dictionary is an accident of how it was stored.
+        if pa.types.is_dictionary(raw.type) and not raw.type.ordered:
+            found = raw.to_pandas().array
+            return found.reorder_categories(found.categories.sort_values())
+        raw = raw.to_pandas().array
+    if isinstance(raw, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
+        return raw.to_numpy(float, na_value=np.nan)
+    if isinstance(raw, pd.arrays.NumpyExtensionArray | pd.arrays.SparseArray):
+        return np.asarray(raw)
+    return raw
+
+
+def _is_numeric(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def _is_number_like(value: Any) -> bool:
+    if isinstance(value, numbers.Number):
+        return True
+    text = str(value).strip()
+    return bool(spelling.NUMBER_LIKE.fullmatch(text) and not spelling.DATE_LIKE.fullmatch(text))
+
+
+def _is_truth(value: Any, from_file: bool) -> bool:
+    return value.lower() in spelling.TRUTH if from_file else isinstance(value, bool | np.bool_)
+
+
+def _factorise(name: str, values: Any) -> tuple[Array, list[Any]]:
+    """The distinct values, and each row's position among them: −1 where it is missing."""
+    if isinstance(values, pd.Categorical):
+        return values.codes.astype(np.intp), list(values.categories)
+    if isinstance(values, Cells):
+        codes, cells = _factorise(name, values.text.to_pandas().array)
+        tidied = [None if cell.strip() in spelling.MISSING else cell.strip() for cell in cells]
+        merged, distinct = _factorise(name, np.array(tidied, dtype=object))
+        return np.append(merged, -1)[codes], distinct
+    try:
+        codes, found = pd.factorize(values)
+    except TypeError as error:
+        raise ValueError(f"Column {name!r} must hold one number or word in each row.") from error
+    return codes, list(found) if found.dtype.kind == "f" else pd.Index(found).tolist()
+
+
+def _cell_values(cells: list[str], decimal: str | None) -> list[Any]:
+    """Cells as the values they spell. Codes such as 007 and long identifiers stay as written."""
+    parsed, _ = spelling.parse_numbers(Cells(pa.array(cells, pa.string()), decimal))
+    return [
+        cell.capitalize()
+        if cell.lower() in spelling.TRUTH
+        else (cell if not np.isfinite(number) or re.search(r"^0\d|^\d+$|[eE]", cell) else number)
+        for cell, number in zip(cells, parsed, strict=True)
+    ]
+
+
+def _numbers_of_objects(name: str, values: Any, places: Places) -> Array:
+    codes, distinct = _factorise(name, values)
+    if isinstance(values, Cells):
+        truth = spelling.TRUTH | {"1": 1.0, "0": 0.0}
+        distinct = [truth.get(cell.lower(), cell) for cell in distinct]
+    wrong = [code for code, value in enumerate(distinct) if not isinstance(value, _NUMBER_TYPES)]
+    if wrong:
+        # A typo is the likely reason that the numbers beside it are stored as text.
+        text = pa.array([str(distinct[code]) for code in wrong])
+        parsed, _ = spelling.parse_numbers(Cells(text, "."))
+        code = wrong[int(np.argmax(np.isnan(parsed)))]
+        if not np.isnan(parsed).any():
+            raise ValueError(
+                f"Column {name!r} holds numbers stored as {values.dtype}, such as "
+                f"{distinct[code]!r} in {places.name(np.argmax(codes == code))}. Convert it with "
+                f"pandas.to_numeric, or write C({quoted(name)}) if they are categories."
+            )
+        _refuse(name, distinct[code], places.name(np.argmax(codes == code)), values)
+    return np.array([*map(float, distinct), np.nan])[codes]
+
+
+def _refuse(name: str, value: Any, place: str, column: Any) -> NoReturn:
+    if isinstance(column, Cells) and spelling.is_ambiguous(value, column.decimal):
+        raise ValueError(
+            f"Column {name!r} has {value!r} in {place}, which is ambiguous: nothing in the file "
+            "shows whether that is a decimal mark or a thousands separator. Save the file "
+            "without thousands separators, or with one more decimal place."
+        )
+    comma = isinstance(column, Cells) and column.decimal == ","
+    raise ValueError(
+        f"Column {name!r} should hold numbers{' with decimal commas' if comma else ''}, but has "
+        f"{value!r} in {place}. Correct it or leave it empty; if the column holds categories, "
+        f"fit it as C({quoted(name)})."
+    )

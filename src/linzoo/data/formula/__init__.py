@@ -1,0 +1,1 @@
+"""From a formula and clean rows to X and y."""

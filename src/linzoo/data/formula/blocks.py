@@ -1,0 +1,135 @@
+"""The columns of each term, chosen so that no term repeats what earlier ones span."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.data.formula.contrasts import Coding, Contrast, indicators
+from linzoo.data.formula.parsing import Formula
+from linzoo.data.limits import MAX_COLUMNS
+
+# The factors of a block, each with whether it is coded by contrasts rather than in full.
+type Layout = dict[str, bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Columns that are all the products of some factors' codings, the first varying fastest."""
+
+    term: tuple[str, ...]
+    codings: Mapping[str, Coding]
+    start: int
+
+    @property
+    def names(self) -> list[str]:
+        choices = [coding.names for coding in reversed(list(self.codings.values()))]
+        return [":".join(reversed(parts)) for parts in itertools.product(*choices)]
+
+    @property
+    def width(self) -> int:
+        return math.prod(len(coding.names) for coding in self.codings.values())
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.width)
+
+    def fill(self, zeros: Array, values: Mapping[str, Array]) -> None:
+        """Write the block. Indicators are scattered, so their zeros cost nothing."""
+        product, stride = None, 1
+        targets, column, present = np.zeros(1, dtype=int), np.zeros(1, dtype=int), None
+        for name, coding in self.codings.items():
+            if coding.positions is not None:
+                position = coding.positions[values[name]]
+                column = column + stride * position
+                present = position >= 0 if present is None else present & (position >= 0)
+            else:
+                part = coding.expand(values[name])
+                if product is not None:
+                    width = part.shape[1] * product.shape[1]
+                    part = np.multiply(part[:, :, None], product[:, None, :], dtype=float)
+                    part = part.reshape(len(part), width)
+                product = part
+                targets = np.add.outer(stride * np.arange(len(coding.names)), targets).ravel()
+            stride *= len(coding.names)
+        if present is None:
+            zeros[:] = product
+        else:
+            rows = np.flatnonzero(present)
+            entries = 1.0 if product is None else product[rows]
+            zeros[rows[:, None], column[rows, None] + targets] = entries
+
+
+def lay_out(
+    formula: Formula,
+    levels: Mapping[str, Sequence[str]],
+    numeric: Mapping[str, Coding],
+    saturated: bool,
+) -> tuple[Block, ...]:
+    """`saturated` gives every term an indicator for each combination of its levels."""
+    blocks: list[Block] = []
+    spanned: set[frozenset[str]] = {frozenset()} if formula.intercept else set()
+    start = 0
+    for term in formula.terms:
+        layouts = [dict.fromkeys(term, False)] if saturated else _layouts(term, levels, spanned)
+        for layout in layouts:
+            sizes = [
+                len(levels[name]) - reduced if name in levels else len(numeric[name].names)
+                for name, reduced in layout.items()
+            ]
+            if start + math.prod(sizes) > MAX_COLUMNS:
+                raise ValueError(
+                    f"With the term {':'.join(term)} the formula has {start + math.prod(sizes):,} "
+                    f"columns, past the limit of {MAX_COLUMNS:,}. Remove it or merge rare levels."
+                )
+            codings = {}
+            for name, reduced in layout.items():
+                if name not in levels:
+                    codings[name] = numeric[name]
+                elif reduced:
+                    contrast = formula.factors[name].contrast or Contrast()
+                    codings[name] = contrast.coding(name, levels[name])
+                else:
+                    codings[name] = indicators(name, levels[name])
+            blocks.append(Block(term, codings, start))
+            start += blocks[-1].width
+    return tuple(blocks)
+
+
+def _layouts(
+    term: tuple[str, ...], categorical: Collection[str], spanned: set[frozenset[str]]
+) -> list[Layout]:
+    """The blocks that a term adds to those in `spanned`, which is updated.
+
+    A categorical factor's indicators span the constant and its contrasts. So a term spans one
+    piece for each subset of its categorical factors, and it keeps the pieces that are new.
+    """
+    layouts: list[Layout] = []
+    for piece in sorted(_pieces(term, categorical), key=len):
+        if frozenset(piece) not in spanned:
+            spanned.add(frozenset(piece))
+            # A piece and the same piece times a factor's contrasts make that factor's indicators.
+            while pair := _smaller_by_one(piece, layouts):
+                layouts.remove(pair[0])
+                piece = piece | {pair[1]: False}
+            layouts.append(piece)
+    return layouts
+
+
+def _pieces(term: tuple[str, ...], categorical: Collection[str]) -> Iterator[Layout]:
+    options = [(True, None) if name in categorical else (False,) for name in term]
+    for choice in itertools.product(*options):
+        pairs = zip(term, choice, strict=True)
+        yield {name: reduced for name, reduced in pairs if reduced is not None}
+
+
+def _smaller_by_one(piece: Layout, layouts: list[Layout]) -> tuple[Layout, str] | None:
+    for other in layouts:
+        if len(other) == len(piece) - 1 and other.items() <= piece.items():
+            (extra,) = piece.keys() - other.keys()
+            if piece[extra]:
+                return other, extra
+    return None

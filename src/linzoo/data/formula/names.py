@@ -1,0 +1,32 @@
+"""Column names of any spelling, carried through parsers that take only plain identifiers."""
+
+import re
+import unicodedata
+
+from linzoo.data.cleaning.columns import quoted
+from linzoo.data.cleaning.table import tidy
+
+# Python rewrites some letters of an identifier, such as µ, so those names are hidden too.
+_TEXT_OR_NAME = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(?<![\w.])([\w.]*[^\W\0-~][\w.]*)""")
+_HIDDEN = re.compile(r"_hex_((?:[0-9a-f]{2})*)_")
+
+
+def hide_names(formula: str) -> str:
+    """Spell each awkward name as an identifier made of its bytes."""
+
+    def hide(found: re.Match[str]) -> str:
+        word = found[3]
+        if found[1] or (word and unicodedata.is_normalized("NFKC", word)):
+            return found[0]
+        return f"_hex_{(word or found[2]).encode().hex()}_"
+
+    return _TEXT_OR_NAME.sub(hide, unicodedata.normalize("NFC", formula))
+
+
+def show_names(expression: str) -> str:
+    return _HIDDEN.sub(lambda found: quoted(plain_name(found[0])), expression)
+
+
+def plain_name(identifier: str) -> str:
+    found = _HIDDEN.fullmatch(identifier)
+    return tidy(bytes.fromhex(found[1]).decode() if found else identifier)

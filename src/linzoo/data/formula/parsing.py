@@ -1,0 +1,261 @@
+"""A formula as a response and terms. formulaic parses it, and nothing in it is ever run."""
+
+import ast
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from linzoo.data.cleaning.columns import label
+from linzoo.data.formula.contrasts import Contrast, translate_contrast
+from linzoo.data.formula.expressions import Expression, Learned, Variable, translate, walk
+from linzoo.data.formula.names import hide_names, plain_name, show_names
+from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
+
+# Terms in order, each under the set of its factors' names. The intercept has no factors.
+type Terms = dict[frozenset[str], tuple[str, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One expression of a formula. Only one written as C(...) has a contrast, and maybe levels."""
+
+    name: str
+    expression: Expression
+    contrast: Contrast | None = None
+    levels: tuple[str, ...] | None = None
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(part.name for part in walk(self.expression) if isinstance(part, Variable))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A parsed formula.
+
+    Attributes:
+        mentioned: every column it names, including those that it only subtracts.
+        dot: the columns that "." stands for, or None if it has no dot.
+    """
+
+    text: str
+    response: Factor
+    intercept: bool
+    terms: tuple[tuple[str, ...], ...]
+    factors: Mapping[str, Factor]
+    mentioned: tuple[str, ...]
+    dot: tuple[str, ...] | None
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        return _variables(self.factors.values())
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return _variables([self.response, *self.factors.values()])
+
+    @cached_property
+    def labels_only(self) -> frozenset[str]:
+        """Columns used only as C(column), which may hold anything."""
+        others = [
+            factor
+            for factor in (self.response, *self.factors.values())
+            if factor.contrast is None or not isinstance(factor.expression, Variable)
+        ]
+        return frozenset(self.variables) - frozenset(_variables(others))
+
+    @cached_property
+    def learned(self) -> Mapping[str, Learned]:
+        """The transforms that depend on whole columns, innermost first."""
+        factors = [self.response, *self.factors.values()]
+        parts = itertools.chain.from_iterable(walk(factor.expression) for factor in factors)
+        return {part.key: part for part in parts if isinstance(part, Learned)}
+
+
+def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
+    """`columns` are those that "." may stand for."""
+    if not isinstance(text, str):
+        raise ValueError(f'The formula must be text such as "y ~ x", not {type(text).__name__}.')
+    return _parse(text, tuple(columns))
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str, columns: tuple[str, ...]) -> Formula:
+    from formulaic.errors import FormulaicError
+
+    try:
+        response, tree = _syntax(hide_names(text))
+        dot = tuple(name for name in columns if name not in response.variables)
+        expansion = _Expansion(dot)
+        terms = expansion.terms(tree)
+        if response.name in itertools.chain(*terms):
+            raise ValueError(f"{response.name} is on both sides of the ~")
+    except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
+        reason = show_names(reason).rstrip(".")
+        raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
+    except (RecursionError, MemoryError):
+        raise ValueError(f"The formula {text[:200]!r} is nested too deeply.") from None
+    ordered = tuple(sorted(filter(None, terms.values()), key=len))
+    return Formula(
+        text,
+        response,
+        intercept=frozenset() in terms,
+        terms=ordered,
+        factors={name: expansion.factors[name] for term in ordered for name in term},
+        mentioned=_variables([response, *expansion.factors.values()]),
+        dot=dot if expansion.has_dot else None,
+    )
+
+
+def _syntax(text: str) -> tuple[Factor, Any]:
+    """The response, and the tree of the right side.
+
+    formulaic's parser evaluates parts of a left side, so it is only ever shown a right side.
+    """
+    from formulaic.parser import DefaultFormulaParser
+    from formulaic.parser.algos import tokenize
+
+    tokens = list(tokenize(text))
+    tildes = [token for token in tokens if token.kind.value == "operator" and "~" in token.token]
+    if len(tildes) != 1 or tildes[0] is tokens[0] or tildes[0].token.count("~") > 1:
+        raise ValueError('it needs one ~ with the response before it, as in "y ~ x"')
+    if tildes[0] is not tokens[1]:
+        raise ValueError(
+            "it needs a single response. Put a name with spaces or symbols in `backticks`, and "
+            "arithmetic in I()"
+        )
+    right = text[text.index("~", tildes[0].source_start) + 1 :]
+    if not right.strip():
+        raise ValueError('nothing follows the ~. For an intercept alone, write "y ~ 1"')
+    return _factor(tokens[0]), DefaultFormulaParser().get_ast(right)
+
+
+class _Expansion:
+    """Multiplies out a right side, refusing before a product grows too large."""
+
+    def __init__(self, dot: tuple[str, ...]) -> None:
+        self.dot, self.has_dot = dot, False
+        self.factors: dict[str, Factor] = {}
+
+    def terms(self, node: Any) -> Terms:
+        # A long sum is a deep tree, so its spine is followed without recursion.
+        steps = []
+        while _symbol(node) in ("+", "-") and len(node.args) == 2:
+            steps.append((_symbol(node), node.args[1]))
+            node = node.args[0]
+        terms = self._operand(node)
+        for symbol, operand in reversed(steps):
+            for key, term in self.terms(operand).items():
+                if symbol == "+":
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
+            _check_size(len(terms))
+        return terms
+
+    def _operand(self, node: Any) -> Terms:
+        symbol = _symbol(node)
+        if symbol is None:
+            return {frozenset(): ()} if _number(node) == "1" else self._single([_factor(node)])
+        if symbol == ".":
+            self.has_dot = True
+            return self._single([Factor(name, Variable(name)) for name in self.dot])
+        if symbol in ("+", "-"):
+            return self.terms(node.args[0]) if symbol == "+" else {}
+        left = self.terms(node.args[0])
+        if symbol in ("**", "^"):
+            return _power(left, _number(node.args[1]))
+        right = self.terms(node.args[1])
+        if symbol == ":":
+            return _product(left, right)
+        if symbol == "*":
+            return _collect([*left.values(), *right.values(), *_product(left, right).values()])
+        if symbol in ("/", "in"):
+            outer, inner = (left, right) if symbol == "/" else (right, left)
+            nested = _product(_collect([tuple(itertools.chain(*outer.values()))]), inner)
+            return _collect([*outer.values(), *nested.values()])
+        raise ValueError(f"{symbol} is not supported; there are no group-level effects")
+
+    def _single(self, factors: list[Factor]) -> Terms:
+        self.factors.update({factor.name: factor for factor in factors})
+        return _collect((factor.name,) for factor in factors)
+
+
+def _symbol(node: Any) -> str | None:
+    return str(node.operator.symbol) if hasattr(node, "operator") else None
+
+
+def _number(node: Any) -> str:
+    return str(node.token) if _symbol(node) is None and node.kind.value == "value" else ""
+
+
+def _collect(terms: Iterable[tuple[str, ...]]) -> Terms:
+    collected: Terms = {}
+    for term in terms:
+        if len(key := frozenset(term)) > MAX_INTERACTION_ORDER:
+            raise ValueError(f"a term multiplies more than {MAX_INTERACTION_ORDER} factors")
+        collected.setdefault(key, tuple(dict.fromkeys(term)))
+        _check_size(len(collected))
+    return collected
+
+
+def _product(left: Terms, right: Terms) -> Terms:
+    _check_size(len(left) * len(right) // MAX_INTERACTION_ORDER)
+    return _collect(a + b for a in left.values() for b in right.values())
+
+
+def _power(terms: Terms, exponent: str) -> Terms:
+    if not (exponent.isdigit() and 1 <= int(exponent) <= MAX_INTERACTION_ORDER):
+        raise ValueError(f"a power of terms must be from 1 to {MAX_INTERACTION_ORDER}")
+    if len(terms) == 1 and int(exponent) > 1:
+        # The algebra of terms would silently give x itself.
+        raise ValueError(f"for a power of a column write I(x**{exponent}) or poly(x, {exponent})")
+    result = terms
+    for _ in range(int(exponent) - 1):
+        result = _product(result, terms)
+    return result
+
+
+def _check_size(terms: int) -> None:
+    if terms > MAX_COLUMNS:
+        raise ValueError(f"it expands past the limit of {MAX_COLUMNS:,} terms")
+
+
+def _factor(token: Any) -> Factor:
+    if token.kind.value == "name":
+        return Factor(plain_name(token.token), Variable(plain_name(token.token)))
+    name = show_names(token.token)
+    if token.kind.value != "python":
+        raise ValueError(
+            f"{name} is not a column. Put arithmetic in I(), and a name in `backticks`"
+        )
+    match node := ast.parse(token.token.strip(), mode="eval").body:
+        case ast.Call(ast.Name("C"), [argument, *contrasts], keywords):
+            options = dict(zip(["contrasts", "others"], contrasts, strict=False))
+            options |= {str(keyword.arg): keyword.value for keyword in keywords}
+            if not set(options) <= {"contrasts", "levels"}:
+                raise ValueError("C takes a column, a contrast and levels=[...]")
+            contrast = translate_contrast(options.get("contrasts", ast.Name("Treatment")))
+            factor = Factor(name, translate(argument), contrast, _levels(options.get("levels")))
+        case _:
+            factor = Factor(name, translate(node))
+    if not factor.variables:
+        raise ValueError(f"{name} uses no column")
+    return factor
+
+
+def _levels(node: ast.expr | None) -> tuple[str, ...] | None:
+    if node is None:
+        return None
+    if isinstance(node, ast.List | ast.Tuple):
+        levels = tuple(label(ast.literal_eval(level)) for level in node.elts)
+        if 0 < len(set(levels)) == len(levels) <= MAX_LEVELS:
+            return levels
+    raise ValueError(f"levels must be a list of up to {MAX_LEVELS:,} different values")
+
+
+def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))

@@ -1,0 +1,1 @@
+"""Files, streams and Dask frames as sequences of tables."""

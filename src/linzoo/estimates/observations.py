@@ -1,0 +1,87 @@
+"""The rows behind a fit, for the methods that need more than its summary."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.data.rows import Rows, join_rows
+
+if TYPE_CHECKING:
+    from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """The rows of a fit and of its updates, in order."""
+    return join_rows([occurring(part) for part in parts])
+
+
+def repeats(rows: Rows) -> Any:
+    """An index that repeats each row as often as its count says."""
+    if rows.counts is None:
+        return slice(None)
+    total = rows.counts.sum()
+    require_room(f"{total:,.0f} repeated rows", total * (rows.X.shape[1] + 6), "Use fewer.")
+    return np.repeat(np.arange(len(rows.y)), rows.counts.astype(np.intp))
+
+
+def repeated(rows: Rows) -> Rows:
+    return take(rows, repeats(rows), None)
+
+
+def occurring(rows: Rows) -> Rows:
+    """Without the rows whose count is zero."""
+    if rows.counts is None or rows.counts.all():
+        return rows
+    return take(rows, rows.counts > 0, rows.counts[rows.counts > 0])
+
+
+def take(rows: Rows, which: Any, counts: Array | None) -> Rows:
+    weights = None if rows.weights is None else rows.weights[which]
+    return Rows(rows.X[which], rows.y[which], weights, counts, labels(rows)[which], rows.sample)
+
+
+def held_out(posterior: Posterior, rows: Rows) -> "LeaveOneOut":
+    # Imported here, since it loads SciPy's FFT and a plain fit should start quickly.
+    from linzoo.analytic.numerics.loo.reweighting import leave_one_out
+
+    result = leave_one_out(posterior, rows.X, rows.y, rows.weights, rows.counts)
+    if poor := np.count_nonzero(result.pareto_k > MAX_PARETO_K):
+        warn(
+            f"{poor:,} rows have a Pareto k above {MAX_PARETO_K}: each matters too much for importance "
+            "sampling, so the leave-one-out score and its error are unreliable.",
+            ConvergenceWarning,
+        )
+    return result
+
+
+def labels(rows: Rows) -> "pd.Index[Any]":
+    return pd.RangeIndex(len(rows.y)) if rows.index is None else rows.index
+
+
+def same_rows(first: Summary, second: Summary) -> bool:
+    """Whether two summaries have the same count, weights, means and spreads, up to rounding."""
+    if first.count != second.count or first.columns != second.columns:
+        return False
+    spreads = first.spreads, second.spreads
+    allowed = 1e-9 * spreads[0] + 1e-13 * np.abs(first.mean)
+    return bool(
+        np.isclose(first.weight, second.weight, rtol=1e-10, atol=0)
+        and np.all(np.abs(first.mean - second.mean) <= allowed)
+        and np.all(np.abs(spreads[0] - spreads[1]) <= allowed)
+        and np.all(
+            np.abs(_with_response(first) - _with_response(second))
+            <= allowed * spreads[0][-1] + allowed[-1] * spreads[0]
+        )
+    )
+
+
+def _with_response(summary: Summary) -> Array:
+    covariances: Array = summary.factor[:, -1] @ summary.factor / summary.weight
+    return covariances

@@ -1,0 +1,1 @@
+"""The contract that every pair keeps, and the zoo's own pairs."""
