@@ -54,8 +54,8 @@ def held_out(posterior: Posterior, rows: Rows) -> "LeaveOneOut":
     result = leave_one_out(posterior, rows.X, rows.y, rows.weights, rows.counts)
     if poor := np.count_nonzero(result.pareto_k > MAX_PARETO_K):
         warn(
-            f"{poor:,} rows have a Pareto k above {MAX_PARETO_K}: each matters too much for importance "
-            "sampling, so the leave-one-out score and its error are unreliable.",
+            f"{poor:,} rows have a Pareto k above {MAX_PARETO_K}: each matters too much for "
+            "importance sampling, so the leave-one-out score and its error are unreliable.",
             ConvergenceWarning,
         )
     return result
