@@ -4,8 +4,7 @@ import argparse
 from typing import Any
 
 from linzoo import __version__
-from linzoo.cli import check, commands
-from linzoo.priors.zoo import ZOO
+from linzoo.cli import check, commands, template
 
 FILE = "a CSV, Parquet or xlsx file, or a quoted glob"
 FORMULA = 'such as "y ~ x + group"'
@@ -67,10 +66,8 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--prior", action="append", help=f"{PRIOR}; repeatable; g_prior by default")
     _fitting_options(sub)
 
-    sub = command(
-        "template", commands.template, "print a PyMC template, ready to redirect into a file"
-    )
-    sub.add_argument("name", metavar="NAME", help=", ".join(prior.pair() for prior in ZOO))
+    sub = command("template", template.run, "print a PyMC template, ready to redirect into a file")
+    sub.add_argument("name", nargs="?", metavar="NAME", help="with none, list the templates")
     return main
 
 

@@ -1,11 +1,10 @@
-"""`linzoo fit`, `predict`, `compare` and `template`."""
+"""`linzoo fit`, `predict` and `compare`."""
 
 import json
 import math
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from linzoo.assess import comparison
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading, read_formula, read_text_columns, write_csv
 from linzoo.estimates import tables
-from linzoo.priors.zoo import prior_named
 from linzoo.result import Fit
 
 
@@ -113,10 +111,4 @@ def compare(options: Namespace) -> int:
     print(f"Prior: {', '.join(map(repr, priors))}")
     print(tables.rows_used(round(reading.summary.count), reading.omitted), end="\n\n")
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
-    return 0
-
-
-def template(options: Namespace) -> int:
-    source = files("linzoo.models") / f"{prior_named(options.name).pair()}.py"
-    sys.stdout.write(source.read_text(encoding="utf-8"))
     return 0
