@@ -8,10 +8,10 @@ import pymc as pm
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, bridge
-from linzoo.analytic.numerics.maths.diagnostics import r_hat
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.health import r_hat
 from linzoo.mcmc.traces import Trace
 
 MIN_DRAWS = 100
@@ -21,7 +21,7 @@ def bridge_evidence(model: pm.Model, idata: Any, seed: int = 0) -> tuple[float, 
     density = Density(model)
     points = points_of(density, Trace(idata))
     estimate, error = evidence_at(density, points, seed)
-    disagreement = r_hat(points.transpose(2, 0, 1)).max()
+    disagreement = r_hat(points).max()
     if error > UNRELIABLE or disagreement > MAX_R_HAT:
         warn(
             f"The evidence is unreliable: its standard error is at least {error:.2f}, and R-hat "
