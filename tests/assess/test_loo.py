@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeCV
 
 import linzoo as lz
 from linzoo.analytic.numerics.loo import psis
+from linzoo.analytic.numerics.loo.reweighting import leave_one_out
 
 FIXED = [
     lz.Reference(),
@@ -179,3 +180,17 @@ def test_rows_that_fit_exactly_cannot_predict_the_last():
     for prior in (lz.Reference(), lz.Ridge(), lz.IndependentNormal(0, 10)):
         with pytest.raises(lz.NoPosteriorError, match="Without row 4"):
             lz.fit_arrays(zoo.D_X, y, prior).loo()
+
+
+@pytest.mark.parametrize("shift", [-30.0, 30.0, 1e4])
+def test_the_normal_score_keeps_its_digits_in_both_tails(shift):
+    X, y = zoo.data(400, 2)
+    y[0] += shift
+    others = lz.fit_arrays(X[1:], y[1:])
+    predicted, df = others.predictive(X[:1]), others.posterior.df
+    z = (y[0] - predicted.mean[0]) / (predicted.sd[0] * np.sqrt(1 - 2 / df))
+    height = stats.t.logpdf(z, df)
+    area = integrate.quad(lambda u: np.exp(stats.t.logpdf(z * u, df) - height), 1, 3)[0]
+    result = leave_one_out(lz.fit_arrays(X, y).posterior, X, y, None, None)
+    assert np.sign(result.score[0]) == np.sign(shift)
+    assert stats.norm.logsf(abs(result.score[0])) == pytest.approx(height + np.log(abs(z) * area))

@@ -6,11 +6,13 @@ Each component gives a row's held-out density exactly, and is reweighted by its 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, log_sum_exp
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.loo import psis
 from linzoo.analytic.numerics.loo.held_out import DominantRow, Held, HeldOutRows
+from linzoo.analytic.numerics.loo.scores import normal_scores
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.maths.diagnostics import standard_error
 from linzoo.analytic.numerics.parallel import blocks, thread_map
@@ -31,7 +33,7 @@ class LeaveOneOut:
     Attributes:
         log_density: log p(y_i | the other rows).
         fitted_log_density: log p(y_i | all the rows).
-        pit: the probability of a response below y_i, given the other rows.
+        score: the standard normal quantile of `pit`, accurate far into both tails.
         influence: how far leaving the row out moves its fitted value, in that value's sds.
         pareto_k: the tail shape of the importance weights; zero where nothing was simulated.
         error: the Monte Carlo error of the total log density.
@@ -39,11 +41,16 @@ class LeaveOneOut:
 
     log_density: Array
     fitted_log_density: Array
-    pit: Array
+    score: Array
     influence: Array
     pareto_k: Array
     error: float
     components: int
+
+    @property
+    def pit(self) -> Array:
+        """The probability of a response below y_i, given the other rows."""
+        return np.asarray(special.ndtr(self.score))
 
 
 def leave_one_out(
@@ -72,7 +79,7 @@ def leave_one_out(
         table[:4, block] = (
             log_density,
             _fitted_log_density(held, components, mixture),
-            _pit(held.error, held.scale, shifted, components.df, len(y) * len(mixture)),
+            _score(held.error, held.scale, shifted, components.df, len(y) * len(mixture)),
             _influence(held, components, mixture, shifted),
         )
         if isinstance(components, Spectral):
@@ -93,8 +100,8 @@ def leave_one_out(
     table[:2] += np.log(roots)
     # To first order, the error of a sum of log means is that of the summed normalised ratios.
     error = standard_error(len(totals) * totals[None, None])[0] if posterior.simulated else 0.0
-    held, fitted, pit, influence, pareto_k = table
-    return LeaveOneOut(held, fitted, pit, influence, pareto_k, float(error), len(mixture))
+    held, fitted, score, influence, pareto_k = table
+    return LeaveOneOut(held, fitted, score, influence, pareto_k, float(error), len(mixture))
 
 
 def _reweigh(weights: Array, log_density: Array) -> tuple[Array, Array]:
@@ -111,9 +118,8 @@ def _fitted_log_density(held: Held, components: Components, weights: Array) -> A
     return log_sum_exp(terms + np.log(np.maximum(weights / np.sqrt(variance), 1e-300)))
 
 
-def _pit(error: Array, scale: Array, weights: Array, df: float, work: int = 0) -> Array:
-    rows, table = np.arange(len(weights)), work > student.TABLE_WORK
-    return student.mixture_cdf_and_pdf(0.0 * rows, rows, -error, scale, weights, df - 1, table)[0]
+def _score(error: Array, scale: Array, weights: Array, df: float, work: int = 0) -> Array:
+    return normal_scores(error, scale, weights, df - 1, work > student.TABLE_WORK)
 
 
 def _influence(held: Held, components: Components, weights: Array, shifted: Array) -> Array:
@@ -128,7 +134,7 @@ def _influence(held: Held, components: Components, weights: Array, shifted: Arra
 def _solve_without(
     posterior: Posterior, components: Spectral, dominant: DominantRow, row: int
 ) -> tuple[float, float]:
-    """The row's held-out log density, as a ratio of evidences, and its PIT."""
+    """The row's held-out log density, as a ratio of evidences, and its normal score."""
     try:
         if isinstance(posterior, OneScale):
             at, prior = posterior.at, posterior.prior.log_density
@@ -143,5 +149,5 @@ def _solve_without(
             f"Without row {row} (counting from 0) the others fit exactly and have no posterior, so "
             "they cannot predict it. Use a prior with a0 and b0 above zero."
         ) from None
-    pit = _pit(error[None], scale[None], weights[None], components.df)
-    return posterior.log_normaliser[0] - log_evidence, float(pit[0])
+    score = _score(error[None], scale[None], weights[None], components.df)
+    return posterior.log_normaliser[0] - log_evidence, float(score[0])
