@@ -30,6 +30,7 @@ nav:
       - pairs/independent_normal.md
       - pairs/g_prior.md
   - Using it:
+      - templates.md
       - crosscheck.md
       - comparing.md
       - data.md

@@ -1,14 +1,14 @@
 """Templates with one planted slip. The calibration study and the tests share them."""
 
-import inspect
 from dataclasses import dataclass
 
 import linzoo as lz
+from linzoo.cli.template import standalone
 
 
 @dataclass(frozen=True)
 class Mistake:
-    """One edit to a template's source, and words that the diagnosis should hold."""
+    """One edit to a printed template, and words that the diagnosis should hold."""
 
     name: str
     prior: lz.Prior
@@ -23,7 +23,7 @@ class Mistake:
 
 
 def edited(prior, right, wrong):
-    source = inspect.getsource(prior.template)
+    source = standalone(prior.pair())
     if source.count(right) != 1:
         raise ValueError(f"{right!r} does not stand exactly once in the {prior.pair()} template.")
     namespace = {}
@@ -36,22 +36,22 @@ MISTAKES = [
     Mistake(
         "Variance for sd in the likelihood",
         NIG,
-        "noise = sigma\n",
-        "noise = variance\n",
+        "sigma / data.root_weights",
+        "sigma**2 / data.root_weights",
         "sd is σ²",
     ),
     Mistake(
         "Precision for sd in the likelihood",
         NIG,
-        "noise = sigma\n",
-        "noise = 1 / variance\n",
+        "sigma / data.root_weights",
+        "sigma**-2 / data.root_weights",
         "sd is 1/σ²",
     ),
     Mistake(
         "Variance for sd in the prior",
         NIG,
         "sigma / np.sqrt(precision)",
-        "variance / precision",
+        "sigma**2 / precision",
         "slopes",
     ),
     Mistake(
@@ -64,8 +64,8 @@ MISTAKES = [
     Mistake(
         "Prior mean left at zero",
         NIG,
-        '"coefficients", mean,',
-        '"coefficients", 0 * mean,',
+        '"coefficients", mean, sigma',
+        '"coefficients", 0 * mean, sigma',
         "slopes",
     ),
     Mistake(
@@ -74,8 +74,8 @@ MISTAKES = [
     Mistake(
         "Rate for scale in the inverse-gamma",
         NIG,
-        '"variance", a0, b0',
-        '"variance", a0, 1 / b0',
+        "name, a0, b0 / unit",
+        "name, a0, 1 / b0 / unit",
         "prior on σ differs",
     ),
     Mistake(
@@ -88,14 +88,15 @@ MISTAKES = [
     Mistake(
         "Response broadcast against the mean",
         lz.Reference(),
-        'pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")',
-        'pm.Potential("y", -pt.log(noise) - ((y[:, None] - mu) / noise) ** 2 / 2)',
+        'pm.Normal("y", mu, sigma / data.root_weights, observed=data.y, '
+        'shape=mu.shape, dims="row")',
+        'pm.Potential("y", -pt.log(sigma) - ((y[:, None] - mu) / sigma) ** 2 / 2)',
         "broadcast",
     ),
     Mistake(
         "Intercept not carried back from centred columns",
         lz.Reference(),
-        "level - pt.dot(center, beta)",
+        "level - pt.dot(data.center, beta)",
         "level",
         "likelihood differs",
     ),

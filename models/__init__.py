@@ -1,1 +1,1 @@
-"""One self-contained PyMC template per prior. Each file can be copied out on its own."""
+"""One PyMC template per prior, and in `parts` what they share."""

@@ -1,11 +1,13 @@
 """Linear regression with normal priors that do not depend on σ.
 
 Model:
-    y ~ N(Xθ, σ²),    θ_j ~ N(mean_j, sd_j²)
+     σ² ~ InvGamma(a0, b0)
+    θ_j ~ N(mean_j, sd_j²)
+      y ~ N(Xθ, σ²)
 
-θ is the coefficients of the columns as given, intercept first, and an infinite sd is flat.
-`sigma` is a known number, or a frozen scipy.stats halfnorm, halfcauchy, expon, gamma, invgamma or
-lognorm. With None, σ² ~ InvGamma(a0, b0), and the default a0 = b0 = 0 is p(σ²) = 1/σ².
+θ is the coefficients of the columns as given, intercept first, and an infinite sd is flat. The
+default a0 = b0 = 0 is p(σ²) = 1/σ². In their place, `sigma` may be a known number, or a frozen
+scipy.stats halfnorm, halfcauchy, expon, gamma, invgamma or lognorm.
 
 With proper priors, for a prior predictive check:
 
@@ -21,6 +23,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+
+from linzoo.models.parts import Data, noise_prior, repeat_rows, split_coefficients
 
 
 def build(
@@ -38,58 +42,42 @@ def build(
     b0: float = 0.0,
 ) -> pm.Model:
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
-    X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
-    size = X.shape[1] + intercept
-    mean, sd = np.full(size, mean, dtype=float), np.full(size, sd, dtype=float)
+    with pm.Model(coords=coords) as model:
+        data = Data(X, y, weights, counts, intercept)
+        sigma = noise_prior(a0, b0) if sigma is None else given_sigma(sigma)
 
-    with pm.Model(coords={"predictor": range(X.shape[1]), **(coords or {})}) as model:
-        X_data = pm.Data("X", X, dims=("row", "predictor"))
-        y_data = pm.Data("y_data", y, dims="row")
-
-        if hasattr(sigma, "dist"):
-            sigma = sigma_from_scipy(sigma)
-        elif sigma is not None:
-            sigma = pm.Deterministic("sigma", pt.constant(float(sigma)))
-        else:
-            if a0 > 0 and b0 > 0:
-                variance = pm.InverseGamma("variance", a0, b0)
-            else:
-                variance = pm.HalfFlat("variance")
-                pm.Potential("variance_prior", -(a0 + 1) * pt.log(variance) - b0 / variance)
-            sigma = pm.Deterministic("sigma", pt.sqrt(variance))
-
-        proper = np.flatnonzero(np.isfinite(sd))
-        if len(proper) == size:
+        mean = np.full(data.n_coefficients, mean, dtype=float)
+        sd = np.full(data.n_coefficients, sd, dtype=float)
+        if np.isfinite(sd).all():
             coefficients = pm.Normal("coefficients", mean, sd)
         else:
-            coefficients = pm.Flat("coefficients", shape=size)
-            prior = pm.Normal.dist(mean[proper], sd[proper])
-            pm.Potential("coefficient_prior", pm.logp(prior, coefficients[proper]))
+            coefficients = partly_flat_normal(mean, sd)
+        level, beta = split_coefficients(data, coefficients)
 
-        beta = pm.Deterministic("beta", coefficients[int(intercept) :], dims="predictor")
-        mu = X_data @ beta
-        if intercept:
-            mu += pm.Deterministic("intercept", coefficients[0])
-
-        noise = sigma
-        if weights is not None:
-            noise = sigma / pt.sqrt(pm.Data("weights", np.asarray(weights, float), dims="row"))
-        pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")
-        if counts is not None:
-            # PyMC's pointwise log likelihood leaves this out. For az.loo, repeat the rows instead.
-            extra = np.asarray(counts, float) - 1
-            pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
+        mu = level + data.X @ beta
+        pm.Normal("y", mu, sigma / data.root_weights, observed=data.y, shape=mu.shape, dims="row")
+        repeat_rows(model["y"], counts)
     return model
 
 
-def sigma_from_scipy(frozen: Any) -> Any:
-    """The same distribution in PyMC. SciPy's `loc` must be zero."""
-    names = [*(frozen.dist.shapes or "").split(), "loc", "scale"]
-    given = {"scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
+def partly_flat_normal(mean: Any, sd: Any) -> Any:
+    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite."""
+    coefficients, proper = pm.Flat("coefficients", shape=len(sd)), np.flatnonzero(np.isfinite(sd))
+    prior = pm.Normal.dist(mean[proper], sd[proper])
+    pm.Potential("coefficient_prior", pm.logp(prior, coefficients[proper]))
+    return coefficients
+
+
+def given_sigma(sigma: Any) -> Any:
+    """A known σ, or a SciPy distribution as the same one in PyMC. Its `loc` must be zero."""
+    if not hasattr(sigma, "dist"):
+        return pm.Deterministic("sigma", pt.constant(float(sigma)))
+    names = [*(sigma.dist.shapes or "").split(), "loc", "scale"]
+    given = {"scale": 1.0, **dict(zip(names, sigma.args, strict=False)), **sigma.kwds}
     scale, shape = given["scale"], given.get(names[0])
     if given.get("loc", 0) != 0:
         raise ValueError("The prior on sigma must start at zero: give scale=, not loc.")
-    match frozen.dist.name:
+    match sigma.dist.name:
         case "halfnorm":
             return pm.HalfNormal("sigma", scale)
         case "halfcauchy":
@@ -102,4 +90,4 @@ def sigma_from_scipy(frozen: Any) -> Any:
             return pm.InverseGamma("sigma", shape, scale)
         case "lognorm":
             return pm.LogNormal("sigma", np.log(scale), shape)
-    raise ValueError(f"{frozen.dist.name} is not one of the supported priors on sigma.")
+    raise ValueError(f"{sigma.dist.name} is not one of the supported priors on sigma.")

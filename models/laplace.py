@@ -1,12 +1,15 @@
 """The Bayesian lasso: a Laplace prior on every slope.
 
 Model:
-    y ~ N(intercept + Xβ, σ²),    β_j ~ Laplace(0, σ/λ),    σ² ~ InvGamma(a0, b0)
+       σ² ~ InvGamma(a0, b0)
+       λ² ~ Gamma(shape, rate)
+      β_j ~ Laplace(0, σ/λ)
+    level ~ N(intercept_mean, σ²/intercept_precision)
+        y ~ N(level + (X − center)β, σ²)
 
-`penalty` is λ. With None, λ² ~ Gamma(shape, rate). With `scale_by_noise=False`, the scale is 1/λ.
-With `standardize`, the prior applies to centred columns of unit sd; `intercept` and `beta` are in
-the data's units either way. The intercept is flat, or at the column means is
-N(intercept_mean, σ²/intercept_precision). The default a0 = b0 = 0 is p(σ²) = 1/σ².
+`penalty` is λ, and giving one fixes it. With `scale_by_noise=False`, the Laplace's scale is 1/λ.
+With `standardize`, the prior on β applies to centred columns of unit sd; `intercept` and `beta`
+are in the data's units either way. By default the level is flat and p(σ²) = 1/σ².
 
 With proper priors, for a prior predictive check:
 
@@ -16,12 +19,19 @@ With proper priors, for a prior predictive check:
 Reference: Park and Casella (2008), JASA 103.
 """
 
-from typing import Any
-
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+
+from linzoo.models.parts import (
+    Data,
+    Scales,
+    level_prior,
+    noise_prior,
+    repeat_rows,
+    report_intercept,
+    slope_prior,
+)
 
 
 def build(
@@ -43,64 +53,21 @@ def build(
     b0: float = 0.0,
 ) -> pm.Model:
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
-    X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
-    repeats = np.broadcast_to(1.0 if counts is None else counts, len(y))
-    mass = repeats * np.asarray(1.0 if weights is None else weights)
-    center = intercept * (X[0] + np.average(X - X[0], axis=0, weights=mass))
-    squares = mass @ (X - center) ** 2
-    scaled = standardize & (squares > 0)
-    spread = np.where(scaled, np.sqrt(squares / repeats.sum()), 1.0)
-    y_center = intercept * np.average(y, weights=mass)
-    rough = rough_variance(X - center, y - y_center, mass, repeats.sum(), b0)
-    data_precision = np.where(scaled, repeats.sum(), squares) / rough
-
-    with pm.Model(coords={"predictor": range(X.shape[1]), **(coords or {})}) as model:
-        X_data = pm.Data("X", X, dims=("row", "predictor"))
-        y_data = pm.Data("y_data", y, dims="row")
-
-        if a0 > 0 and b0 > 0:
-            variance = rough * pm.InverseGamma("relative", a0, b0 / rough)
-        else:
-            variance = rough * pm.HalfFlat("relative")
-            log_prior = -(a0 + 1) * pt.log(variance) - b0 / variance
-            pm.Potential("variance_prior", log_prior + np.log(rough))
-        sigma = pm.Deterministic("sigma", pt.sqrt(variance))
+    with pm.Model(coords=coords) as model:
+        data = Data(X, y, weights, counts, intercept)
+        scales = Scales(data, standardize, b0)
+        sigma = noise_prior(a0, b0, guess=scales.variance)
 
         if penalty is None:
             squared = pm.Gamma("squared", shape, rate)
             penalty = pm.Deterministic("penalty", pt.sqrt(squared))
-        prior_scale = (sigma if scale_by_noise else 1.0) / penalty
+        scale = (sigma if scale_by_noise else 1.0) / penalty
+        slopes = slope_prior(pm.Laplace, scale, scales.information)
+        beta = pm.Deterministic("beta", slopes / scales.spread, dims="predictor")
+        level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 
-        # Sampling each slope in units of its rough posterior sd avoids the funnel, whether the
-        # prior or the data dominate. The prior on beta is the same for any width.
-        width = (prior_scale**-2 + data_precision) ** -0.5
-        z = pm.Laplace("z", 0, prior_scale / width, dims="predictor")
-        beta = pm.Deterministic("beta", width * z / spread, dims="predictor")
-
-        mu = (X_data - center) @ beta
-        if intercept:
-            if intercept_precision > 0:
-                level = pm.Normal("level", intercept_mean, sigma / intercept_precision**0.5)
-            else:
-                level = y_center + pm.Flat("offset")
-            pm.Deterministic("intercept", level - pt.dot(center, beta))
-            mu += level
-
-        noise = sigma
-        if weights is not None:
-            noise = sigma / pt.sqrt(pm.Data("weights", np.asarray(weights, float), dims="row"))
-        pm.Normal("y", mu, noise, observed=y_data, shape=mu.shape, dims="row")
-        if counts is not None:
-            # PyMC's pointwise log likelihood leaves this out. For az.loo, repeat the rows instead.
-            extra = np.asarray(counts, float) - 1
-            pm.Potential("repeated_rows", extra * pm.logp(pm.Normal.dist(mu, noise), y_data))
+        mu = level + (data.X - data.center) @ beta
+        pm.Normal("y", mu, sigma / data.root_weights, observed=data.y, shape=mu.shape, dims="row")
+        repeat_rows(model["y"], counts)
+        report_intercept(data, level, beta)
     return model
-
-
-def rough_variance(X: Any, y: Any, mass: Any, rows: float, b0: float) -> float:
-    """A guess at σ² from least squares. It only sets the sampler's units, never the prior."""
-    spare = rows - X.shape[1] - 1
-    if spare > 2:
-        root = np.sqrt(mass)
-        y, rows = y - X @ np.linalg.lstsq(X * root[:, None], y * root)[0], spare
-    return float((mass @ y**2 + 2 * b0) / rows) or 1.0

@@ -1,3 +1,4 @@
+import ast
 import inspect
 import subprocess
 import sys
@@ -107,6 +108,13 @@ def test_the_docstrings_call_draws_from_the_prior(kind):
     exec(calls[0], names)
     drawn = pm.sample_prior_predictive(5, names["model"], compile_kwargs={"mode": "FAST_COMPILE"})
     assert drawn.prior_predictive["y"].shape == (1, 5, 20)
+
+
+@zoo.every_pair
+def test_build_has_at_most_twenty_statements(kind):
+    build = ast.parse(inspect.getsource(zoo.prior_for(kind, *zoo.data()).template.build)).body[0]
+    statements = [node for node in ast.walk(build) if isinstance(node, ast.stmt)]
+    assert len(statements[1:]) <= 20
 
 
 @zoo.every_pair

@@ -1,0 +1,135 @@
+"""What the templates share. Each part's first line says what plain PyMC it stands for.
+
+Call them inside `with pm.Model():`. `linzoo template` prints those that a template uses, so a part
+is a function or a class, and refers only to the imports and to the parts above it.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+
+class Data:
+    """pm.Data("X", X), pm.Data("y_data", y) and, if there are any, pm.Data("weights", weights)."""
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        counts: ArrayLike | None,
+        intercept: bool,
+    ) -> None:
+        X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+        model = pm.modelcontext(None)
+        if "predictor" not in model.coords:
+            model.add_coord("predictor", range(X.shape[1]))
+        self.X = pm.Data("X", X, dims=("row", "predictor"))
+        self.y = pm.Data("y_data", y, dims="row")
+        self.intercept = intercept
+        self.n_coefficients = X.shape[1] + 1 if intercept else X.shape[1]
+
+        repeats = np.full(len(y), 1.0 if counts is None else counts, dtype=float)
+        self.n_rows = repeats.sum()
+        # A row's mass is its count times its weight: what it counts for in a mean or a square.
+        self.mass, self.root_weights = repeats, 1
+        if weights is not None:
+            weights = np.asarray(weights, dtype=float)
+            self.mass = repeats * weights
+            self.root_weights = pt.sqrt(pm.Data("weights", weights, dims="row"))
+
+    @cached_property
+    def center(self) -> Any:
+        """The column means, or zeros with no intercept. Setting X later does not move them."""
+        X = self.X.get_value()
+        if not self.intercept:
+            return np.zeros(X.shape[1])
+        # Measuring from the first row makes a constant column's mean exact.
+        return X[0] + np.average(X - X[0], axis=0, weights=self.mass)
+
+
+class Scales:
+    """X.std(axis=0) as `spread`, and rough sizes that set the sampler's units, never the prior."""
+
+    def __init__(self, data: Data, standardize: bool, b0: float) -> None:
+        X, y = data.X.get_value() - data.center, data.y.get_value()
+        squares = data.mass @ X**2
+        scaled = standardize & (squares > 0)
+        self.spread = np.where(scaled, np.sqrt(squares / data.n_rows), 1.0)
+        self.y_mean = np.average(y, weights=data.mass) if data.intercept else 0.0
+
+        # σ² is guessed by least squares, or from y alone if too few rows would be left over.
+        residuals, df = y - self.y_mean, data.n_rows
+        if df > X.shape[1] + 3:
+            root = np.sqrt(data.mass)
+            residuals -= X @ np.linalg.lstsq(X * root[:, None], residuals * root)[0]
+            df -= X.shape[1] + 1
+        self.variance = float((data.mass @ residuals**2 + 2 * b0) / df) or 1.0
+        # The precision with which the data alone would measure each slope.
+        self.information = np.where(scaled, data.n_rows, squares) / self.variance
+
+
+def noise_prior(a0: float, b0: float, guess: float | None = None) -> Any:
+    """pt.sqrt(pm.InverseGamma("variance", a0, b0)), where a0 and b0 may also be zero.
+
+    With a guess at σ², NUTS samples the ratio to it, and so starts close by in any units.
+    """
+    name, unit = ("variance", 1) if guess is None else ("relative", guess)
+    if a0 > 0 and b0 > 0:
+        variance = unit * pm.InverseGamma(name, a0, b0 / unit)
+    else:
+        variance = unit * pm.HalfFlat(name)
+        log_prior = -(a0 + 1) * pt.log(variance) - b0 / variance
+        pm.Potential("variance_prior", log_prior + np.log(float(unit)))
+    return pm.Deterministic("sigma", pt.sqrt(variance))
+
+
+def slope_prior(family: Any, scale: Any, information: Any) -> Any:
+    """family("slopes", 0, scale, dims="predictor"), for a family such as pm.Normal.
+
+    NUTS samples each slope in units of `width`, its rough posterior sd. That avoids the funnel,
+    whether the prior or the data dominate, and the prior is the same for any width.
+    """
+    width = (scale**-2 + information) ** -0.5
+    return width * family("z", 0, scale / width, dims="predictor")
+
+
+def level_prior(data: Data, scales: Scales, sigma: Any, mean: float, precision: float) -> Any:
+    """pm.Normal("level", mean, sigma / precision**0.5), or pm.Flat("level") at zero precision.
+
+    The level is the line's height at the column means, and zero with no intercept. NUTS samples
+    a flat one as its offset from the mean of y, and so starts close by.
+    """
+    if not data.intercept:
+        return 0
+    if precision > 0:
+        return pm.Normal("level", mean, sigma / precision**0.5)
+    return scales.y_mean + pm.Flat("offset")
+
+
+def report_intercept(data: Data, level: Any, beta: Any) -> None:
+    """pm.Deterministic("intercept", ...): the line's height where every column is zero."""
+    if data.intercept:
+        pm.Deterministic("intercept", level - pt.dot(data.center, beta))
+
+
+def split_coefficients(data: Data, coefficients: Any) -> tuple[Any, Any]:
+    """coefficients[0] and coefficients[1:], as the pm.Deterministic "intercept" and "beta"."""
+    if not data.intercept:
+        return 0, pm.Deterministic("beta", coefficients, dims="predictor")
+    beta = pm.Deterministic("beta", coefficients[1:], dims="predictor")
+    return pm.Deterministic("intercept", coefficients[0]), beta
+
+
+def repeat_rows(observed: Any, counts: ArrayLike | None) -> None:
+    """pm.Potential(..., (counts - 1) * log likelihood), whichever distribution is observed.
+
+    PyMC's pointwise log likelihood leaves this out. For az.loo, repeat the rows instead.
+    """
+    if counts is not None:
+        log_likelihood = pm.logp(observed, pm.modelcontext(None).rvs_to_values[observed])
+        pm.Potential("repeated_rows", (np.asarray(counts, dtype=float) - 1) * log_likelihood)
