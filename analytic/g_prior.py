@@ -16,6 +16,7 @@ Reference:
     Liang, Paulo, Molina, Clyde and Berger (2008), JASA 103.
 """
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -52,17 +53,18 @@ def posterior(
 
 def prior_on_g(g: G, rows: float) -> ScalePrior | float:
     """g itself, or the prior on t = −log g."""
-
-    def jzs(t: Array) -> Array:
-        density: Array = (np.log(rows / (2 * np.pi)) + t - rows * np.exp(t)) / 2
-        return density
-
-    def hyper_g(t: Array) -> Array:
-        density: Array = np.log(0.5) - t - 1.5 * np.logaddexp(0.0, -t)
-        return density
-
     if g == "jzs":
-        return ScalePrior("g", -1.0, jzs, knee=-np.log(rows))
+        return ScalePrior("g", -1.0, partial(_jzs, rows=rows), knee=-np.log(rows))
     if g == "hyper-g":
-        return ScalePrior("g", -1.0, hyper_g, knee=0.0)
+        return ScalePrior("g", -1.0, _hyper_g, knee=0.0)
     return rows if g == "n" else g
+
+
+def _jzs(t: Array, rows: float) -> Array:
+    density: Array = (np.log(rows / (2 * np.pi)) + t - rows * np.exp(t)) / 2
+    return density
+
+
+def _hyper_g(t: Array) -> Array:
+    density: Array = np.log(0.5) - t - 1.5 * np.logaddexp(0.0, -t)
+    return density

@@ -16,6 +16,7 @@ Reference:
     Hoff, A First Course in Bayesian Statistical Methods, section 9.2.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,16 +56,19 @@ def posterior(
     if not hasattr(sigma, "logpdf"):
         return Conjugate(problem, sigma**2, sigma**2, classical_penalty=sigma**2 * precision)
 
-    def log_density(log_variance: Array) -> Array:
-        density: Array = sigma.logpdf(np.exp(log_variance / 2)) + log_variance / 2 - np.log(2)
-        return density
-
+    log_density = partial(_log_variance_density, sigma=sigma)
     knee = 2 * np.log(sigma.median())
     if problem.spectrum.residual == 0:
         rate_at_zero = np.diff(log_density(knee - np.array([61.0, 60.0])))[0]
         if 2 * rate_at_zero <= problem.dof - problem.spectrum.rank + 1e-6:
             raise exact_fit(problem)
     return _OverSigma(problem, log_density, knee, precision)
+
+
+def _log_variance_density(log_variance: Array, sigma: Any) -> Array:
+    """The density of log σ², for a SciPy distribution of σ."""
+    density: Array = sigma.logpdf(np.exp(log_variance / 2)) + log_variance / 2 - np.log(2)
+    return density
 
 
 class _OverSigma(OneScale):

@@ -129,7 +129,7 @@ def best_penalty(problem: Problem, noise: NoisePrior, simulation: Simulation | N
     if problem.spectrum.residual + noise.b0 == 0 and problem.dof > problem.spectrum.rank:
         raise no_best_penalty("zero")
     settings = simulation or Simulation()
-    pilot = replace(settings, chains=None, min_sweeps=20_000)
+    pilot = replace(settings, saved=None, min_sweeps=20_000)
     scales = Gibbs.run(problem, noise, _prior(None, shape, rate, True), pilot)
     totals = scales.components.prior_variances().sum(axis=1) / 2
     size = problem.shrunk
@@ -156,7 +156,10 @@ class LaplacePosterior(Gibbs):
             raise ValueError("The mode needs a fixed penalty. Give it as a number.")
         penalty, scaled = prior.fixed**-0.5, prior.scale_by_noise
         power = (
-            2 * self.noise.shape(problem) + 2 + problem.flat_root.shape[1] + scaled * problem.shrunk
+            2 * self.noise_prior.shape(problem)
+            + 2
+            + problem.flat_root.shape[1]
+            + scaled * problem.shrunk
         )
 
         def profile(log_sigma: float) -> tuple[float, float, Array, float]:
@@ -165,14 +168,14 @@ class LaplacePosterior(Gibbs):
             classical = 2 * penalty * (sigma if scaled else sigma**2)
             shrunk = lasso(spectrum, classical)
             left = row_squares(spectrum.target - spectrum.values * (spectrum.vectors @ shrunk))
-            squares = (2 * self.noise.b0 + spectrum.residual + float(left)) / sigma**2
+            squares = (2 * self.noise_prior.b0 + spectrum.residual + float(left)) / sigma**2
             cost = classical * np.abs(shrunk).sum() / (2 * sigma**2)
             height = -power * log_sigma - squares / 2 - cost
             return height, squares + scaled * cost - power, shrunk, classical
 
         # Scaled by σ there is one mode. Unscaled there can be two, so every one is found.
-        high = math.log((2 * self.noise.b0 + problem.total_squares) / power) / 2 + 1
-        floor = (2 * self.noise.b0 + spectrum.residual) / power
+        high = math.log((2 * self.noise_prior.b0 + problem.total_squares) / power) / 2 + 1
+        floor = (2 * self.noise_prior.b0 + spectrum.residual) / power
         low = math.log(floor) / 2 - 1 if floor else high - 25
         nodes = np.linspace(low, high, 2 if scaled else 50)
         slopes = np.array([profile(node)[1] for node in nodes])

@@ -15,6 +15,7 @@ Reference:
     Hoerl and Kennard (1970), Technometrics 12; MacKay (1992), Neural Computation 4.
 """
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -57,9 +58,8 @@ def posterior(
     noise = NoisePrior(a0, b0)
     if penalty is None:
         noise.require_posterior(problem, tail=0.5)
-        prior = ScalePrior(
-            "penalty", 1.0, lambda t: half_cauchy_log_density(-t, scale), -2 * np.log(scale)
-        )
+        density = partial(_log_penalty_density, scale=scale)
+        prior = ScalePrior("penalty", 1.0, density, -2 * np.log(scale))
         return OneScale(problem, noise, prior, knees(problem, noise))
 
     noise.require_posterior(problem)
@@ -68,6 +68,10 @@ def posterior(
     if penalty == "evidence":
         result.maximised = {"penalty": fixed}
     return result
+
+
+def _log_penalty_density(log_penalty: Array, scale: float) -> Array:
+    return half_cauchy_log_density(-log_penalty, scale)
 
 
 def best_penalty(problem: Problem, noise: NoisePrior) -> float:

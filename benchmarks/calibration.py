@@ -22,6 +22,7 @@ from tabulation import table
 
 import linzoo as lz
 from linzoo.datasets import penguins
+from linzoo.priors.families import WithLocalScales
 
 CHECKS = ["skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence"]
 SIZES = [(12, 3), (30, 4), (200, 10)]
@@ -49,19 +50,19 @@ def false_alarms(trials=2000):
         rows = fit.rows()
         source = (
             lz.fit_arrays(rows.X, rows.y, fit.prior, seed=trial + 10**6, tolerance=0.004)
-            if fit.posterior.simulated
+            if fit.posterior.tolerance
             else fit
         )
         trace = draw(source, rng)
         return fit.crosscheck(trace).status
 
-    exact = [kind for kind in lz.ZOO if not kind.simulated]
+    exact = [kind for kind in lz.ZOO if not issubclass(kind, WithLocalScales)]
     studies = {
         "Independent": (exact, planted.independent, trials),
         "Sticky, repeating 60% of draws": (exact, planted.sticky, trials),
         "AR(1) at 0.7": (CONJUGATE, planted.autoregressive, trials),
         "Independent, Gibbs twins": (
-            [k for k in lz.ZOO if k.simulated],
+            [k for k in lz.ZOO if issubclass(k, WithLocalScales)],
             planted.independent,
             trials // 2,
         ),
@@ -132,7 +133,7 @@ def planted_mistakes():
             f"{health['ess_bulk'].min():,.0f}",
             verdict.divergences,
         ]
-        rows.append([mistake.name, mistake.prior.pair(), *diagnostics, *layers, verdict.status])
+        rows.append([mistake.name, mistake.prior.name, *diagnostics, *layers, verdict.status])
     table(
         ["Mistake", "Template", "R-hat", "ESS", "Divergences", "Identity", "Draws", "Verdict"], rows
     )

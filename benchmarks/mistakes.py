@@ -23,9 +23,9 @@ class Mistake:
 
 
 def edited(prior, right, wrong):
-    source = standalone(prior.pair())
+    source = standalone(prior.name)
     if source.count(right) != 1:
-        raise ValueError(f"{right!r} does not stand exactly once in the {prior.pair()} template.")
+        raise ValueError(f"{right!r} does not stand exactly once in the {prior.name} template.")
     namespace = {}
     exec(source.replace(right, wrong), namespace)
     return namespace["build"]

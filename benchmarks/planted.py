@@ -31,7 +31,7 @@ def as_trace(coefficients, sigma, **others):
 
 def independent(fit, rng):
     draws = fit.posterior.draw(CHAINS * DRAWS, rng)
-    return as_trace(draws.coefficients, draws.sigma, **draws.hyperparameters)
+    return {name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in draws.items()}
 
 
 def sticky(fit, rng, stay=0.6):

@@ -20,7 +20,7 @@ from linzoo.datasets import penguins
 def outcome(kind, X, y):
     """The verdict, the divergences, and the least effective sample size of what users read."""
     prior, printed = planted.weak(kind, X, y), {}
-    exec(standalone(kind.pair()), printed)
+    exec(standalone(kind.name), printed)
     with printed["build"](X, y, **prior.hyperparameters) as model:
         idata = pm.sample(random_seed=0, progressbar=False)
     verdict = lz.fit_arrays(X, y, prior).crosscheck(idata, model)
@@ -35,11 +35,11 @@ if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     birds = lz.fit("body_mass_g ~ flipper_length_mm + bill_length_mm + species", penguins()).rows()
     diabetes = load_diabetes(return_X_y=True)
-    kinds = [kind for kind in lz.ZOO if kind.pair() in sys.argv[1:]] or lz.ZOO
+    kinds = [kind for kind in lz.ZOO if kind.name in sys.argv[1:]] or lz.ZOO
     table(
         ["Template", "Penguins", "Divergences", "ESS", "Diabetes", "Divergences", "ESS"],
         (
-            [f"`{kind.pair()}`", *outcome(kind, birds.X, birds.y), *outcome(kind, *diabetes)]
+            [f"`{kind.name}`", *outcome(kind, birds.X, birds.y), *outcome(kind, *diabetes)]
             for kind in kinds
         ),
     )

@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def test_the_api_page_is_complete():
     words = set(re.findall(r"\w+", (DOCS / "api.md").read_text(encoding="utf-8")))
     methods = {name for kind in (lz.Fit, lz.Selection) for name in vars(kind) if name[0] != "_"}
-    assert {*lz.__all__, *methods} - {"of", "parts"} <= words
+    assert {*lz.__all__, *methods} - {"design"} <= words
 
 
 def test_the_command_line_page_is_complete():
@@ -27,6 +27,6 @@ def test_the_command_line_page_is_complete():
 
 @zoo.every_pair
 def test_each_pair_has_a_page(kind):
-    assert f'--8<-- "models/{kind.pair()}.py"' in (DOCS / f"pairs/{kind.pair()}.md").read_text(
+    assert f'--8<-- "models/{kind.name}.py"' in (DOCS / f"pairs/{kind.name}.md").read_text(
         encoding="utf-8"
     )

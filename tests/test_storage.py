@@ -65,7 +65,9 @@ def test_format_1_opens_whole(name):
     assert_allclose(fit.summary()[expected.columns], expected, rtol=1e-7)
     assert fit.summary().index.equals(expected.index) and (fit.n_rows, fit.omitted.rows) == (342, 2)
     fresh = lz.fit(FORMULA, penguins(), fit.fixed_prior).predict(penguins()[:3])
-    assert_allclose(fit.predict(penguins()[:3]), fresh, rtol=0.01 if fit.prior.simulated else 1e-8)
+    assert_allclose(
+        fit.predict(penguins()[:3]), fresh, rtol=0.01 if fit.posterior.tolerance else 1e-8
+    )
 
 
 def test_damaged_files_get_a_clear_error(saved):

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import linzoo as lz
+from linzoo.priors.families import WithLocalScales
 
 # A correct estimate misses by this many standard errors about once in 100,000 comparisons.
 Z = 4.4
@@ -14,9 +15,9 @@ D_X = np.arange(1.0, 7.0)
 D_Y = np.array([1.1, 1.9, 3.4, 3.8, 5.3, 5.7])
 N0 = lz.NIG(mean=0, precision=1, a0=2, b0=1)
 
-every_pair = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.pair())
-EXACT = [kind for kind in lz.ZOO if not kind.simulated]
-SIMULATED = [kind for kind in lz.ZOO if kind.simulated]
+every_pair = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
+EXACT = [kind for kind in lz.ZOO if not issubclass(kind, WithLocalScales)]
+SIMULATED = [kind for kind in lz.ZOO if issubclass(kind, WithLocalScales)]
 
 # The branches that the defaults do not reach.
 VARIANTS = [
@@ -43,7 +44,7 @@ VARIANTS = [
     lz.GPrior(5.0, intercept_mean=2, intercept_precision=0.1, a0=2, b0=2),
 ]
 every_variant = pytest.mark.parametrize(
-    "kind", [*lz.ZOO, *VARIANTS], ids=lambda k: k.pair() if isinstance(k, type) else repr(k)
+    "kind", [*lz.ZOO, *VARIANTS], ids=lambda k: k.name if isinstance(k, type) else repr(k)
 )
 
 
@@ -64,7 +65,7 @@ def assert_same_posterior(first, second, scale=1.0, tolerance=1e-7):
     """Exact twins to rounding, and Gibbs twins to their Monte Carlo error."""
     a, b = first.posterior, second.posterior
     gap = np.abs(a.mean * scale - b.mean)
-    if a.simulated:
+    if a.tolerance:
         assert np.all(gap <= Z * np.hypot(a.mcse * scale, b.mcse) + 1e-9 * b.sd)
         # An sd averages the same components as a mean, so it is about as accurate.
         np.testing.assert_allclose(a.sd * scale, b.sd, rtol=Z * 0.01 * np.sqrt(2))

@@ -25,6 +25,13 @@ def require_room(what: str, numbers: float, cure: str) -> None:
         )
 
 
+def read_only(array: Array) -> Array:
+    """A view to hand out, through which a caller cannot change what a fit goes on using."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def row_squares(matrix: Array) -> Array:
     """The sum of squares along the last axis, with no temporary copy."""
     # einsum is the quicker on many short or strided rows, but is slow to start.

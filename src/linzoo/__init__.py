@@ -11,8 +11,8 @@ from linzoo.analytic.numerics.errors import (
     NoEvidenceError,
     NoPosteriorError,
 )
-from linzoo.assess.comparison import compare
-from linzoo.fitting import fit, fit_arrays
+from linzoo.comparison import compare
+from linzoo.fitting import fit, fit_arrays, load
 from linzoo.priors.contract import Prior
 from linzoo.priors.zoo import (
     NIG,
@@ -27,7 +27,6 @@ from linzoo.priors.zoo import (
 )
 from linzoo.result import Fit
 from linzoo.selection import Selection, select
-from linzoo.storage import load
 
 __version__ = "0.1.0"
 __all__ = [

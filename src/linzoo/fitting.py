@@ -1,9 +1,12 @@
-"""The two ways to fit: a formula on a table, or arrays."""
+"""The ways to get a Fit: from a formula and a table, from arrays, or from a saved file."""
 
+from os import PathLike
 from typing import Any
 
+from linzoo import storage
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.data import read_arrays, read_formula
+from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior
 from linzoo.priors.zoo import checked_prior
 from linzoo.result import Fit
@@ -46,7 +49,7 @@ def fit(
         encoding=encoding,
         progress=progress,
     )
-    return Fit.of(reading, prior, simulation)
+    return Fit(Solved.of(reading, prior, simulation))
 
 
 def fit_arrays(
@@ -74,4 +77,9 @@ def fit_arrays(
         missing=missing,
         progress=progress,
     )
-    return Fit.of(reading, prior, simulation)
+    return Fit(Solved.of(reading, prior, simulation))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit written by `Fit.save`. Nothing in the file is run as code."""
+    return Fit(storage.load(path))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln
 
+from linzoo import display
 from linzoo.analytic.g_prior import prior_on_g
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
@@ -19,7 +20,8 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.data import Design, Omitted, Term, read_formula
 from linzoo.data.formula.design import FormulaDesign
-from linzoo.estimates import tables
+from linzoo.estimates import prediction, tables
+from linzoo.estimates.solved import coefficient_names
 from linzoo.priors.zoo import GPrior
 from linzoo.validation import interval_levels
 
@@ -60,7 +62,7 @@ def select(
     _require_few(len(design.terms), len(design.names))
     _require_fixed_coding(design)
     # The largest model must have a posterior; then so has every other.
-    prior.posterior(summary, design.intercept, Simulation())
+    prior.solve(summary, intercept=design.intercept, simulation=Simulation())
     problem = shrinkage_problem(
         summary, design.intercept, True, prior.intercept_mean, prior.intercept_precision
     )
@@ -166,7 +168,7 @@ class Selection:
         """The model-averaged coefficients. A slope is exactly zero in a model without it."""
         size, levels = self._problem.size, np.array([0.5, *interval_levels(prob)])
         values = self._average.table(np.eye(size), np.zeros(size), levels).T
-        table = pd.DataFrame(values, tables.coefficient_names(self.design), tables.SUMMARY_COLUMNS)
+        table = pd.DataFrame(values, coefficient_names(self.design), tables.SUMMARY_COLUMNS)
         inclusion = np.ones(size)
         for term, probability in zip(self._terms, self._found.inclusion, strict=True):
             inclusion[np.add(term.columns, self.design.intercept)] = probability
@@ -183,9 +185,9 @@ class Selection:
     ) -> pd.DataFrame:
         """Model-averaged predictions, as `Fit.predict` gives them."""
         levels = np.array(interval_levels(prob))
-        X, variances, index = tables.new_rows(self.design, new, noise, weights, encoding)
+        X, variances, index = prediction.new_rows(self.design, new, noise, weights, encoding)
         table = self._average.table(self._problem.rows(X), variances, levels)
-        return pd.DataFrame(table.T, index, tables.PREDICTION_COLUMNS)
+        return pd.DataFrame(table.T, index, prediction.PREDICTION_COLUMNS)
 
     def plot_inclusion(self) -> Figure:
         from linzoo.plots import estimates
@@ -196,7 +198,7 @@ class Selection:
         return [
             f"{self.design.formula}: {self.n_models:,} models",
             f"Prior: {self.prior!r}, and {self.model_prior} over models",
-            tables.rows_used(round(self._problem.summary.count), self.omitted),
+            display.rows_used(round(self._problem.summary.count), self.omitted),
         ]
 
     def __repr__(self) -> str:
@@ -209,6 +211,6 @@ class Selection:
         )
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self._heading(), self.inclusion.to_frame()) + tables.as_html(
+        return display.as_html(self._heading(), self.inclusion.to_frame()) + display.as_html(
             [], self.best(5)
         )

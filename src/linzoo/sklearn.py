@@ -1,11 +1,18 @@
 """A scikit-learn estimator. It needs the `sklearn` extra."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_is_fitted,
+    check_random_state,
+    validate_data,
+)
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.predictive import Predictive
@@ -24,7 +31,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, prior: Prior | None = None, fit_intercept: bool = True, random_state: int = 0
+        self, prior: Prior | None = None, fit_intercept: bool = True, random_state: Any = 0
     ) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
@@ -47,13 +54,23 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self.prior = type(self.prior)(**{**known, **nested})
         return self
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Whole-number weights repeat rows, as scikit-learn expects. Others are precisions."""
+        rows, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        weights, counts = _weights_and_counts(sample_weight, rows)
+        if hasattr(self, "feature_names_in_"):
+            rows = pd.DataFrame(rows, columns=self.feature_names_in_, copy=False)
         self.fit_ = fit_arrays(
-            X, y, self.prior, intercept=self.fit_intercept, seed=self.random_state
+            rows,
+            y,
+            self.prior,
+            intercept=self.fit_intercept,
+            weights=weights,
+            counts=counts,
+            seed=_seed(self.random_state),
         )
-        centre, first = self.fit_.posterior.centre, int(self.fit_intercept)
-        self.coef_, self.intercept_ = centre[first:], float(first * centre[0])
+        named = self.fit_.posterior.name_coefficients(self.fit_.posterior.centre)
+        self.coef_, self.intercept_ = named["beta"].copy(), float(named.get("intercept", 0.0))
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -64,3 +81,24 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not return_std:
             return mean
         return mean, Predictive(self.fit_.posterior, rows, np.ones(len(rows))).table([])[1]
+
+
+def _weights_and_counts(sample_weight: Any, rows: Array) -> tuple[Array | None, Array | None]:
+    if sample_weight is None:
+        return None, None
+    given = _check_sample_weight(sample_weight, rows, dtype=float, ensure_non_negative=True)
+    if not given.any():
+        raise ValueError("Every sample weight is zero, so there are no rows to fit.")
+    if np.all(given % 1 == 0):
+        return None, given
+    if given.all():
+        return given, None
+    return np.where(given > 0, given, 1.0), np.where(given > 0, 1, 0)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))

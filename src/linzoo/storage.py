@@ -1,7 +1,7 @@
 """A fit in one file: a NumPy .npz archive of plain arrays and a JSON manifest.
 
-The file holds what the posterior is computed from, and loading solves it again. A Gibbs twin's
-chains are kept, so nothing is sampled twice.
+The file holds what the posterior is computed from, and loading solves it again. The posterior adds
+its own state, so that nothing is simulated twice.
 """
 
 import json
@@ -9,7 +9,6 @@ import os
 import uuid
 import zipfile
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -17,11 +16,11 @@ from typing import IO, Any
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import require_room
-from linzoo.analytic.numerics.posterior.simulation import Chains, Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.data import Omitted, Reading, Rows, design_from_json, design_to_json
-from linzoo.priors.zoo import prior_named
-from linzoo.result import Fit
+from linzoo.data import Omitted, Reading, design_from_json, design_to_json
+from linzoo.estimates.solved import Solved
+from linzoo.priors.contract import saved_prior
 
 FORMAT = 1
 
@@ -45,41 +44,33 @@ def write_atomically(path: str | PathLike[str], write: Callable[[IO[bytes]], obj
             scratch.unlink()
 
 
-def save(fit: Fit, path: str | PathLike[str]) -> None:
-    manifest, arrays = state(fit)
-    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
-    write_atomically(path, lambda stream: np.savez(stream, allow_pickle=False, **arrays))
-
-
-def state(fit: Fit) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The manifest and the arrays from which `rebuild` makes the fit again."""
-    summary, chains, simulation = (
-        fit.posterior.problem.summary,
-        fit.posterior.chains,
-        fit.simulation,
-    )
-    manifest = {
+def save(solved: Solved, path: str | PathLike[str]) -> None:
+    summary, simulation = solved.summary, solved.simulation
+    record = {
+        **solved.posterior.state(),
         "linzoo_format": FORMAT,
-        "design": design_to_json(fit.design),
-        "prior": {"name": fit.prior.pair(), "arguments": fit.prior.arguments()},
-        "maximised": dict(fit.posterior.maximised),
+        "design": design_to_json(solved.design),
+        "prior": {"name": solved.prior.saved_name(), "arguments": solved.prior.arguments()},
         "totals": [summary.count, summary.weight, summary.log_weight],
-        "omitted": {"rows": fit.omitted.rows, "by_column": dict(fit.omitted.by_column)},
+        "mean": summary.mean,
+        "factor": summary.factor,
+        "omitted": {"rows": solved.omitted.rows, "by_column": dict(solved.omitted.by_column)},
         "simulation": {
             "seed": int(simulation.seed),
             "tolerance": float(simulation.tolerance),
             "max_sweeps": simulation.max_sweeps and int(simulation.max_sweeps),
         },
-        "sweeps": chains and chains.sweeps,
     }
-    arrays: dict[str, Any] = {"mean": summary.mean, "factor": summary.factor}
-    if chains:
-        arrays |= {"log_local": chains.log_local, "log_shared": chains.log_shared}
-    return manifest, arrays
+    if summary.unweighted is not None:
+        record["unweighted"] = [summary.unweighted.mean[0], summary.unweighted.lengths[0]]
+    arrays: dict[str, Any] = {k: x for k, x in record.items() if isinstance(x, np.ndarray)}
+    manifest = {key: value for key, value in record.items() if key not in arrays}
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
+    write_atomically(path, lambda stream: np.savez(stream, allow_pickle=False, **arrays))
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Read a fit written by `Fit.save`. Nothing in the file is run as code."""
+def load(path: str | PathLike[str]) -> Solved:
+    """Read what `save` wrote. Nothing in the file is run as code."""
     damaged = ValueError(f"{path} is not a saved linzoo fit, or is damaged or cut short.")
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
@@ -105,7 +96,7 @@ def load(path: str | PathLike[str]) -> Fit:
             f"{path} has format {version}, and this linzoo reads up to {FORMAT}. Upgrade linzoo."
         )
     try:
-        return rebuild(manifest, arrays)
+        return _rebuild(manifest | arrays)
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise damaged from error
 
@@ -117,27 +108,20 @@ def _arrays(archive: zipfile.ZipFile) -> dict[str, Any]:
     }
 
 
-def rebuild(
-    manifest: dict[str, Any], arrays: dict[str, Any], parts: tuple[Rows, ...] | None = None
-) -> Fit:
-    design = design_from_json(manifest["design"])
-    prior = prior_named(manifest["prior"]["name"])(**manifest["prior"]["arguments"])
-    count, weight, log_weight = map(float, manifest["totals"])
-    summary = Summary(count, weight, log_weight, arrays["mean"], arrays["factor"], design.names)
-    simulation, chains = Simulation(**manifest["simulation"]), None
-    width = len(design.names)
-    sound = summary.mean.shape == summary.factor.shape[1:] == (width + 1,)
-    if prior.simulated:
-        chains = Chains(arrays["log_local"], arrays["log_shared"], int(manifest["sweeps"]))
-        sound &= (
-            chains.log_local.shape == (*chains.log_shared.shape, width)
-            and chains.log_shared.ndim == 2
-        )
-    if not (sound and all(np.isfinite(array).all() for array in arrays.values())):
-        raise IndexError("the arrays do not fit the design")
-    reading = Reading(design, summary, None, Omitted(**manifest["omitted"]))
-    fit = Fit.of(
-        reading, replace(prior, **manifest["maximised"]), replace(simulation, chains=chains)
+def _rebuild(record: dict[str, Any]) -> Solved:
+    design = design_from_json(record["design"])
+    prior = saved_prior(record["prior"]["name"])(**record["prior"]["arguments"])
+    count, weight, log_weight = map(float, record["totals"])
+    unweighted = None
+    if "unweighted" in record:
+        mean, length = record["unweighted"]
+        unweighted = Summary(count, count, 0.0, np.array([mean]), np.array([[length]]))
+    summary = Summary(
+        count, weight, log_weight, record["mean"], record["factor"], design.names, unweighted
     )
-    fit.posterior.maximised = manifest["maximised"]
-    return replace(fit, prior=prior, simulation=simulation, parts=parts)
+    fits_design = summary.mean.shape == summary.factor.shape[1:] == (len(design.names) + 1,)
+    arrays = [value for value in record.values() if isinstance(value, np.ndarray)]
+    if not (fits_design and all(np.isfinite(array).all() for array in arrays)):
+        raise IndexError("the arrays do not fit the design")
+    reading = Reading(design, summary, None, Omitted(**record["omitted"]))
+    return Solved.of(reading, prior, Simulation(**record["simulation"]), saved=record)

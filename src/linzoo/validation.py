@@ -10,6 +10,7 @@ type Kind = Literal["finite", "positive", "zero or more", "positive or inf"]
 SIGMA_PRIORS = ("halfnorm", "halfcauchy", "expon", "gamma", "invgamma", "lognorm")
 # Squares and reciprocals of anything in this range stay within floating point.
 SMALLEST, LARGEST = 1e-100, 1e100
+SHOWN_VALUES = 6
 
 
 def _holds(values: Any, kind: Kind) -> Any:
@@ -22,7 +23,7 @@ def _holds(values: Any, kind: Kind) -> Any:
 
 def _range(value: Any) -> str:
     extreme = isinstance(value, float) and (0 < value < SMALLEST or LARGEST < abs(value) < np.inf)
-    return f", and between {SMALLEST:g} and {LARGEST:g} in size" * extreme
+    return f", and between {SMALLEST:g} and {LARGEST:g} in size" if extreme else ""
 
 
 def number(name: str, value: Any, kind: Kind) -> float:
@@ -105,9 +106,13 @@ def sigma(value: Any) -> Any:
     )
 
 
+def _is_distribution(value: Any) -> bool:
+    return hasattr(value, "dist") and hasattr(value, "kwds")
+
+
 def plain(value: Any) -> Any:
     """A hyperparameter as numbers, lists and dicts."""
-    if hasattr(value, "dist") and hasattr(value, "kwds"):
+    if _is_distribution(value):
         names = [*(value.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         return {"name": value.dist.name, **dict(zip(names, value.args, strict=False)), **value.kwds}
     return value.tolist() if isinstance(value, np.ndarray) else value
@@ -115,10 +120,16 @@ def plain(value: Any) -> Any:
 
 def show(value: Any) -> str:
     """A hyperparameter as it would be typed, with long arrays cut short."""
-    value = plain(value)
-    if isinstance(value, dict):
-        arguments = ", ".join(f"{key}={show(each)}" for key, each in value.items() if key != "name")
-        return f"{value['name']}({arguments})"
-    if isinstance(value, list):
-        return f"[{', '.join([*map(show, value[:6]), *['...'] * (len(value) > 6)])}]"
-    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+    simple = plain(value)
+    if _is_distribution(value):
+        name = simple.pop("name")
+        return f"{name}({', '.join(f'{key}={show(each)}' for key, each in simple.items())})"
+    if isinstance(simple, dict):
+        return f"{{{_cut_short([f'{key!r}: {show(each)}' for key, each in simple.items()])}}}"
+    if isinstance(simple, list):
+        return f"[{_cut_short([show(each) for each in simple[: SHOWN_VALUES + 1]])}]"
+    return f"{simple:.6g}" if isinstance(simple, float) else repr(simple)
+
+
+def _cut_short(items: list[str]) -> str:
+    return ", ".join(items if len(items) <= SHOWN_VALUES else [*items[:SHOWN_VALUES], "..."])

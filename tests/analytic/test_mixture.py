@@ -19,7 +19,7 @@ def test_marginals_are_distributions(kind):
         if row["sd"] == 0:
             continue
         # A learned scale is known through draws, which tie where a move was rejected.
-        drawn = fit.posterior.simulated and name in fit.posterior.hyperparameters
+        drawn = fit.posterior.tolerance and name in fit.posterior.hyperparameters
         assert_allclose(
             marginal.cdf(row[["lower", "median", "upper"]].to_numpy()),
             [0.025, 0.5, 0.975],
@@ -38,7 +38,7 @@ def test_draws_follow_the_moments_and_the_predictive(kind):
     fit, new = zoo.fit(kind), zoo.data(3, seed=1)[0]
     posterior, predictive, count = fit.posterior, fit.predictive(new), 20_000
     theta, values = (
-        posterior.draw(count, np.random.default_rng(1)).coefficients,
+        posterior.coefficients(posterior.draw(count, np.random.default_rng(1))),
         predictive.rvs(count, 2),
     )
     for draws, mean, cov in (

@@ -243,8 +243,8 @@ def test_a_constant_column_keeps_its_prior(prior):
     assert fit.marginal("x3").median() == pytest.approx(0, abs=1e-9)
     noise = fit.posterior.noise_variance
     expected = {"ridge": np.sqrt(noise / 2), "laplace": np.sqrt(2 * noise / 4), "horseshoe": np.inf}
-    error = sd_errors(fit)[3] if prior.pair() == "laplace" else 1e-10
-    assert fit.posterior.sd[4] == pytest.approx(expected[prior.pair()], abs=zoo.Z * error)
+    error = sd_errors(fit)[3] if prior.name == "laplace" else 1e-10
+    assert fit.posterior.sd[4] == pytest.approx(expected[prior.name], abs=zoo.Z * error)
     assert np.isfinite(fit.predict(np.append(X[0], 0.1))).all(axis=None)
 
 

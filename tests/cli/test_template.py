@@ -29,7 +29,7 @@ def printed(capsys):
 
 def test_with_no_name_the_templates_are_listed(printed):
     lines = dict(line.split(maxsplit=1) for line in printed().splitlines())
-    assert list(lines) == [kind.pair() for kind in lz.ZOO]
+    assert list(lines) == [kind.name for kind in lz.ZOO]
     assert lines["laplace"] == "The Bayesian lasso: a Laplace prior on every slope."
 
 
@@ -39,7 +39,7 @@ def test_a_printed_template_is_the_packaged_one_without_linzoo(kind, printed, mo
     prior = zoo.prior_for(kind, X, y)
     keywords = {"weights": rng.uniform(0.2, 3, 20), "counts": rng.integers(0, 4, 20)}
     keywords |= prior.hyperparameters
-    source, namespace = printed(prior.pair()), {}
+    source, namespace = printed(prior.name), {}
     with monkeypatch.context() as patch:
         for name in [name for name in sys.modules if name.startswith("linzoo")]:
             patch.setitem(sys.modules, name, None)
@@ -53,7 +53,7 @@ def test_a_printed_template_is_the_packaged_one_without_linzoo(kind, printed, mo
 
 @zoo.every_pair
 def test_the_model_comes_first_and_nothing_is_unused(kind, printed):
-    tree = ast.parse(printed(kind.pair()))
+    tree = ast.parse(printed(kind.name))
     defined = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     imported = [node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)]
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}

@@ -94,7 +94,7 @@ def test_compression_is_exact(kind):
         tolerance=0.1,
     )
     few, offset = compression.pseudo_rows(fit.posterior.problem.summary)
-    real, small = Density(fit.to_pymc()), Density(templates.build(fit, few), offset)
+    real, small = Density(fit.to_pymc()), Density(templates.build(fit.solved, few), offset)
     points = real.start + rng.normal(size=(5, len(real.start)))
     assert len(few.y) == 5
     assert_allclose(small.log_density(points), real.log_density(points), rtol=1e-11)

@@ -23,7 +23,7 @@ GROUP, DOSE = np.arange(20) % 4, RNG.uniform(size=20)
 
 
 def edited(kind, diffs, **keywords):
-    source = standalone(kind.pair())
+    source = standalone(kind.name)
     for hunk in [hunk for diff in diffs for hunk in diff.split("@@\n")]:
         lines = hunk.splitlines(keepends=True)
         before = "".join(line[1:] for line in lines if line[0] != "+")

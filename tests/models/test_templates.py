@@ -20,8 +20,10 @@ from linzoo.mcmc.density import Density
 
 
 def identity_gap(fit, rng):
-    density = Density(templates.build(fit, fit.rows()))
-    identity = Identity(fit, density, find_roles(fit, density.names, {}, "It has"), rng)
+    density = Density(templates.build(fit.solved, fit.rows()))
+    identity = Identity(
+        fit.solved, density, find_roles(fit.solved, density.names, {}, "It has"), rng
+    )
     # Well away from the posterior too, where the densities are huge and only relatively precise.
     targets = identity.targets + 2 * (identity.targets - identity.targets[::-1])
     assert identity.at(targets[:4]).zero

@@ -60,7 +60,7 @@ def leave_one_out(
     components, mixture = posterior.components, posterior.weights
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
-    if posterior.simulated:
+    if posterior.tolerance:
         least = int(np.clip(10**6 // len(y), MIN_COMPONENTS, 1000))
         most = min(SIMULATED_WORK // len(y), 10 * components.affordable(len(y), fewest=0))
         components = components.spaced(max(least, most))
@@ -71,7 +71,7 @@ def leave_one_out(
     def fill(block: slice) -> Array:
         rows = HeldOutRows(posterior.problem, X[block], y[block], roots[block], block.start)
         held = rows.held_out(components)
-        if posterior.simulated:
+        if posterior.tolerance:
             shifted, table[4, block] = psis.smooth(-held.log_density)
             log_density = log_sum_exp(np.log(np.maximum(shifted, 1e-300)) + held.log_density)
         else:
@@ -94,12 +94,12 @@ def leave_one_out(
     size = max(
         100_000 // max(len(mixture), posterior.problem.size),
         256,
-        4 * posterior.problem.size * posterior.simulated,
+        4 * posterior.problem.size * (posterior.tolerance > 0),
     )
     totals = np.sum(thread_map(fill, blocks(len(y), size)), axis=0)
     table[:2] += np.log(roots)
     # To first order, the error of a sum of log means is that of the summed normalised ratios.
-    error = standard_error(len(totals) * totals[None, None])[0] if posterior.simulated else 0.0
+    error = standard_error(len(totals) * totals[None, None])[0] if posterior.tolerance else 0.0
     held, fitted, score, influence, pareto_k = table
     return LeaveOneOut(held, fitted, score, influence, pareto_k, float(error), len(mixture))
 

@@ -12,7 +12,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, require_room, row_squares
+from linzoo.analytic.numerics.arrays import (
+    Array,
+    Indices,
+    log_sum_exp,
+    read_only,
+    require_room,
+    row_squares,
+)
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, serial_blas, serial_blas_for, thread_map
@@ -23,7 +30,9 @@ from linzoo.analytic.numerics.posterior.marginals import (
     Point,
     StudentMixture,
 )
-from linzoo.analytic.numerics.posterior.simulation import Chains
+from linzoo.analytic.numerics.posterior.noise import Noise
+from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role, positive_scalar
+from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -31,11 +40,16 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 NEGLIGIBLE = 1e-11
 
 
-@dataclass(frozen=True, eq=False)
-class Draws:
-    coefficients: Array
-    sigma: Array
-    hyperparameters: Mapping[str, Array]
+@dataclass(frozen=True)
+class Improper:
+    """The improper parts of a prior. `noise` is the (a0, b0) of an improper factor on σ²."""
+
+    intercept: bool
+    slopes: bool
+    noise: tuple[float, float] | None
+
+    def __bool__(self) -> bool:
+        return self.intercept or self.slopes or self.noise is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +70,69 @@ class Posterior(ABC):
     method: str
     # The improper factor on σ², as (a0, b0), if there is one.
     improper_noise: tuple[float, float] | None
-    # Whether the components are Monte Carlo draws.
-    simulated = False
-    chains: Chains | None = None
+    noise = Noise()
+    # The share of an sd to which Monte Carlo error was held. Zero means that there is none.
+    tolerance = 0.0
+    # Whether the evidence is cheap enough to compute unasked.
+    evidence_is_quick = True
     # Hyperparameters that were set by maximising the evidence.
     maximised: Mapping[str, float] = {}
 
     @property
     def problem(self) -> Problem:
         return self.components.problem
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.problem.size
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """Every parameter, in the order of their roles."""
+        summary, first = self.problem.summary, int(self.problem.intercept)
+        listed = []
+        if self.problem.intercept:
+            listed.append(Parameter("intercept", Role.COEFFICIENT, ("Intercept",), self.marginal))
+        listed.append(
+            Parameter(
+                "beta",
+                Role.COEFFICIENT,
+                summary.column_names,
+                lambda column: self.marginal(first + column),
+                dims=("predictor",),
+            )
+        )
+        listed.append(
+            positive_scalar("sigma", Role.NOISE, self.sigma, isinstance(self.sigma, Point))
+        )
+        for name, marginal in self.hyperparameters.items():
+            listed.append(positive_scalar(name, Role.HYPERPARAMETER, marginal))
+        return listed
+
+    def coefficients(self, draws: Draws) -> Array:
+        """θ of each draw, along the last axis."""
+        if not self.problem.intercept:
+            return draws["beta"]
+        return np.concatenate([draws["intercept"][..., None], draws["beta"]], axis=-1)
+
+    def name_coefficients(self, coefficients: Array) -> dict[str, Array]:
+        """The inverse of `coefficients`."""
+        if not self.problem.intercept:
+            return {"beta": coefficients}
+        return {"intercept": coefficients[..., 0], "beta": coefficients[..., 1:]}
+
+    def line(self, coefficients: Array, X: Array) -> Array:
+        """The mean response of each row of X (last axis), for each θ."""
+        if not self.problem.intercept:
+            return np.asarray(coefficients @ X.T)
+        line: Array = coefficients[..., 1:] @ X.T
+        line += coefficients[..., :1]
+        return line
+
+    def state(self) -> State:
+        """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""
+        return {"maximised": dict(self.maximised)}
 
     @property
     @abstractmethod
@@ -92,10 +160,13 @@ class Posterior(ABC):
     ) -> tuple[Components, Array]:
         """The component that each point lies in, and the log prior density of that component."""
 
+    def _latents(self, components: Components) -> dict[str, Array]:
+        """The latent parameters of some components."""
+        return {}
+
     @property
-    def proper(self) -> bool:
-        """Whether the prior is."""
-        return not (self.problem.flat_slopes or self.problem.flat_intercept or self.improper_noise)
+    def improper(self) -> Improper:
+        return Improper(self.problem.flat_intercept, self.problem.flat_slopes, self.improper_noise)
 
     def require_noise(self, wanted: str) -> None:
         """Refuse what an exact fit, with σ = 0, cannot give."""
@@ -111,9 +182,6 @@ class Posterior(ABC):
         """The Monte Carlo error of the mean of each coefficient, σ and each hyperparameter."""
         return np.zeros(self.problem.size + 1 + len(self.hyperparameters))
 
-    def slope_scale(self, column: int) -> Distribution:
-        raise ValueError("This prior has no scale for each slope.")
-
     @cached_property
     def sigma(self) -> Distribution:
         components = self.components
@@ -126,7 +194,8 @@ class Posterior(ABC):
     def centre(self) -> Array:
         """The components' average location: the mean, wherever that exists."""
         with serial_blas_for(*self.problem.design.shape):
-            return self.problem.base + self.problem.lift.push(self.components.mean(self.weights))
+            shrunk = self.components.mean(self.weights)
+            return read_only(self.problem.base + self.problem.lift.push(shrunk))
 
     @cached_property
     def noise_variance(self) -> float:
@@ -135,11 +204,11 @@ class Posterior(ABC):
 
     @cached_property
     def mean(self) -> Array:
-        return np.where(self.tail_indices > 1, self.centre, np.nan)
+        return read_only(np.where(self.tail_indices > 1, self.centre, np.nan))
 
     @cached_property
     def sd(self) -> Array:
-        return np.where(self.tail_indices > 2, np.sqrt(self.mixture_variances), np.inf)
+        return read_only(np.where(self.tail_indices > 2, np.sqrt(self.mixture_variances), np.inf))
 
     @cached_property
     def mixture_variances(self) -> Array:
@@ -151,7 +220,7 @@ class Posterior(ABC):
                 variances[lift.mixed] += self._mixed_variances()
             if len(lift.direct):
                 variances[lift.direct] += lift.scale**2 * components.axis_variances(self.weights)
-        return variances
+        return read_only(variances)
 
     def _mixed_variances(self) -> Array:
         return self.components.variances(self.problem.lift.mixing, self.weights)
@@ -164,10 +233,10 @@ class Posterior(ABC):
         # A simulated twin may average matrices over fewer components than it has variances for.
         stretch = np.sqrt(self.mixture_variances / np.maximum(covariance.diagonal(), 1e-300))
         covariance *= np.outer(stretch, stretch)
-        heavy = self.tail_indices <= 2
-        covariance[heavy] = covariance[:, heavy] = np.nan
+        undefined = self.tail_indices <= 2
+        covariance[undefined] = covariance[:, undefined] = np.nan
         np.fill_diagonal(covariance, self.sd**2)
-        return covariance
+        return read_only(covariance)
 
     def covariance(self, rows: Array) -> Array:
         """The covariance of rows @ θ over the components."""
@@ -181,10 +250,10 @@ class Posterior(ABC):
     @cached_property
     def tail_indices(self) -> Array:
         """The tail index of each coefficient."""
-        return self.tails.of_coefficients(self.components)
+        return read_only(self.tails.of_coefficients(self.components))
 
     @cached_property
-    def heavy(self) -> tuple[Components, Array]:
+    def weighty(self) -> tuple[Components, Array]:
         """The components that matter to a quantile, and their weights."""
         kept = np.flatnonzero(self.weights > NEGLIGIBLE)
         if len(kept) == len(self.weights):
@@ -217,7 +286,7 @@ class Posterior(ABC):
 
     def quantiles(self, probabilities: ArrayLike) -> Array:
         """One row per coefficient and one column per probability."""
-        levels, (components, weights) = np.asarray(probabilities, dtype=float), self.heavy
+        levels, (components, weights) = np.asarray(probabilities, dtype=float), self.weighty
 
         def solve(block: slice) -> Array:
             loc, scale = self.location_and_scale(components, np.arange(block.start, block.stop))
@@ -226,8 +295,8 @@ class Posterior(ABC):
         return np.vstack(thread_map(solve, blocks(self.problem.size, 200_000 // len(weights))))
 
     @serial_blas()
-    def draw(self, n: int, rng: np.random.Generator) -> Draws:
-        """n independent draws from the mixture."""
+    def draw(self, n: int, rng: np.random.Generator, latent: bool = False) -> Draws:
+        """n independent draws from the mixture, with the latent parameters if asked."""
         problem = self.problem
         require_room(f"{n:,} draws", n * (problem.size + 2), "Ask for fewer.")
         coefficients, sigma = np.empty((n, problem.size)), np.empty(n)
@@ -241,23 +310,32 @@ class Posterior(ABC):
                 + problem.lift.push(components.draw(sigma[block], rng))
                 + (flat * sigma[block, None]) @ problem.flat_root.T
             )
-            batches.append(hyperparameters)
+            batches.append(
+                hyperparameters | self._latents(components) if latent else hyperparameters
+            )
         learned = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
-        return Draws(coefficients, sigma, learned)
+        return {**self.name_coefficients(coefficients), "sigma": sigma, **learned}
 
-    def log_joint(self, coefficients: Array, sigma: Array, given: Mapping[str, Array]) -> Array:
-        """log posterior + log normaliser at each row of θ, per unit of σ and of each of `given`.
+    def log_joint(self, draws: Draws) -> Array:
+        """log posterior + log normaliser at each draw, per unit of every parameter given.
 
-        It is built from the solved posterior, not from prior times likelihood, so its agreement
-        with a template tests the solution.
+        Latent parameters that are not given are integrated out. The density is built from the
+        solved posterior, not from prior times likelihood, so its agreement with a template tests
+        the solution.
         """
-        missing = [name for name in self.hyperparameters if name not in given]
+        missing = [name for name in self.hyperparameters if name not in draws]
         if missing:
             raise ValueError(f"The joint density needs a value for {missing[0]}.")
-        components, log_prior = self._condition(coefficients, sigma, given)
+        coefficients, sigma = self.coefficients(draws), draws["sigma"]
+        components, log_prior = self._condition(coefficients, sigma, draws)
         return np.asarray(
             components.log_density(coefficients, sigma) + components.log_likelihood() + log_prior
         )
+
+    def log_joint_rounding(self, draws: Draws) -> Array:
+        """How far the rounding of the data alone can move the log density at each draw."""
+        residual = self.problem.rounding_at(self.coefficients(draws)) / draws["sigma"]
+        return np.asarray(10 * residual * np.sqrt(self.problem.summary.count + self.size))
 
     def uncovered(self, weights: Array) -> Indices:
         """Of several reweightings of the components, those that the components do not resolve."""
@@ -279,7 +357,8 @@ class Posterior(ABC):
         if sigma is not None:
             values = {name: np.atleast_1d(value) * 1.0 for name, value in given.items()}
             sigmas = np.broadcast_to(np.asarray(sigma, dtype=float), shape).ravel()
-            densities = self.log_joint(points, sigmas, values) - self.log_normaliser[0]
+            draws = {**values, **self.name_coefficients(points), "sigma": sigmas}
+            densities = self.log_joint(draws) - self.log_normaliser[0]
         elif len(self.weights) == 1:
             densities = self.components.log_density(points, None)
         else:

@@ -40,7 +40,7 @@ class Predictive:
             self._fill(table[:, block], self.X[block], self.noise[block], levels)
 
         size = self.posterior.problem.size
-        width = size if self.posterior.simulated else max(size, len(self.posterior.heavy[1]))
+        width = size if self.posterior.tolerance else max(size, len(self.posterior.weighty[1]))
         thread_map(fill, blocks(len(self.X), max(BLOCK_NUMBERS // width, 1024)))
         return table
 
@@ -77,10 +77,10 @@ class Predictive:
 
         if len(posterior.weights) == 1:
             np.add(centre, student.quantile(levels, df)[:, None] * spread, out=table[2:])
-        elif len(levels) and not posterior.simulated:
+        elif len(levels) and not posterior.tolerance:
             which = np.flatnonzero(~missing)
             offset = rows[which] @ posterior.problem.base
-            table[2:, which] = solve(which, *posterior.heavy)[0].T + offset
+            table[2:, which] = solve(which, *posterior.weighty)[0].T + offset
         elif len(levels):
             share = np.where(tail > 4, parameter / np.maximum(variance, 1e-300), 1.0)
             tiers = np.searchsorted([limit for limit, _ in SHAPE_TIERS], share)
@@ -151,8 +151,8 @@ class Predictive:
         order = rng.permutation(n)
         values = rng.standard_normal((n, len(self.X)))
         values *= np.sqrt(self.noise)
-        values *= draws.sigma[order, None]
-        values += draws.coefficients[order] @ self.posterior.problem.rows(self.X).T
+        values *= draws["sigma"][order, None]
+        values += self.posterior.line(self.posterior.coefficients(draws)[order], self.X)
         return values[0] if size is None else values
 
     def logpdf(self, y: ArrayLike) -> Array:
@@ -191,7 +191,7 @@ class Predictive:
             return given(components, slice(k, k + 1)).ravel()
 
         components, weights = posterior.components, posterior.weights
-        if posterior.simulated:
+        if posterior.tolerance:
             components = components.spaced(
                 min(components.affordable(len(rows)), DENSITY_COMPONENTS)
             )

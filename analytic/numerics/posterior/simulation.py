@@ -1,17 +1,12 @@
-"""Settings for the Gibbs twins, and the chains they leave."""
+"""What a caller asks of a twin that simulates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from linzoo.analytic.numerics.arrays import Array
-
-
-@dataclass(frozen=True, eq=False)
-class Chains:
-    """The kept log variances, as (draw, chain, coefficient) and (draw, chain)."""
-
-    log_local: Array
-    log_shared: Array
-    sweeps: int
+# What a posterior needs, beyond its prior and the summary, to be made again without simulating.
+# The values are arrays, or what JSON can hold.
+type State = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +18,7 @@ class Simulation:
         max_sweeps: the cap over all chains. None sets it from the cost of a sweep.
         progress: whether to show a bar. None shows one when the run takes long.
         min_sweeps: how many to run before the first look at the errors.
-        chains: those of an earlier run, to be used instead of sampling.
+        saved: the state of an earlier run, to be used instead of sampling.
     """
 
     seed: int = 0
@@ -31,7 +26,7 @@ class Simulation:
     max_sweeps: int | None = None
     progress: bool | None = None
     min_sweeps: int = 4000
-    chains: Chains | None = None
+    saved: State | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.tolerance < 1:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics.arrays import Array, read_only, require_room
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution
@@ -54,7 +54,7 @@ class Conjugate(Posterior):
         shrunk, flat, _ = problem.coordinates(np.eye(problem.size))
         seen = shrunk @ spectrum.vectors.T * spectrum.values
         prior: Array = shrunk @ shrunk.T / self.components.prior_variances()
-        return np.asarray(flat @ flat.T + seen @ seen.T + prior)
+        return read_only(flat @ flat.T + seen @ seen.T + prior)
 
     @property
     def noise_shape(self) -> float:
@@ -74,7 +74,8 @@ class Conjugate(Posterior):
     @cached_property
     def scale(self) -> Array:
         """The t scale of each coefficient: under the reference prior, its standard error."""
-        return self.location_and_scale(self.components, np.arange(self.problem.size))[1][:, 0]
+        _, scale = self.location_and_scale(self.components, np.arange(self.size))
+        return read_only(scale[:, 0])
 
     @property
     def scale_matrix(self) -> Array:

@@ -45,25 +45,35 @@ def knees(problem: Problem, noise: NoisePrior) -> list[float]:
     return [low + tightness - math.log1p(problem.dof), high]
 
 
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """The model as a function of t. With `noise` None, λ is σ² itself: γ's prior ignores σ."""
+
+    problem: Problem
+    noise: NoisePrior | None
+    prior: ScalePrior
+
+    def at(self, nodes: Array) -> Spectral:
+        penalty = np.exp(nodes)
+        return Spectral.at(self.problem, self.noise or penalty, penalty)
+
+    def log_density(self, nodes: Array) -> Array:
+        """log p(y, t)."""
+        return np.asarray(self.at(nodes).log_likelihood() + self.prior.log_density(nodes))
+
+
 class OneScale(Posterior):
-    """The penalty λ has a prior. With `noise` None, λ is σ² itself: γ's prior ignores σ."""
+    """The penalty λ has a prior. `bends` are values of t at which the likelihood bends."""
 
     method = "quadrature"
 
     def __init__(
         self, problem: Problem, noise: NoisePrior | None, prior: ScalePrior, bends: list[float]
     ) -> None:
-
-        def at(nodes: Array) -> Spectral:
-            penalty = np.exp(nodes)
-            return Spectral.at(problem, noise or penalty, penalty)
-
-        def log_density(nodes: Array) -> Array:
-            """log p(y, t)."""
-            return np.asarray(at(nodes).log_likelihood() + prior.log_density(nodes))
-
-        # The grid keeps these. As methods they would make a cycle, and hold large arrays alive.
-        self.at, self.log_density = at, log_density
+        # The grid keeps the integrand. Were that this posterior's own method, the two would make
+        # a cycle, and hold large arrays alive.
+        integrand = Integrand(problem, noise, prior)
+        self.at, self.log_density = integrand.at, integrand.log_density
         self._noise, self.prior = noise, prior
         self.knees = min([prior.knee, *bends]), max([prior.knee, *bends])
         spectrum = problem.spectrum

@@ -28,7 +28,8 @@ class Summary:
         mean: the weighted means of the columns of [X y].
         factor: F such that FᵀF is the weighted, centred cross-product of [X y]. It is upper
             triangular, except for wide data, where it is a rotation of the centred rows.
-        names: the names of the columns of X, for messages.
+        names: the names of the columns of X.
+        unweighted: of y alone without the weights, if there are any. See `response`.
     """
 
     count: float
@@ -37,6 +38,7 @@ class Summary:
     mean: Array
     factor: Array
     names: tuple[str, ...] | None = None
+    unweighted: "Summary | None" = None
 
     @property
     def columns(self) -> int:
@@ -52,12 +54,20 @@ class Summary:
         """Each column's weighted standard deviation, y last."""
         return np.asarray(self.lengths / self.weight**0.5)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{column}" for column in range(self.columns))
+
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
 
     def named(self, names: Sequence[str]) -> "Summary":
-        totals = self.count, self.weight, self.log_weight
-        return Summary(*totals, self.mean, self.factor, tuple(names))
+        return replace(self, names=tuple(names))
+
+    def response(self) -> "Summary | None":
+        """Of y alone without weights, to tell if fits saw the same responses. None if unknown."""
+        has_weights = self.weight != self.count or self.log_weight != 0
+        return self.unweighted if has_weights else self.select([])
 
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of the same rows with only these columns of X."""
@@ -85,6 +95,7 @@ def summarise(
     X, y = np.asarray(X), np.asarray(y)
     if X.ndim != 2 or y.shape != X.shape[:1]:
         raise ValueError(f"X must be n by d and y of length n; got {X.shape} and {y.shape}.")
+    unweighted = None if weights is None else summarise(X[:, :0], y, None, counts)
     count, log_weight, mass = float(len(y)), 0.0, None
     if weights is not None or counts is not None:
         counts = np.ones(len(y)) if counts is None else np.asarray(counts, dtype=float)
@@ -101,7 +112,7 @@ def summarise(
     with np.errstate(invalid="ignore", over="ignore"):
         mean, factor = _householder_factor(X, y, mass) if small else gram_factor(X, y, mass)
         weight = count if mass is None else float(mass.sum())
-        return _finish(Summary(count, weight, log_weight, mean, factor))
+        return _finish(Summary(count, weight, log_weight, mean, factor, None, unweighted))
 
 
 def merge(*parts: Summary) -> Summary:
@@ -118,8 +129,16 @@ def merge(*parts: Summary) -> Summary:
             mean=mean,
             factor=_triangular(np.vstack([*(part.factor for part in parts), between])),
             names=parts[0].names,
+            unweighted=_merge_responses(parts),
         )
     )
+
+
+def _merge_responses(parts: Sequence[Summary]) -> Summary | None:
+    if all(part.unweighted is None for part in parts):
+        return None
+    known = [response for part in parts if (response := part.response()) is not None]
+    return merge(*known) if len(known) == len(parts) else None
 
 
 def _householder_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:

@@ -1,9 +1,6 @@
 """Leave-one-out results, in ArviZ's own type."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,11 +9,10 @@ from arviz_stats.utils import ELPDDataLOO
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.assess.held_out import held_out
 from linzoo.data import Rows
-from linzoo.estimates.observations import held_out, labels, repeats
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
+from linzoo.estimates.observations import labels, repeats
+from linzoo.estimates.solved import Solved
 
 
 @dataclass(kw_only=True, repr=False)
@@ -45,8 +41,8 @@ class LeaveOneOutResult(ELPDDataLOO):
         return self.pointwise.nlargest(n, "influence")
 
 
-def loo(fit: Fit, rows: Rows) -> LeaveOneOutResult:
-    each, result = repeats(rows), held_out(fit.posterior, rows)
+def loo(solved: Solved, rows: Rows) -> LeaveOneOutResult:
+    each, result = repeats(rows), held_out(solved, rows)
     columns = {
         "elpd": result.log_density,
         "pit": result.pit,

@@ -5,10 +5,7 @@ chance that a replicate is more extreme than the data is known for each posterio
 p-value is its average: no replicate need be simulated.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,9 +18,7 @@ from linzoo.assess import nulls
 from linzoo.assess.residual_scores import Scores, residual_scores
 from linzoo.data import Rows
 from linzoo.estimates.observations import labels, repeated
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
+from linzoo.estimates.solved import Solved
 
 # The chance of any flag on a correct model, shared equally among the checks. It is under the
 # promised 5% because the null distributions are approximate.
@@ -37,21 +32,25 @@ FITTED = "the fitted value"
 type Check = tuple[float, float, str, str]
 
 
-def ppc(fit: Fit, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]) -> pd.DataFrame:
-    fit.posterior.require_noise("residual to check")
+def ppc(
+    solved: Solved, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]
+) -> pd.DataFrame:
+    solved.posterior.require_noise("residual to check")
     if not (isinstance(statistics, Mapping) and all(map(callable, statistics.values()))):
         raise ValueError('statistics must be a dict of functions, such as {"minimum": np.min}.')
-    if fit.n_rows < nulls.MIN_ROWS:
-        raise ValueError(f"Predictive checks need {nulls.MIN_ROWS} rows; the fit has {fit.n_rows}.")
+    if solved.n_rows < nulls.MIN_ROWS:
+        raise ValueError(
+            f"Predictive checks need {nulls.MIN_ROWS} rows; the fit has {solved.n_rows}."
+        )
     ordered, rows = rows.counts is None or rows.counts.max() <= 1, repeated(rows)
-    rng = Stream.PREDICTIVE_CHECKS.generator(fit.seed)
-    draws = fit.posterior.draw(int(np.clip(DRAW_WORK // len(rows.y), MIN_DRAWS, MAX_DRAWS)), rng)
-    checks, along = _built_in(fit, rows, residual_scores(fit.posterior, rows, draws))
+    rng = Stream.PREDICTIVE_CHECKS.generator(solved.seed)
+    draws = solved.posterior.draw(int(np.clip(DRAW_WORK // len(rows.y), MIN_DRAWS, MAX_DRAWS)), rng)
+    checks, along = _built_in(solved, rows, residual_scores(solved.posterior, rows, draws))
     if not ordered:
         checks["dependence"] = (np.nan, np.nan, "", "Rows with counts have no order to check.")
     for name in statistics.keys() & checks.keys():
         raise ValueError(f"{name!r} is a built-in check. Give your statistic another name.")
-    checks |= _replicated(fit, rows, statistics, len(checks) + len(statistics), rng)
+    checks |= _replicated(solved, rows, statistics, len(checks) + len(statistics), rng)
 
     table = pd.DataFrame(
         list(checks.values()), list(checks), ["statistic", "p_value", "bad", "good"]
@@ -68,7 +67,7 @@ def _two_sided(normal: Array) -> Array:
     return p_value
 
 
-def _strongest(fit: Fit, scores: Array) -> tuple[float, float, str | None]:
+def _strongest(solved: Solved, scores: Array) -> tuple[float, float, str | None]:
     """The largest score, its p-value allowing for how many were tried, and its column if any."""
     sizes = np.abs(scores.mean(axis=-1))
     tried = int(np.count_nonzero(scores.any(axis=-1)))
@@ -76,21 +75,21 @@ def _strongest(fit: Fit, scores: Array) -> tuple[float, float, str | None]:
     if len(scores) == 2:
         sizes[0], tried = 0.0, tried // 2
     direction, degree = np.unravel_index(sizes.argmax(), sizes.shape)
-    where = fit.design.names[direction - 1] if direction else None
+    where = solved.design.names[direction - 1] if direction else None
     p_value = min(1.0, max(tried, 1) * float(_two_sided(scores[direction, degree])))
     return float(sizes.max()), p_value, where
 
 
 def _built_in(
-    fit: Fit, rows: Rows, scores: Scores
+    solved: Solved, rows: Rows, scores: Scores
 ) -> tuple[dict[str, Check], dict[str, str | None]]:
     """The checks, and the column along which the spread and the curvature are worst."""
     n = scores.rows
     skew, kurtosis = float(scores.skewness.mean()), float(scores.kurtosis.mean()) - 3
     largest, lag = float(scores.largest.mean()), float(scores.autocorrelation.mean())
     beyond = -np.expm1(n * np.log1p(-2 * ndtr(-scores.largest)))
-    spread, spread_p, spread_along = _strongest(fit, scores.spread)
-    bend, bend_p, bend_along = _strongest(fit, scores.curvature)
+    spread, spread_p, spread_along = _strongest(solved, scores.spread)
+    bend, bend_p, bend_along = _strongest(solved, scores.curvature)
     checks = {
         "skew": (
             skew,
@@ -138,7 +137,7 @@ def _built_in(
 
 
 def _replicated(
-    fit: Fit,
+    solved: Solved,
     rows: Rows,
     statistics: Mapping[str, Callable[[Array], float]],
     family: int,
@@ -156,13 +155,13 @@ def _replicated(
         return [float(value) for value in values]
 
     # Enough replicates that the smallest possible p-value can be flagged.
-    count, first = max(REPLICATES, int(4 * family / FAMILY_RATE)), int(fit.design.intercept)
-    observed, draws = np.array(measure(rows.y)), fit.posterior.draw(count, rng)
+    count, first = max(REPLICATES, int(4 * family / FAMILY_RATE)), int(solved.design.intercept)
+    observed, draws = np.array(measure(rows.y)), solved.posterior.draw(count, rng)
     sd, replicates = 1.0 if rows.weights is None else rows.weights**-0.5, []
     for block in blocks(count, 16):
-        theta = draws.coefficients[block]
+        theta = solved.posterior.coefficients(draws)[block]
         for mean, sigma in zip(
-            theta[:, first:] @ rows.X.T + first * theta[:, :1], draws.sigma[block], strict=True
+            theta[:, first:] @ rows.X.T + first * theta[:, :1], draws["sigma"][block], strict=True
         ):
             replicates.append(measure(mean + sigma * sd * rng.standard_normal(len(mean))))
     checks = {}

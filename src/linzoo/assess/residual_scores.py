@@ -6,7 +6,8 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.parallel import blocks, thread_map
-from linzoo.analytic.numerics.posterior.mixture import Draws, Posterior
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.data import Rows
 
 BLOCK_NUMBERS = 100_000
@@ -48,9 +49,9 @@ def residual_scores(posterior: Posterior, rows: Rows, draws: Draws) -> Scores:
             if rows.weights is None
             else np.sqrt(rows.weights[reach])
         )
-        r = rows.y[reach] - draws.coefficients @ problem.rows(rows.X[reach]).T
+        r = rows.y[reach] - posterior.coefficients(draws) @ problem.rows(rows.X[reach]).T
         r *= roots
-        r /= draws.sigma[:, None]
+        r /= draws["sigma"][:, None]
         neighbours, count = np.vecdot(r[:, 1:], r[:, :-1]), block.stop - block.start
         r, roots = r[:, :count], roots[:count]
         size, square = np.abs(r), r * r
@@ -73,7 +74,7 @@ def residual_scores(posterior: Posterior, rows: Rows, draws: Draws) -> Scores:
         totals = (powers, neighbours, moments, with_residual, with_size)
         return [size.max(axis=1), worst, *map(np.array, totals)]
 
-    width = max(len(draws.sigma), len(centres))
+    width = max(len(draws["sigma"]), len(centres))
     # A few long shares, so that the partial sums take little room.
     size = max(BLOCK_NUMBERS // width, 64)
 

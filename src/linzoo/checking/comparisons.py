@@ -4,11 +4,8 @@ Every comparison is a bounded or light-tailed function of one draw whose expecta
 twin is known. Its average over the chains then has a standard error, from its autocorrelation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -17,13 +14,10 @@ from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.maths import diagnostics, student
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.marginals import Point
-from linzoo.analytic.numerics.posterior.mixture import Draws
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.checking import thresholds
-from linzoo.estimates.tables import scale_parameters
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
+from linzoo.checking.variables import Draws, scale_parameters
+from linzoo.estimates.solved import Solved
 
 LEVELS = np.array(thresholds.QUANTILES)
 LEVEL_NAMES = [f"{100 * level:g}%" for level in LEVELS]
@@ -60,16 +54,16 @@ class Quantities:
     tail_index: Array
 
 
-def quantities(fit: Fit, draws: Draws, reference: Draws) -> Quantities:
+def quantities(solved: Solved, draws: Draws, reference: Draws) -> Quantities:
     """The coefficients, σ if it is unknown, and the log of each hyperparameter that was drawn."""
-    posterior, names = fit.posterior, fit.names
+    posterior, names = solved.posterior, solved.names
     sides = [[each.coefficients.T] for each in (draws, reference)]
     facts = [
         np.column_stack(
             [posterior.mean, posterior.sd, posterior.tail_indices, posterior.quantiles(LEVELS)]
         )
     ]
-    labels = dict(zip(["sigma", *posterior.hyperparameters], scale_parameters(fit), strict=True))
+    labels = dict(zip(["sigma", *posterior.hyperparameters], scale_parameters(solved), strict=True))
     if not isinstance(sigma := posterior.sigma, Point):
         names.append(labels["sigma"])
         facts.append(np.array([sigma.mean(), sigma.std(), sigma.tail_index, *sigma.ppf(LEVELS)]))
@@ -103,16 +97,16 @@ def health(values: Array, chains: int) -> tuple[float, float]:
 
 
 def batches(
-    fit: Fit, known: Quantities, draws: Draws, reference: Draws, pilot: Draws
+    solved: Solved, known: Quantities, draws: Draws, reference: Draws, pilot: Draws
 ) -> Iterator[Batch]:
     standard = [np.empty(side.shape, SINGLE) for side in (known.sampled, known.reference)]
     for block in blocks(len(known.names), 250_000 // known.reference.shape[1]):
         yield from _marginals(known, block, standard)
-    names, size = known.names, fit.posterior.problem.size
+    names, size = known.names, solved.posterior.size
     yield _correlations(names, standard, _strongest_pairs(standard[1]))
     if size > 1:
         yield from _joint(names, standard, size, draws, reference, pilot)
-    yield _predictive(fit, draws, reference)
+    yield _predictive(solved, draws, reference)
 
 
 def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterator[Batch]:
@@ -208,15 +202,15 @@ def _joint(
     yield _correlations([JOINT, *names[size:]], sides, np.array([0 * scales, 1 + scales]), "spread")
 
 
-def _predictive(fit: Fit, draws: Draws, reference: Draws) -> Batch:
+def _predictive(solved: Solved, draws: Draws, reference: Draws) -> Batch:
     """The predictive quantiles at the column means, and two sds out in every column."""
-    summary = fit.posterior.problem.summary
+    summary = solved.summary
     X, noise = (
         summary.mean[:-1] + np.outer([0, 2], summary.spreads[:-1]),
         summary.count / summary.weight,
     )
-    quantiles = Predictive(fit.posterior, X, np.full(2, noise)).table(LEVELS)[2:].T
-    rows = fit.posterior.problem.rows(X)
+    quantiles = Predictive(solved.posterior, X, np.full(2, noise)).table(LEVELS)[2:].T
+    rows = solved.posterior.problem.rows(X)
     lines = [
         (rows @ each.coefficients.T, each.sigma * np.sqrt(noise)) for each in (draws, reference)
     ]

@@ -5,20 +5,15 @@ log posterior plus the log evidence at every point. Where it does not, moving on
 parameters at a time shows where the two part.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, row_squares
 from linzoo.checking import thresholds
 from linzoo.checking.variables import Roles
+from linzoo.estimates.solved import Solved
 from linzoo.mcmc.density import LARGEST_TERM, LOG_LIKELIHOOD, Density
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
 
 NEWTON_STEPS = 40
 STEPS = np.array([-0.4, -0.2, 0.0, 0.2, 0.4])
@@ -49,9 +44,11 @@ class Differences:
 class Identity:
     """A row of parameters is θ, then the logs of σ, the hyperparameters and any slope scales."""
 
-    def __init__(self, fit: Fit, density: Density, roles: Roles, rng: np.random.Generator) -> None:
-        self.fit, self.density, posterior = fit, density, fit.posterior
-        self.size, free = posterior.problem.size, len(density.start)
+    def __init__(
+        self, solved: Solved, density: Density, roles: Roles, rng: np.random.Generator
+    ) -> None:
+        self.solved, self.density, posterior = solved, density, solved.posterior
+        self.size, free = posterior.size, len(density.start)
         for name in posterior.hyperparameters.keys() - roles.keys():
             raise NotApplicableError(f"the model has no variable {name!r}; map one with names=")
         self.scalars = [name for name in ("sigma", *posterior.hyperparameters) if name in roles]
@@ -60,7 +57,7 @@ class Identity:
         self.logged = [
             x for role in [*self.scalars, *["slope_scale"] * self.scaled] for x in roles[role]
         ]
-        wanted = self.size + len(self.scalars) + self.scaled * len(fit.design.names)
+        wanted = self.size + len(self.scalars) + self.scaled * len(solved.design.names)
         values = density.values(
             density.start[None], list(dict.fromkeys([*self.plain, *self.logged]))
         )
@@ -78,31 +75,26 @@ class Identity:
             )
 
         count = int(np.clip(4e6 / free**2, 3, thresholds.IDENTITY_POINTS))
-        draws = posterior.draw(count, rng)
-        scalars = {"sigma": draws.sigma, **draws.hyperparameters}
-        columns = [draws.coefficients, *(np.log(scalars[name]) for name in self.scalars)]
+        draws = posterior.draw(count, rng, latent=self.scaled)
+        columns = [posterior.coefficients(draws), *(np.log(draws[name]) for name in self.scalars)]
         if self.scaled:
-            some = posterior.components.take(rng.integers(len(posterior.weights), size=count))
-            unit = 1.0 if np.isfinite(some.df) else some.scale_squared[:, None]
-            columns.append(np.log(some.prior_variances() * unit) / 2)
+            columns.append(np.log(draws["slope_scale"]))
         self.targets = np.column_stack(columns)
         self.result = self.at(self.targets)
 
     def at(self, targets: Array) -> Differences:
-        posterior, problem = self.fit.posterior, self.fit.posterior.problem
+        posterior = self.solved.posterior
         points, parameters, log_jacobian = self._invert(targets)
         coefficients, logs = np.hsplit(parameters, [self.size])
         given = {name: np.exp(logs[:, k]) for k, name in enumerate(self.scalars)}
         if self.scaled:
             given["slope_scale"] = np.exp(logs[:, len(self.scalars) :])
-        given.pop("sigma", None)
-        sigma = self._sigma(parameters)
+        given |= {**posterior.name_coefficients(coefficients), "sigma": self._sigma(parameters)}
         with np.errstate(all="ignore"):
-            twin = posterior.log_joint(coefficients, sigma, given)
+            twin = posterior.log_joint(given)
             model = self.density.log_density(points) - log_jacobian - logs.sum(axis=1)
-        rounding = problem.rounding_at(coefficients)
         allowed = thresholds.IDENTITY_TOLERANCE + 1e-12 * np.abs(twin)
-        allowed += 10 * rounding / sigma * np.sqrt(problem.summary.count + self.size)
+        allowed += posterior.log_joint_rounding(given)
         return Differences(
             np.nan_to_num(model - twin, nan=-np.inf, neginf=-np.inf), allowed, points, parameters
         )
@@ -110,7 +102,7 @@ class Identity:
     def _sigma(self, parameters: Array) -> Array:
         if "sigma" in self.scalars:
             return np.exp(parameters[:, self.size])
-        return np.full(len(parameters), self.fit.posterior.sigma.mean())
+        return np.full(len(parameters), self.solved.posterior.sigma.mean())
 
     def _invert(self, targets: Array) -> tuple[Array, Array, Array]:
         """The model's points for these parameters, by Newton's method, and log |Jacobian|.
@@ -119,7 +111,7 @@ class Identity:
         """
         points = np.tile(self.density.start, (len(targets), 1))
         unit = np.ones(targets.shape[1])
-        unit[: self.size] = np.sqrt(self.fit.posterior.mixture_variances)
+        unit[: self.size] = np.sqrt(self.solved.posterior.mixture_variances)
 
         def evaluate(points: Array) -> tuple[Array, Array, Array]:
             values, slopes = self.density.with_jacobian(points, self.plain, self.logged)
@@ -161,7 +153,7 @@ class Identity:
             ]
         if finding := self._likelihood():
             return [finding]
-        first, findings = int(self.fit.design.intercept), []
+        first, findings = int(self.solved.design.intercept), []
         if not self._moved(slice(first, self.size), with_intercept=True).constant:
             findings.append(
                 "the prior on the slopes differs: check sd against variance, rate against scale, "
@@ -197,15 +189,12 @@ class Identity:
         direction[block] = (
             (self.targets[1] - self.targets[0])[block] if block.start < self.size else 1.0
         )
-        if with_intercept and self.fit.design.intercept and self._centred_prior():
-            direction[0] = -self.fit.posterior.problem.summary.mean[:-1] @ direction[1 : self.size]
+        if with_intercept and self.solved.design.intercept and self.solved.prior.centres_columns:
+            direction[0] = -self.solved.summary.mean[:-1] @ direction[1 : self.size]
         return self.at(self.targets[0] + np.outer(STEPS, direction))
 
-    def _centred_prior(self) -> bool:
-        return "intercept_precision" in self.fit.prior.hyperparameters
-
     def _likelihood(self) -> str | None:
-        summary, result = self.fit.posterior.problem.summary, self.result
+        summary, result = self.solved.summary, self.result
         values = self.density.values(result.points, [LOG_LIKELIHOOD, LARGEST_TERM])
         observed = values[LARGEST_TERM][0]
         if observed == summary.count**2:
@@ -216,7 +205,7 @@ class Identity:
             )
         if observed < summary.count or not self.density.model.observed_RVs:
             return None
-        theta, first = result.parameters[:, : self.size], int(self.fit.design.intercept)
+        theta, first = result.parameters[:, : self.size], int(self.solved.design.intercept)
         weights = np.column_stack([-theta[:, first:], np.ones(len(theta))])
         level = weights @ summary.mean - first * theta[:, 0]
         squares = row_squares(weights @ summary.factor.T) + summary.weight * level**2

@@ -1,20 +1,16 @@
 """From gaps to a verdict on the draws, with the likely cause of a failure."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.posterior.mixture import Draws
 from linzoo.analytic.numerics.thresholds import MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 from linzoo.checking import comparisons, thresholds
+from linzoo.checking.variables import Draws, twin_draws
 from linzoo.checking.verdict import Layer
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
+from linzoo.estimates.solved import Solved
 
 COLUMNS = dict.fromkeys(["quantity", "statistic"], "str")
 COLUMNS |= dict.fromkeys(["exact", "sampled", "gap", "p_value"], "float64")
@@ -31,20 +27,20 @@ class Judgement:
     r_hat: float
 
 
-def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judgement:
-    posterior, step = fit.posterior, thresholds.REFERENCE_BATCHES
+def judge(solved: Solved, draws: Draws, chains: int, rng: np.random.Generator) -> Judgement:
+    posterior, step = solved.posterior, thresholds.REFERENCE_BATCHES
     count = np.clip(
-        thresholds.REFERENCE_NUMBERS // posterior.problem.size, 2000, thresholds.REFERENCE_DRAWS
+        thresholds.REFERENCE_NUMBERS // posterior.size, 2000, thresholds.REFERENCE_DRAWS
     )
-    reference, pilot = (posterior.draw(int(n), rng) for n in (count // step * step, count // 8))
-    known = comparisons.quantities(fit, draws, reference)
+    reference, pilot = (twin_draws(solved, int(n), rng) for n in (count // step * step, count // 8))
+    known = comparisons.quantities(solved, draws, reference)
     effective, r_hat = comparisons.health(known.sampled, chains)
 
     # Chains too short for R-hat are too short for any standard error.
-    batches = () if np.isnan(r_hat) else comparisons.batches(fit, known, draws, reference, pilot)
+    batches = () if np.isnan(r_hat) else comparisons.batches(solved, known, draws, reference, pilot)
     rows: list[tuple[Any, ...]] = []
     for batch in (batch for batch in batches if batch.quantity):
-        gaps = comparisons.gaps(batch, chains, posterior.simulated)
+        gaps = comparisons.gaps(batch, chains, posterior.tolerance > 0)
         rows += zip(batch.quantity, batch.statistic, batch.exact, batch.sampled, *gaps, strict=True)
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     limit = thresholds.FALSE_ALARM_RATE / (len(table) + 1)
@@ -67,7 +63,7 @@ def judge(fit: Fit, draws: Draws, chains: int, rng: np.random.Generator) -> Judg
     if doubts:
         layer = Layer("inconclusive", "the Monte Carlo errors cannot be trusted", tuple(doubts))
     elif table["failed"].any():
-        scales = known.names[posterior.problem.size :]
+        scales = known.names[posterior.size :]
         layer = Layer("fail", detail, (_cause(table[table["failed"]], scales),))
     else:
         layer = Layer("pass", detail)

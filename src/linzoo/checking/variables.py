@@ -1,32 +1,50 @@
 """Which of a user's variables are the intercept, the slopes, σ and the hyperparameters."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
-from linzoo.analytic.numerics.posterior.marginals import Point
-from linzoo.analytic.numerics.posterior.mixture import Draws
+from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
+from linzoo.analytic.numerics.posterior.parameters import Role
+from linzoo.estimates.solved import Solved
 from linzoo.mcmc.traces import Trace
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
 
 type Names = Mapping[str, str | Sequence[str]]
 type Roles = dict[str, list[str]]
 
 
-def find_roles(fit: Fit, available: Container[str], names: Names, holder: str) -> Roles:
+@dataclass(frozen=True, eq=False)
+class Draws:
+    coefficients: np.ndarray
+    sigma: np.ndarray
+    hyperparameters: Mapping[str, np.ndarray]
+
+
+def twin_draws(solved: Solved, n: int, rng: np.random.Generator) -> Draws:
+    posterior = solved.posterior
+    draws = posterior.draw(n, rng)
+    learned = {name: draws[name] for name in posterior.hyperparameters}
+    return Draws(posterior.coefficients(draws), draws["sigma"], learned)
+
+
+def scale_parameters(solved: Solved) -> dict[str, Distribution]:
+    roles = (Role.NOISE, Role.HYPERPARAMETER)
+    return {each.labels[0]: each.marginal(0) for each in solved.parameters if each.role in roles}
+
+
+def find_roles(solved: Solved, available: Container[str], names: Names, holder: str) -> Roles:
     """The user's variables for each role. Hyperparameters may be absent; the rest may not."""
-    columns, known_sigma = list(fit.design.names), isinstance(fit.posterior.sigma, Point)
+    columns, known_sigma = list(solved.design.names), isinstance(solved.posterior.sigma, Point)
     required = {
-        **({"intercept": [["intercept"], ["Intercept"]]} if fit.design.intercept else {}),
+        **({"intercept": [["intercept"], ["Intercept"]]} if solved.design.intercept else {}),
         **({"beta": [["beta"], columns]} if columns else {}),
         **({} if known_sigma else {"sigma": [["sigma"]]}),
     }
-    optional = [*fit.posterior.hyperparameters, *["slope_scale"] * fit.posterior.simulated]
+    optional = [
+        *solved.posterior.hyperparameters,
+        *(p.name for p in solved.parameters if p.role is Role.LATENT),
+    ]
     for role in names.keys() - {*required, *optional, "sigma"}:
         roles = ", ".join([*required, *optional])
         raise ValueError(f"names maps {role!r}, but its keys are linzoo's names: {roles}.")
@@ -49,7 +67,7 @@ def find_roles(fit: Fit, available: Container[str], names: Names, holder: str) -
     return found
 
 
-def gather(fit: Fit, trace: Trace, roles: Roles) -> Draws:
+def gather(solved: Solved, trace: Trace, roles: Roles) -> Draws:
     """The trace's draws in the twin's layout, chain after chain."""
 
     def flat(role: str, labels: Sequence[str]) -> np.ndarray:
@@ -61,9 +79,14 @@ def gather(fit: Fit, trace: Trace, roles: Roles) -> Draws:
             raise ValueError(f"{roles[role][0]!r} must be positive. Is it {role} on a log scale?")
         return values
 
-    blocks = flat("intercept", ["Intercept"] * fit.design.intercept), flat("beta", fit.design.names)
-    sigma = (
-        positive("sigma") if "sigma" in roles else np.full(trace.size, fit.posterior.sigma.mean())
+    blocks = (
+        flat("intercept", ["Intercept"] * solved.design.intercept),
+        flat("beta", solved.design.names),
     )
-    learned = {name: positive(name) for name in fit.posterior.hyperparameters if name in roles}
+    sigma = (
+        positive("sigma")
+        if "sigma" in roles
+        else np.full(trace.size, solved.posterior.sigma.mean())
+    )
+    learned = {name: positive(name) for name in solved.posterior.hyperparameters if name in roles}
     return Draws(np.hstack(blocks), sigma, learned)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.posterior.mixture import Draws
-from linzoo.estimates.tables import as_html, number
+from linzoo.checking.variables import Draws
+from linzoo.display import as_html, number
+from linzoo.estimates.solved import Solved
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from linzoo.result import Fit
 
 type Status = Literal["pass", "fail", "inconclusive"]
 SHOWN_QUANTITIES, SHOWN_FAILURES = 24, 6
@@ -43,7 +43,7 @@ class Verdict:
         seconds: the time that NUTS took to sample and to compile, if it was run here.
     """
 
-    fit: Fit
+    solved: Solved
     layers: Mapping[str, Layer]
     table: pd.DataFrame
     draws: Draws

@@ -1,9 +1,7 @@
 """The cross-check of a PyMC model: the identity and the evidence, around the test of its draws."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,28 +15,26 @@ from linzoo.checking.crosscheck import check_draws
 from linzoo.checking.identity import Identity, NotApplicableError
 from linzoo.checking.variables import Names, Roles, find_roles
 from linzoo.checking.verdict import Layer, Verdict
-from linzoo.estimates.tables import with_error
+from linzoo.display import with_error
+from linzoo.estimates.solved import Solved
 from linzoo.mcmc import nuts, templates
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import evidence_at, points_of
 from linzoo.mcmc.settings import Settings
 from linzoo.mcmc.traces import Trace
 
-if TYPE_CHECKING:
-    from linzoo.result import Fit
-
 
 def check_model(
-    fit: Fit, idata: Any, model: Any, names: Names, data: Any, settings: Settings
+    solved: Solved, idata: Any, model: Any, names: Names, data: Any, settings: Settings
 ) -> Verdict:
     run = None
     if model is None:
-        sampled = templates.sample(fit, fit.rows(data), settings)
+        sampled = templates.sample(solved, solved.rows(data), settings)
         run, density, real = sampled.run, sampled.density, sampled.real
     else:
         density = real = Density(model)
-    roles = find_roles(fit, real.names, names, "The model has")
-    identity, constant = _identity(fit, real, roles, settings.seed, own=model is None)
+    roles = find_roles(solved, real.names, names, "The model has")
+    identity, constant = _identity(solved, real, roles, settings.seed, own=model is None)
 
     if idata is None:
         run = run or nuts.sample(density, settings)
@@ -54,7 +50,7 @@ def check_model(
         trace = Trace(idata)
         complete = all(variable.name in trace for variable in density.model.free_RVs)
         points = points_of(density, trace) if complete else None
-    verdict, limit = check_draws(fit, trace, names, settings.seed)
+    verdict, limit = check_draws(solved, trace, names, settings.seed)
 
     table = verdict.table
     if points is None:
@@ -65,7 +61,7 @@ def check_model(
         evidence = Layer("skipped", "the constant of the model's improper prior is unknown")
     else:
         estimate, error = evidence_at(density, points, settings.seed)
-        evidence, row = _evidence(fit, estimate - constant, error, limit)
+        evidence, row = _evidence(solved, estimate - constant, error, limit)
         table = pd.concat([table, row], ignore_index=True) if row is not None else table
     return replace(
         verdict,
@@ -76,15 +72,15 @@ def check_model(
 
 
 def _identity(
-    fit: Fit, density: Density, roles: Roles, seed: int, own: bool
+    solved: Solved, density: Density, roles: Roles, seed: int, own: bool
 ) -> tuple[Layer, float | None]:
     """The layer, and the arbitrary constant that a user's improper prior carries, if known."""
     improper = not own and any(
         isinstance(v.owner.op, FlatRV | HalfFlatRV) for v in density.model.free_RVs
     )
-    improper &= not fit.posterior.proper
+    improper &= bool(solved.posterior.improper)
     try:
-        identity = Identity(fit, density, roles, Stream.IDENTITY.generator(seed))
+        identity = Identity(solved, density, roles, Stream.IDENTITY.generator(seed))
     except NotApplicableError as reason:
         return Layer("skipped", str(reason)), None if improper else 0.0
     result = identity.result
@@ -103,10 +99,10 @@ def _identity(
 
 
 def _evidence(
-    fit: Fit, estimate: float, error: float, limit: float
+    solved: Solved, estimate: float, error: float, limit: float
 ) -> tuple[Layer, pd.DataFrame | None]:
-    exact, own_error = fit.posterior.log_normaliser
-    what = "log evidence" if fit.posterior.has_evidence else "log normalising constant"
+    exact, own_error = solved.posterior.log_normaliser
+    what = "log evidence" if solved.posterior.has_evidence else "log normalising constant"
     detail = f"{what} exact {with_error(exact, own_error)}, sampled {with_error(estimate, error)}"
     if max(error, own_error) > UNRELIABLE:
         return Layer("skipped", f"bridge sampling is too rough to judge: {detail}"), None

@@ -9,14 +9,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from linzoo import display
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.cli.commands import read
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading
 from linzoo.datasets import PENGUINS
-from linzoo.estimates import tables
-from linzoo.priors.contract import Prior
+from linzoo.estimates.solved import Solved
+from linzoo.priors.families import InZoo
 from linzoo.priors.zoo import ZOO, prior_named
 from linzoo.result import Fit
 
@@ -35,11 +36,11 @@ def run(options: Namespace) -> int:
 
     print(reading.design.formula)
     print(f"Data: {options.file}" if options.file else PENGUIN_CREDIT)
-    print(tables.rows_used(round(reading.summary.count), reading.omitted), flush=True)
+    print(display.rows_used(round(reading.summary.count), reading.omitted), flush=True)
     outcomes: Counter[str] = Counter()
     for number, prior in enumerate(priors, start=1):
         print(
-            f"[{number}/{len(priors)}] {prior.pair()}: solving, compiling and sampling",
+            f"[{number}/{len(priors)}] {prior.name}: solving, compiling and sampling",
             file=sys.stderr,
         )
         try:
@@ -56,11 +57,11 @@ def run(options: Namespace) -> int:
     return int(outcomes["fail"] + outcomes["inconclusive"] > 0)
 
 
-def _check_pair(reading: Reading, prior: Prior, build: Any, seed: int) -> tuple[str, str]:
+def _check_pair(reading: Reading, prior: InZoo, build: Any, seed: int) -> tuple[str, str]:
     # Importing the twin is start-up, and no part of its time.
     prior.twin  # noqa: B018
     began = time.perf_counter()
-    fit = Fit.of(reading, prior, Simulation(seed))
+    fit = Fit(Solved.of(reading, prior, Simulation(seed)))
     fit.summary()
     exact = time.perf_counter() - began
     verdict = fit.crosscheck(model=build and _users_model(fit, build))
@@ -73,7 +74,7 @@ def _check_pair(reading: Reading, prior: Prior, build: Any, seed: int) -> tuple[
     return verdict.status, "\n".join([*body, times, last])
 
 
-def _kind_of(path: str) -> type[Prior]:
+def _kind_of(path: str) -> type[InZoo]:
     try:
         return prior_named(Path(path).stem)
     except ValueError:
@@ -101,7 +102,7 @@ def _users_model(fit: Fit, build: Any) -> Any:
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     given = {
         name: value
-        for name, value in arguments(fit, rows).items()
+        for name, value in (arguments(fit.solved, rows) | fit.fixed_prior.hyperparameters).items()
         if takes_any or name in parameters
     }
     try:

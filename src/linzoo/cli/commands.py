@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from linzoo import storage
+from linzoo import comparison, display, storage
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.assess import comparison
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading, read_formula, read_text_columns, write_csv
-from linzoo.estimates import tables
+from linzoo.estimates.solved import Solved
+from linzoo.fitting import load
 from linzoo.result import Fit
 
 
@@ -28,7 +28,7 @@ def fit(options: Namespace) -> int:
     prior, simulation = parse_prior(options.prior), Simulation(options.seed)
     _protect([options.file], [options.save, options.report])
     reading = read(options, options.file, options.formula, options.check or bool(options.report))
-    result = Fit.of(reading, prior, simulation)
+    result = Fit(Solved.of(reading, prior, simulation))
     if options.save:
         result.save(options.save)
     verdict = None
@@ -43,14 +43,14 @@ def fit(options: Namespace) -> int:
 
     if options.json:
         if result.omitted.rows:
-            print(tables.rows_used(result.n_rows, result.omitted), file=sys.stderr)
+            print(display.rows_used(result.n_rows, result.omitted), file=sys.stderr)
         print(
             json.dumps(
                 _as_json(result) | ({} if verdict is None else {"check": verdict.status}), indent=2
             )
         )
     else:
-        print(tables.fit_text(result, max_rows=None))
+        print(display.fit_text(result.solved, max_rows=None))
         if verdict is not None:
             print(f"\n{verdict}")
     return int(verdict is not None and not verdict.passed)
@@ -79,7 +79,7 @@ def _as_json(result: Fit) -> dict[str, Any]:
 
 
 def predict(options: Namespace) -> int:
-    saved = storage.load(options.fit)
+    saved = load(options.fit)
     table = saved.predict(
         options.file,
         options.prob,
@@ -104,11 +104,11 @@ def compare(options: Namespace) -> int:
         reading = read(options, options.file, formula, False, options.formulas)
         for prior in priors:
             name = f"{formula}, {prior!r}" if len(priors) > 1 else formula
-            fits[name] = Fit.of(reading, prior, Simulation(options.seed))
+            fits[name] = Fit(Solved.of(reading, prior, Simulation(options.seed)))
     table = comparison.compare(fits).dropna(axis=1, how="all")
     if "log_evidence_error" in table and not table["log_evidence_error"].any():
         del table["log_evidence_error"]
     print(f"Prior: {', '.join(map(repr, priors))}")
-    print(tables.rows_used(round(reading.summary.count), reading.omitted), end="\n\n")
+    print(display.rows_used(round(reading.summary.count), reading.omitted), end="\n\n")
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
     return 0

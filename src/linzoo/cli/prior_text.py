@@ -4,14 +4,14 @@ import ast
 import math
 from typing import Any
 
-from linzoo.priors.contract import Prior
+from linzoo.priors.families import InZoo
 from linzoo.priors.zoo import prior_named
 from linzoo.validation import SIGMA_PRIORS
 
 WORDS = {"inf": math.inf, "none": None, "true": True, "false": False}
 
 
-def parse_prior(text: str) -> Prior:
+def parse_prior(text: str) -> InZoo:
     name, bracket, rest = text.strip().partition("(")
     kind = prior_named(name.strip().removeprefix("lz."))
     try:
@@ -45,6 +45,8 @@ def _value(node: ast.expr) -> Any:
             return -value
         case ast.List(items) | ast.Tuple(items):
             return [_value(item) for item in items]
+        case ast.Dict(keys, items):
+            return {_label(key): _value(item) for key, item in zip(keys, items, strict=True)}
         case ast.Call(ast.Name(name)) if name in SIGMA_PRIORS:
             from scipy import stats
 
@@ -53,4 +55,12 @@ def _value(node: ast.expr) -> Any:
                 return getattr(stats, name)(*positional, **keywords)
             except TypeError:
                 raise SyntaxError from None
+    raise SyntaxError
+
+
+def _label(node: ast.expr | None) -> str:
+    """A coefficient's or a term's name, which needs no quotes if it is one word."""
+    match node:
+        case ast.Constant(str() as name) | ast.Name(name):
+            return name
     raise SyntaxError

@@ -9,8 +9,8 @@ from functools import partial
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
+from linzoo import display
 from linzoo.checking.verdict import Verdict
-from linzoo.estimates import tables
 from linzoo.plots.band import numeric_columns
 from linzoo.result import Fit
 
@@ -31,9 +31,9 @@ tbody th { text-align: left; }
 
 
 def page(fit: Fit, verdict: Verdict | None = None) -> str:
-    title, *facts = tables.heading(fit)
+    title, *facts = display.heading(fit.solved)
     table = fit.summary()
-    summary = tables.as_html([*facts, tables.summary_key(table)], table, max_rows=None)
+    summary = display.as_html([*facts, display.summary_key(table)], table, max_rows=None)
     sections: dict[str, Callable[[], str]] = {
         "Summary": lambda: summary + _image(fit.plot_coefficients(), "Coefficients with intervals"),
         "Predictions": partial(_bands, fit),
@@ -63,7 +63,7 @@ def _or_reason(make: Callable[[], str]) -> str:
 
 
 def _bands(fit: Fit) -> str:
-    columns = numeric_columns(fit, fit.rows())[:MAX_BANDS]
+    columns = numeric_columns(fit.solved, fit.rows())[:MAX_BANDS]
     images = [_image(fit.plot_predictive(name), f"Predictions along {name}") for name in columns]
     return "".join(images) or "<p>There is no numeric column to draw a band along.</p>"
 

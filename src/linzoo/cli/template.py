@@ -20,7 +20,7 @@ def run(options: Namespace) -> int:
 
 def listing() -> str:
     """Each template's name, and the first line of its docstring."""
-    names = [prior.pair() for prior in ZOO]
+    names = [prior.name for prior in ZOO]
     width, lines = max(map(len, names)), []
     for name in names:
         docstring = ast.get_docstring(ast.parse(_read(name))) or ""
@@ -30,7 +30,7 @@ def listing() -> str:
 
 def standalone(name: str) -> str:
     """The template's source, with the parts themselves in place of their import."""
-    template, parts = _read(prior_named(name).pair()), _read("parts")
+    template, parts = _read(prior_named(name).name), _read("parts")
     template_tree, parts_tree = ast.parse(template), ast.parse(parts)
     used = _parts_used(template_tree, parts_tree)
     own_imports, needed = _imports(template_tree), _names(used)

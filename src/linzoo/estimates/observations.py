@@ -1,20 +1,15 @@
 """The rows behind a fit, for the methods that need more than its summary."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array, require_room
-from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.arrays import Array, read_only, require_room
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 from linzoo.data.rows import Rows, join_rows
-
-if TYPE_CHECKING:
-    from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
@@ -47,20 +42,6 @@ def take(rows: Rows, which: Any, counts: Array | None) -> Rows:
     return Rows(rows.X[which], rows.y[which], weights, counts, labels(rows)[which], rows.sample)
 
 
-def held_out(posterior: Posterior, rows: Rows) -> "LeaveOneOut":
-    # Imported here, since it loads SciPy's FFT and a plain fit should start quickly.
-    from linzoo.analytic.numerics.loo.reweighting import leave_one_out
-
-    result = leave_one_out(posterior, rows.X, rows.y, rows.weights, rows.counts)
-    if poor := np.count_nonzero(result.pareto_k > MAX_PARETO_K):
-        warn(
-            f"{poor:,} rows have a Pareto k above {MAX_PARETO_K}: each matters too much for "
-            "importance sampling, so the leave-one-out score and its error are unreliable.",
-            ConvergenceWarning,
-        )
-    return result
-
-
 def labels(rows: Rows) -> "pd.Index[Any]":
     return pd.RangeIndex(len(rows.y)) if rows.index is None else rows.index
 
@@ -85,3 +66,9 @@ def same_rows(first: Summary, second: Summary) -> bool:
 def _with_response(summary: Summary) -> Array:
     covariances: Array = summary.factor[:, -1] @ summary.factor / summary.weight
     return covariances
+
+
+def handed_out(rows: Rows) -> Rows:
+    """The same rows, through which a caller cannot change what the fit holds."""
+    weights, counts = (None if x is None else read_only(x) for x in (rows.weights, rows.counts))
+    return replace(rows, X=read_only(rows.X), y=read_only(rows.y), weights=weights, counts=counts)

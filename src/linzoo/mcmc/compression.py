@@ -12,9 +12,11 @@ import numpy as np
 import pymc as pm
 from scipy.linalg import helmert
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.parameters import Role
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.data import Rows
+from linzoo.estimates.solved import Solved
 from linzoo.mcmc import nuts
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.settings import Settings
@@ -41,28 +43,26 @@ def pseudo_rows(summary: Summary) -> tuple[Rows, float]:
 
 
 def sample_template(
-    build: Callable[[Rows], pm.Model], rows: Rows, summary: Summary, settings: Settings
+    build: Callable[[Rows], pm.Model], rows: Rows, solved: Solved, settings: Settings
 ) -> Sampled:
     """Sample on pseudo-rows, but keep the draws only if the real rows give the same density.
 
     The pseudo-rows come from the twin's own summary, so without that test an error in the
     summary would reach both sides of the pair.
     """
-    real = Density(build(rows))
+    real, summary = Density(build(rows)), solved.summary
     if len(summary.factor) > summary.columns:
         few, offset = pseudo_rows(summary)
         compressed = Density(build(few), offset)
         run = nuts.sample(compressed, settings)
         points = run.flat[np.linspace(0, len(run.flat) - 1, CHECKED_POINTS).astype(int)]
-        if _same_density(real, compressed, points, summary):
+        if _same_density(real, compressed, points, solved):
             return Sampled(run, compressed, real)
     return Sampled(nuts.sample(real, settings), real, real)
 
 
-def _same_density(real: Density, compressed: Density, points: Array, summary: Summary) -> bool:
-    expected, values = real.log_density(points), real.values(points, ["beta", "sigma"])
-    # Rounding in a pseudo-row is counted as often as the row is.
-    lengths = np.sqrt(row_squares(summary.uncentred_factor().T))
-    rounding = 20 * EPSILON * (np.abs(values["beta"]) @ lengths[:-1] + lengths[-1])
-    allowed = 1e-8 + 1e-12 * np.abs(expected) + rounding * np.sqrt(summary.count) / values["sigma"]
+def _same_density(real: Density, compressed: Density, points: Array, solved: Solved) -> bool:
+    names = [each.name for each in solved.parameters if each.role is not Role.LATENT]
+    expected, draws = real.log_density(points), real.values(points, names)
+    allowed = 1e-8 + 1e-12 * np.abs(expected) + solved.posterior.log_joint_rounding(draws)
     return bool(np.all(np.abs(compressed.log_density(points) - expected) <= allowed))

@@ -1,9 +1,5 @@
 """The predictive band along one column."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,15 +8,13 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.data import Rows
 from linzoo.data.formula.design import FormulaDesign
+from linzoo.estimates.solved import Solved
 from linzoo.plots.style import BLUE, MAX_POINTS, figure, scatter, text
 from linzoo.validation import interval_levels
 
-if TYPE_CHECKING:
-    from linzoo.result import Fit
 
-
-def numeric_columns(fit: Fit, rows: Rows) -> list[str]:
-    table, _ = _sample(fit, rows)
+def numeric_columns(solved: Solved, rows: Rows) -> list[str]:
+    table, _ = _sample(solved, rows)
     return [
         str(name)
         for name, values in table.items()
@@ -28,17 +22,17 @@ def numeric_columns(fit: Fit, rows: Rows) -> list[str]:
     ]
 
 
-def _sample(fit: Fit, rows: Rows) -> tuple[pd.DataFrame, Array]:
+def _sample(solved: Solved, rows: Rows) -> tuple[pd.DataFrame, Array]:
     """Some rows as the user gave them, before any transform, and their response."""
-    if isinstance(fit.design, FormulaDesign):
-        return fit.design.untransformed(rows.sample)
+    if isinstance(solved.design, FormulaDesign):
+        return solved.design.untransformed(rows.sample)
     some = np.linspace(0, len(rows.y) - 1, min(len(rows.y), MAX_POINTS)).astype(int)
-    return pd.DataFrame(rows.X[some] * 1.0, columns=list(fit.design.names)), rows.y[some]
+    return pd.DataFrame(rows.X[some] * 1.0, columns=list(solved.design.names)), rows.y[some]
 
 
-def predictive(fit: Fit, rows: Rows, x: str | None, prob: float) -> Figure:
+def predictive(solved: Solved, rows: Rows, x: str | None, prob: float) -> Figure:
     """The points are moved to the other columns' typical values, as the band is."""
-    choices, (table, y) = numeric_columns(fit, rows), _sample(fit, rows)
+    choices, (table, y) = numeric_columns(solved, rows), _sample(solved, rows)
     if not choices or (x is not None and x not in choices):
         raise ValueError(
             f"x must be a numeric column that varies. The fit has: {', '.join(choices) or 'none'}."
@@ -50,14 +44,14 @@ def predictive(fit: Fit, rows: Rows, x: str | None, prob: float) -> Figure:
     }
 
     def along(values: Array) -> Array:
-        return fit.design.matrix(pd.DataFrame({**typical, x: values}))[0]
+        return solved.design.matrix(pd.DataFrame({**typical, x: values}))[0]
 
-    observed, posterior = table[x].to_numpy(), fit.posterior
+    observed, posterior = table[x].to_numpy(), solved.posterior
     grid = np.linspace(observed.min(), observed.max(), 100)
     moved = (
         y
-        + (along(observed) - fit.design.matrix(table)[0])
-        @ posterior.centre[int(fit.design.intercept) :]
+        + (along(observed) - solved.design.matrix(table)[0])
+        @ posterior.centre[int(solved.design.intercept) :]
     )
     summary, levels = posterior.problem.summary, [0.5, *interval_levels(prob)]
     noise = np.full(len(grid), summary.count / summary.weight)
@@ -85,7 +79,7 @@ def predictive(fit: Fit, rows: Rows, x: str | None, prob: float) -> Figure:
     )
     ax.plot(grid, line[0], color=BLUE)
     scatter(ax, observed, moved)
-    ax.set(xlabel=text(x), ylabel=text(fit.design.response))
+    ax.set(xlabel=text(x), ylabel=text(solved.design.response))
     if len(typical) > 1:
         ax.set_title("Other columns held at their median or commonest value", fontsize="medium")
     made.legend(loc="outside lower center", ncols=2, frameon=False)

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from linzoo.analytic.numerics.posterior.marginals import Point
-from linzoo.estimates.tables import scale_parameters
+from linzoo.checking.variables import scale_parameters
+from linzoo.estimates import tables
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ MAX_PANELS = 12
 
 
 def over_draws(verdict: Verdict, names: list[str] | None) -> Figure:
-    fit, draws, table = verdict.fit, verdict.draws, verdict.table
-    values = dict(zip(fit.names, draws.coefficients.T, strict=True))
+    solved, draws, table = verdict.solved, verdict.draws, verdict.table
+    values = dict(zip(solved.names, draws.coefficients.T, strict=True))
     drawn, logged = {"sigma": draws.sigma, **draws.hyperparameters}, set()
     for role, (label, marginal) in zip(
-        ["sigma", *fit.posterior.hyperparameters], scale_parameters(fit).items(), strict=True
+        ["sigma", *solved.posterior.hyperparameters], scale_parameters(solved).items(), strict=True
     ):
         if role in drawn and not isinstance(marginal, Point):
             values[label] = drawn[role]
@@ -42,7 +43,7 @@ def over_draws(verdict: Verdict, names: list[str] | None) -> Figure:
     made, axes = figure(max(2.7 * columns, 5), 0.7 + 2 * rows, rows, columns)
     failed = set(table.loc[table["failed"], "quantity"])
     for ax, name in zip(axes, names, strict=False):
-        marginal = fit.marginal(name)
+        marginal = tables.marginal(solved, name)
         ends = np.append(marginal.ppf([0.002, 0.998]), np.quantile(values[name], [0.01, 0.99]))
         sample, ends = (np.log(x) if name in logged else x for x in (values[name], ends))
         edges = np.linspace(ends.min(), ends.max(), 41)
@@ -50,7 +51,9 @@ def over_draws(verdict: Verdict, names: list[str] | None) -> Figure:
         ax.stairs(height, edges, fill=True, color=GREY, alpha=0.5, label="Sampled")
         x = np.linspace(ends.min(), ends.max(), 200)
         density = marginal.pdf(np.exp(x)) * np.exp(x) if name in logged else marginal.pdf(x)
-        ax.plot(x, density, color=BLUE, label="Gibbs twin" if fit.posterior.simulated else "Exact")
+        ax.plot(
+            x, density, color=BLUE, label="Gibbs twin" if solved.posterior.tolerance else "Exact"
+        )
         ax.set_title(
             text(shown[name], 30),
             color=ORANGE if shown[name] in failed else "black",
@@ -64,5 +67,5 @@ def over_draws(verdict: Verdict, names: list[str] | None) -> Figure:
     made.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
     )
-    made.suptitle(f"{type(fit.prior).__name__}: {verdict.status}")
+    made.suptitle(f"{type(solved.prior).__name__}: {verdict.status}")
     return made

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from linzoo.estimates.solved import Solved
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 from linzoo.validation import interval_levels
-
-if TYPE_CHECKING:
-    from linzoo.result import Fit
 
 MAX_COEFFICIENTS = 30
 
 
-def coefficients(fit: Fit, prob: float) -> Figure:
+def coefficients(solved: Solved, prob: float) -> Figure:
     """The slopes in their own units, and per sd of their columns, where they can be compared."""
     low, high = interval_levels(prob)
-    first = int(fit.design.intercept and len(fit.names) > 1)
+    first = int(solved.design.intercept and len(solved.names) > 1)
     quantiles, names = (
-        fit.posterior.quantiles([low, 0.25, 0.5, 0.75, high])[first:],
-        fit.names[first:],
+        solved.posterior.quantiles([low, 0.25, 0.5, 0.75, high])[first:],
+        solved.names[first:],
     )
-    summary = fit.posterior.problem.summary
+    summary = solved.summary
     spread = summary.spreads[:-1] if summary.columns else np.ones(1)
     shown = np.sort(np.argsort(-np.abs(quantiles[:, 2] * spread))[:MAX_COEFFICIENTS])
     made, axes = figure(9, 1.5 + 0.3 * len(shown), columns=2)
-    response, places = text(fit.design.response), np.arange(len(shown))
+    response, places = text(solved.design.response), np.arange(len(shown))
     for ax, unit, per in zip(axes, (np.ones(len(spread)), spread), ("unit", "sd"), strict=True):
         values = quantiles[shown] * unit[shown, None]
         ax.axvline(0, color=GREY, linewidth=0.8)
@@ -76,7 +72,7 @@ def penalty_curve(curve: pd.DataFrame) -> Figure:
     depth = min(20.0, float(np.ptp(curve[["log_evidence", "elpd_loo"]], axis=0).max()) or 1.0)
     ax.set(
         xscale="log",
-        xlabel="Ridge penalty λ",
+        xlabel=f"{curve.attrs['prior']} penalty λ",
         ylabel="Log units below the best",
         ylim=(-depth, 0.06 * depth),
     )

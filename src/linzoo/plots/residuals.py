@@ -1,8 +1,6 @@
 """The predictive-check panel: one view for each built-in check."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,20 +10,18 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.assess.ppc import ppc
 from linzoo.data import Rows
 from linzoo.estimates.observations import repeated
+from linzoo.estimates.solved import Solved
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, scatter, text
 
-if TYPE_CHECKING:
-    from linzoo.result import Fit
 
-
-def panel(fit: Fit, rows: Rows) -> Figure:
-    checks, rows, first = ppc(fit, rows, {}), repeated(rows), int(fit.design.intercept)
-    centre, n = fit.posterior.centre, len(rows.y)
+def panel(solved: Solved, rows: Rows) -> Figure:
+    checks, rows, first = ppc(solved, rows, {}), repeated(rows), int(solved.design.intercept)
+    centre, n = solved.posterior.centre, len(rows.y)
     fitted = rows.X @ centre[first:] + first * centre[0]
     residuals = (rows.y - fitted) * np.sqrt(1.0 if rows.weights is None else rows.weights)
     residuals /= residuals.std() or 1.0
     made, axes = figure(10, 6, 2, 3)
-    fitted_label, residual_label = f"Fitted {text(fit.design.response, 24)}", "Residual, in sds"
+    fitted_label, residual_label = f"Fitted {text(solved.design.response, 24)}", "Residual, in sds"
 
     axes[0].hist(residuals, bins=int(np.clip(n**0.5, 8, 60)), density=True, color=GREY, alpha=0.6)
     z = np.linspace(-4, 4, 200)
@@ -48,7 +44,7 @@ def panel(fit: Fit, rows: Rows) -> Figure:
     }
     for view, (ax, values, expected, label) in views.items():
         column = checks.attrs["along"][view] if checks.loc[view, "flagged"] else None
-        x = fitted if column is None else rows.X[:, fit.design.names.index(column)] * 1.0
+        x = fitted if column is None else rows.X[:, solved.design.names.index(column)] * 1.0
         _with_trend(ax, x, values, expected)
         ax.set(xlabel=fitted_label if column is None else text(column, 30), ylabel=label)
     _with_trend(axes[5], residuals[:-1], residuals[1:], 0.0)

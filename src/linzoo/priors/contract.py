@@ -1,82 +1,116 @@
-"""What every prior can do: find its template and its twin, and describe itself."""
+"""The contract that every pair keeps. The rest of linzoo knows a model through this alone.
 
-import re
+A pair is a subclass of `Prior`: a frozen dataclass whose fields are its hyperparameters.
+
+It must give:
+    `build`, the template: a PyMC model of the rows.
+    `solve`, the twin: a `Posterior`, from the rows' summary. The two share no code.
+
+The posterior then describes the model to tables, draws, plots, storage and the cross-check:
+    `parameters` lists each variable with its role, dims and support. The template exposes each
+        under the same name, in the data's units.
+    `draw` and `log_joint` give and take draws by those names.
+    `noise` is the distribution of a response around its mean.
+    `tolerance` is the share of an sd to which Monte Carlo error was held; zero if there is none.
+    `state()` is what a saved fit holds beside the summary. `solve` is handed it back as
+        `simulation.saved`, and then simulates nothing.
+
+Every other method of `Prior` has a default, which a pair overrides if it knows better.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
-from importlib import import_module
 from operator import attrgetter
-from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from linzoo import validation
-from linzoo.analytic.numerics.parallel import serial_blas_for
-from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.summary import Summary
-
-
-@cache
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", name).lower()
-
-
-def _field_names(prior: "Prior") -> list[str]:
-    """A prior's own fields first, then the keyword-only ones that many share."""
-    return [each.name for each in sorted(fields(prior), key=attrgetter("kw_only"))]
+from linzoo.priors.by_name import Coefficients
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prior:
-    """A prior's fields are the keyword arguments of both its template and its twin."""
+class Prior(ABC):
+    """A model, as a pair of a template and a twin."""
 
-    # Whether the twin is a Gibbs sampler.
-    simulated: ClassVar[bool] = False
+    # Whether the prior is on the mean response at the column means, and not on the intercept.
+    centres_columns: ClassVar[bool] = False
 
-    def __post_init__(self) -> None:
+    def __post_init__(self) -> None:  # noqa: B027
         """Refuse an invalid hyperparameter."""
 
-    @classmethod
-    def pair(cls) -> str:
-        """The file name of the template and of the twin."""
-        return _snake_case(cls.__name__)
+    @abstractmethod
+    def build(
+        self,
+        X: Array,
+        y: Array,
+        *,
+        intercept: bool,
+        weights: Array | None,
+        counts: Array | None,
+        coords: Mapping[str, Sequence[str]],
+    ) -> Any:
+        """The template. Row i has precision weights[i] and occurs counts[i] times."""
+
+    @abstractmethod
+    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
+        """The twin."""
+
+    def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
+        """The prior to build and solve, with whatever depends on the data written as numbers."""
+        return self
 
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
         """A weak prior of this kind for the given data, for demonstrations."""
         return cls()
 
-    @property
-    def hyperparameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _field_names(self)}
+    @classmethod
+    def saved_name(cls) -> str:
+        """How a saved fit refers to this class."""
+        return f"{cls.__module__}.{cls.__qualname__}"
 
     @property
     def scaling(self) -> str:
         """What the prior applies to, in words."""
         return "on the columns as given"
 
-    @property
-    def template(self) -> ModuleType:
-        return import_module(f"linzoo.models.{self.pair()}")
+    def how_to_make_proper(self, improper: Improper) -> str:
+        return "Use a proper prior, such as NIG(mean=0, precision=0.01, a0=3, b0=2) in your units."
+
+    def sampling_free(self, summary: Summary, *, intercept: bool) -> Any:
+        """For a twin that simulates, the exact solution in a special case."""
+        raise ValueError(f"{self!r} is solved without sampling already.")
+
+    def along_penalty(self, posterior: Posterior, penalties: Array | None) -> Mapping[float, Self]:
+        """This prior at each penalty, if it has a penalty curve other than ridge's."""
+        return {}
+
+    def shared_with_ridge(self) -> dict[str, Any]:
+        """Keywords that give ridge's penalty curve this prior's scaling, intercept and noise."""
+        return {}
 
     @property
-    def twin(self) -> ModuleType:
-        return import_module(f"linzoo.analytic.{self.pair()}")
+    def hyperparameters(self) -> dict[str, Any]:
+        """The prior's own fields first, then the keyword-only ones that many share."""
+        ordered = sorted(fields(self), key=attrgetter("kw_only"))
+        return {each.name: getattr(self, each.name) for each in ordered}
 
-    def posterior(self, summary: Summary, intercept: bool, simulation: Simulation) -> Posterior:
-        settings = {"simulation": simulation} if self.simulated else {}
-        with serial_blas_for(*summary.factor.shape):
-            result: Posterior = self.twin.posterior(
-                summary, intercept=intercept, **self.hyperparameters, **settings
-            )
-        return result
+    def arguments(self) -> dict[str, Any]:
+        """The hyperparameters as plain numbers, lists and dicts, from which it is built again."""
+        return {name: validation.plain(value) for name, value in self.hyperparameters.items()}
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.arguments() == other.arguments()
 
     def __hash__(self) -> int:
-        return hash(repr(self))
+        # Equal hyperparameters can be written in many ways, and nobody keeps many priors in a set.
+        return hash(type(self))
 
     def __repr__(self) -> str:
         defaults = {each.name: each.default for each in fields(self)}
@@ -87,13 +121,21 @@ class Prior:
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def arguments(self) -> dict[str, Any]:
-        """The hyperparameters as plain numbers, lists and dicts."""
-        return {name: validation.plain(value) for name, value in self.hyperparameters.items()}
-
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
     def _numbers(self, kind: validation.Kind, *names: str) -> None:
         for name in names:
             self._set(name, validation.number(name, getattr(self, name), kind))
+
+
+def saved_prior(name: str) -> type[Prior]:
+    """The class that a saved fit names. Nothing is imported, so a file cannot run code."""
+    waiting = Prior.__subclasses__()
+    while waiting:
+        # The latest first, since a notebook may have defined a class more than once.
+        kind = waiting.pop()
+        if kind.saved_name() == name:
+            return kind
+        waiting += kind.__subclasses__()
+    raise ValueError(f"The fit's prior is {name!r}. Define or import that class, then load again.")

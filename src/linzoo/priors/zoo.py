@@ -1,81 +1,72 @@
 """The priors. Each names a pair: a template in `models` and its twin in `analytic`."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo import validation
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
 from linzoo.analytic.numerics.problem.precision import split_precision
 from linzoo.analytic.numerics.summary import Summary
+from linzoo.priors.by_name import Coefficients, numbers_or_named
 from linzoo.priors.contract import Prior
+from linzoo.priors.families import InZoo, OnSlopes, Shrinkage, WithLocalScales, WithNoisePrior
 from linzoo.priors.rough_sizes import one_digit, rough_sizes
 
+type ByName = Mapping[str, Any]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reference(Prior):
+class Reference(InZoo):
     """Flat on every coefficient, with p(σ²) = 1/σ². Its intervals are those of least squares."""
 
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _WithNoise(Prior):
-    a0: float = 0.0
-    b0: float = 0.0
-
-    def __post_init__(self) -> None:
-        self._numbers("finite", "a0")
-        self._numbers("zero or more", "b0")
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _OnSlopes(_WithNoise):
-    intercept_mean: float = 0.0
-    intercept_precision: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._numbers("finite", "intercept_mean")
-        self._numbers("zero or more", "intercept_precision")
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Shrinkage(_OnSlopes):
-    standardize: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("standardize", validation.flag("standardize", self.standardize))
-
-    @property
-    def scaling(self) -> str:
-        return "on standardised columns" if self.standardize else super().scaling
+    name = "reference"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NIG(Prior):
+class NIG(InZoo):
     """Coefficients ~ N(mean, σ² precision⁻¹), intercept first, and σ² ~ InvGamma(a0, b0).
 
     `precision` is a number, a vector or a matrix, and zero is flat. It has no default, because
-    any would depend on the units.
+    any would depend on the units. Either may be given by name, and what is not named is flat.
     """
 
-    mean: ArrayLike = 0.0
-    precision: ArrayLike | None = None
+    name = "nig"
+    mean: ArrayLike | ByName = 0.0
+    precision: ArrayLike | ByName | None = None
     a0: float = 0.0
     b0: float = 0.0
 
     def __post_init__(self) -> None:
         self._numbers("finite", "a0")
         self._numbers("zero or more", "b0")
-        self._set("mean", validation.numbers("mean", self.mean, "finite"))
-        precision = validation.numbers("precision", self.precision, "finite", matrix=True)
-        if np.ndim(precision) == 2:
-            split_precision(np.asarray(precision))
-        elif np.any(precision < 0):
+        self._set("mean", numbers_or_named("mean", self.mean, "finite"))
+        precision = numbers_or_named("precision", self.precision, "finite", matrix=True)
+        in_order = precision
+        if isinstance(precision, dict):
+            in_order = Coefficients(list(precision), {}).spread("precision", precision, 0.0)
+        if np.ndim(in_order) == 2:
+            split_precision(in_order)
+        elif np.any(in_order < 0):
             raise ValueError("precision must be positive semi-definite, so none of it negative.")
         self._set("precision", precision)
+
+    def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
+        coefficients.require_width(self.mean, "precision", self.precision)
+        mean = coefficients.spread("mean", self.mean, 0.0)
+        precision = coefficients.spread("precision", self.precision, 0.0)
+        return replace(self, mean=mean, precision=precision)
+
+    def how_to_make_proper(self, improper: Improper) -> str:
+        return self._cure(improper, "give every coefficient a precision above zero")
+
+    def shared_with_ridge(self) -> dict[str, Any]:
+        return {"a0": self.a0, "b0": self.b0}
 
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
@@ -85,13 +76,14 @@ class NIG(Prior):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ridge(_Shrinkage):
+class Ridge(Shrinkage):
     """Slopes ~ N(0, σ²/λ).
 
     `penalty` is λ, or "evidence" for the λ that maximises the evidence, or None to integrate
     over λ^(−1/2) ~ HalfCauchy(scale).
     """
 
+    name = "ridge"
     penalty: float | Literal["evidence"] | None = None
     scale: float = 1.0
 
@@ -102,14 +94,14 @@ class Ridge(_Shrinkage):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Laplace(_Shrinkage):
+class Laplace(WithLocalScales):
     """Slopes ~ Laplace(0, σ/λ): the Bayesian lasso.
 
     `penalty` is λ, or "evidence" for the λ that maximises the evidence, or None to learn it
     under λ² ~ Gamma(shape, rate). With `scale_by_noise=False`, slopes ~ Laplace(0, 1/λ).
     """
 
-    simulated = True
+    name = "laplace"
     penalty: float | Literal["evidence"] | None = None
     shape: float = 1.0
     rate: float = 0.01
@@ -123,12 +115,18 @@ class Laplace(_Shrinkage):
         if not (self.scale_by_noise or isinstance(self.penalty, float)):
             raise ValueError("scale_by_noise=False needs penalty to be a number.")
 
+    def along_penalty(self, posterior: Posterior, penalties: Array | None) -> Mapping[float, Self]:
+        if penalties is None:
+            middle = self.penalty or posterior.hyperparameters["penalty"].median()
+            penalties = float(middle) * np.geomspace(1 / 20, 20, 13)
+        return {each: replace(self, penalty=each) for each in penalties.tolist()}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HierarchicalScale(_Shrinkage):
+class HierarchicalScale(WithLocalScales):
     """Slope j ~ N(0, σ² s_j²), with s_j² ~ InvGamma(df/2, df τ²/2) and τ ~ HalfCauchy(scale)."""
 
-    simulated = True
+    name = "hierarchical_scale"
     df: float = 3.0
     scale: float = 1.0
 
@@ -138,10 +136,10 @@ class HierarchicalScale(_Shrinkage):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Horseshoe(_Shrinkage):
+class Horseshoe(WithLocalScales):
     """Slope j ~ N(0, σ² τ² l_j²), with l_j ~ HalfCauchy(1) and τ ~ HalfCauchy(scale)."""
 
-    simulated = True
+    name = "horseshoe"
     scale: float = 1.0
 
     def __post_init__(self) -> None:
@@ -150,24 +148,34 @@ class Horseshoe(_Shrinkage):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IndependentNormal(_WithNoise):
+class IndependentNormal(WithNoisePrior):
     """Coefficients ~ N(mean, sd²), intercept first, whatever σ is. An infinite sd is flat.
 
+    `mean` and `sd` may be given by name, and what is not named is flat.
     `sigma` is a known number, or a frozen scipy.stats halfnorm, halfcauchy, expon, gamma,
     invgamma or lognorm. With None, σ² ~ InvGamma(a0, b0).
     """
 
-    mean: ArrayLike = 0.0
-    sd: ArrayLike | None = None
+    name = "independent_normal"
+    mean: ArrayLike | ByName = 0.0
+    sd: ArrayLike | ByName | None = None
     sigma: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("mean", validation.numbers("mean", self.mean, "finite"))
-        self._set("sd", validation.numbers("sd", self.sd, "positive or inf"))
+        self._set("mean", numbers_or_named("mean", self.mean, "finite"))
+        self._set("sd", numbers_or_named("sd", self.sd, "positive or inf"))
         self._set("sigma", validation.sigma(self.sigma))
         if self.sigma is not None and (self.a0 or self.b0):
             raise ValueError("Give either sigma, or a0 and b0: each sets the prior on the noise.")
+
+    def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
+        coefficients.require_width(self.mean, "sd", self.sd)
+        mean = coefficients.spread("mean", self.mean, 0.0)
+        return replace(self, mean=mean, sd=coefficients.spread("sd", self.sd, np.inf))
+
+    def how_to_make_proper(self, improper: Improper) -> str:
+        return self._cure(improper, "give every coefficient a finite sd")
 
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
@@ -179,13 +187,14 @@ class IndependentNormal(_WithNoise):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GPrior(_OnSlopes):
+class GPrior(OnSlopes):
     """Slopes ~ N(0, g σ² (XᵀX)⁻¹), with X centred: the prior for comparing sets of columns.
 
     `g` is a number, "n" for the number of rows, "jzs" for g ~ InvGamma(1/2, n/2), or "hyper-g"
     for p(g) = ½(1 + g)^(−3/2).
     """
 
+    name = "g_prior"
     g: float | Literal["n", "jzs", "hyper-g"] = "jzs"
 
     def __post_init__(self) -> None:
@@ -197,7 +206,7 @@ class GPrior(_OnSlopes):
         return "in the shape of the data"
 
 
-ZOO: tuple[type[Prior], ...] = (
+ZOO: tuple[type[InZoo], ...] = (
     Reference,
     NIG,
     Ridge,
@@ -209,12 +218,12 @@ ZOO: tuple[type[Prior], ...] = (
 )
 
 
-def prior_named(name: str) -> type[Prior]:
+def prior_named(name: str) -> type[InZoo]:
     """The class for "g_prior", "GPrior" or any spelling between."""
     for prior in ZOO:
         if re.sub(r"[-_]", "", name.lower()) == prior.__name__.lower():
             return prior
-    raise ValueError(f"No prior is named {name!r}. Choose from {', '.join(p.pair() for p in ZOO)}.")
+    raise ValueError(f"No prior is named {name!r}. Choose from {', '.join(p.name for p in ZOO)}.")
 
 
 def checked_prior(prior: Any) -> Prior:

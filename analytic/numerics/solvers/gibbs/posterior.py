@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics.arrays import Array, read_only, row_squares
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.maths import diagnostics, student
 from linzoo.analytic.numerics.maths.bridge import bridge
@@ -17,11 +17,13 @@ from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.components import Components, collapsed_log_likelihood
 from linzoo.analytic.numerics.posterior.marginals import Distribution, NoiseMixture, Sampled
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
+from linzoo.analytic.numerics.posterior.parameters import Parameter, Role
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
-from linzoo.analytic.numerics.posterior.simulation import Chains, Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.chains import Chains
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
 from linzoo.analytic.numerics.solvers.gibbs.runner import Shortfall, sample
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
@@ -29,17 +31,25 @@ from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
 EVIDENCE_ERROR = 0.05
+# Beyond this many coefficients, bridge sampling takes seconds.
+QUICK_EVIDENCE = 100
 
 
 class Gibbs(Posterior):
-    simulated = True
     components: Scaled
     chains: Chains
 
     def __init__(
-        self, problem: Problem, noise: NoisePrior, prior: ScaleMixture, chains: Chains, seed: int
+        self,
+        problem: Problem,
+        noise: NoisePrior,
+        prior: ScaleMixture,
+        chains: Chains,
+        simulation: Simulation,
     ) -> None:
-        self.noise, self.prior, self.chains, self.seed = noise, prior, chains, seed
+        self.noise_prior, self.prior, self.chains = noise, prior, chains
+        self.seed, self.tolerance = simulation.seed, simulation.tolerance
+        self.evidence_is_quick = problem.size <= QUICK_EVIDENCE
         count = chains.log_shared.size
         log_local = chains.log_local.reshape(count, problem.shrunk)
         self.components = Scaled.at(problem, noise, prior.tie, log_local, chains.log_shared.ravel())
@@ -60,14 +70,33 @@ class Gibbs(Posterior):
     ) -> Self:
         settings = simulation or Simulation()
         prior.require_posterior(problem, noise)
-        if settings.chains is not None:
-            return cls(problem, noise, prior, settings.chains, settings.seed)
+        if settings.saved is not None:
+            return cls(
+                problem, noise, prior, Chains.restore(settings.saved, problem.shrunk), settings
+            )
 
         def assess(chains: Chains) -> tuple[Self, Shortfall]:
-            posterior = cls(problem, noise, prior, chains, settings.seed)
+            posterior = cls(problem, noise, prior, chains, settings)
             return posterior, posterior.shortfall(settings.tolerance)
 
         return sample(problem, noise, prior, settings, assess)
+
+    def state(self) -> State:
+        return {**super().state(), **self.chains.state()}
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        labels = tuple(f"scale[{name}]" for name in self.problem.summary.column_names)
+        scales = Parameter(
+            "slope_scale", Role.LATENT, labels, self.slope_scale, ("predictor",), "positive"
+        )
+        return [*super().parameters, scales]
+
+    def _latents(self, components: Components) -> dict[str, Array]:
+        variances = components.prior_variances()
+        if not self.prior.scale_by_noise:
+            variances = variances * components.scale_squared[:, None]
+        return {"slope_scale": np.sqrt(variances)}
 
     def by_chain(self, values: Array) -> Array:
         """(series, component) as (series, chain, draw)."""
@@ -87,8 +116,7 @@ class Gibbs(Posterior):
     @property
     def mcse(self) -> Array:
         """The Monte Carlo error of each coefficient's mean."""
-        errors: Array = self._mixing[0]
-        return errors
+        return read_only(self._mixing[0])
 
     @property
     def summary_mcse(self) -> Array:
@@ -131,8 +159,8 @@ class Gibbs(Posterior):
         rng = Stream.GIBBS_SIGMA.generator(self.seed)
         shrunk = components.draw(components.draw_sigma(rng), rng)
         left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0].T)
-        shape = self.noise.shape(self.problem)
-        return NoiseMixture(shape, self.noise.b0 + left / 2, self.weights, 2 * shape)
+        shape = self.noise_prior.shape(self.problem)
+        return NoiseMixture(shape, self.noise_prior.b0 + left / 2, self.weights, 2 * shape)
 
     @cached_property
     def hyperparameters(self) -> Mapping[str, Distribution]:
@@ -162,7 +190,7 @@ class Gibbs(Posterior):
         """Per unit of each log variance."""
         total: Array = self.prior.log_local(log_local).sum(axis=1)
         if self.prior.tie:
-            return total + self.noise.log_density(np.log(self.prior.tie) - log_shared)
+            return total + self.noise_prior.log_density(np.log(self.prior.tie) - log_shared)
         return total + self.prior.log_shared(log_shared) if self.prior.learned else total
 
     @cached_property
@@ -177,7 +205,7 @@ class Gibbs(Posterior):
             local = points[:, free:]
             shared = points[:, 0] * 1.0 if free else np.full(len(points), stored.log_shared[0])
             (log_det, misfit), _, _ = solve(stored.data, local, shared, with_roots=False)
-            noise = prior.tie * np.exp(-shared) if prior.tie else self.noise
+            noise = prior.tie * np.exp(-shared) if prior.tie else self.noise_prior
             misfit += problem.spectrum.residual
             with np.errstate(all="ignore"):
                 likelihood = collapsed_log_likelihood(problem, noise, log_det, misfit)
@@ -232,7 +260,7 @@ class Gibbs(Posterior):
         if "slope_scale" in given:
             log_local = 2 * np.log(given["slope_scale"]) - log_shared[:, None]
             log_jacobian = log_jacobian + np.log(2 / given["slope_scale"]).sum(axis=1)
-            components = Scaled.at(problem, self.noise, prior.tie, log_local, log_shared)
+            components = Scaled.at(problem, self.noise_prior, prior.tie, log_local, log_shared)
             return components, self._log_scale_prior(log_local, log_shared) + log_jacobian
 
         # With the local scales integrated out: set them all to one, then swap that Gaussian
@@ -241,5 +269,5 @@ class Gibbs(Posterior):
         standard = shrunk / (sigma * np.exp(log_shared / 2))[:, None]
         swap = prior.coefficient_density(standard) - student.log_density(standard**2, np.inf)
         log_prior = self._log_scale_prior(standard[:, :0], log_shared) + log_jacobian
-        noise = sigma**2 if prior.tie else self.noise
+        noise = sigma**2 if prior.tie else self.noise_prior
         return Spectral.at(problem, noise, np.exp(-log_shared)), log_prior + swap.sum(axis=1)

@@ -9,10 +9,11 @@ from tqdm import tqdm
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.parallel import blocks, serial_blas, thread_map
-from linzoo.analytic.numerics.posterior.simulation import Chains, Simulation
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs import kernels
+from linzoo.analytic.numerics.solvers.gibbs.chains import Chains
 from linzoo.analytic.numerics.solvers.gibbs.components import kernel_data
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream

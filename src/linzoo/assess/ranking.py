@@ -1,4 +1,4 @@
-"""Several fits of the same rows, side by side."""
+"""The evidences and leave-one-out scores of several fits of the same rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,22 +9,17 @@ from scipy.special import softmax
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NoPosteriorError, warn
+from linzoo.analytic.numerics.summary import Summary
+from linzoo.assess.held_out import held_out
 from linzoo.data import Rows
-from linzoo.estimates.observations import held_out, repeats, same_rows
-from linzoo.result import Fit
+from linzoo.estimates.observations import repeats, same_rows
+from linzoo.estimates.solved import Solved
 
 EVIDENCE_COLUMNS = ["log_evidence", "log_evidence_error", "log_evidence_diff", "probability"]
 LOO_COLUMNS = ["elpd_loo", "elpd_loo_diff", "elpd_loo_diff_se"]
 
 
-def compare(fits: Mapping[str, Fit], *, data: Any = None) -> pd.DataFrame:
-    """Each fit's evidence and leave-one-out score, best first.
-
-    Differences are from the best fit, and `probability` gives each fit the same prior weight.
-    Columns that do not exist are left empty; a warning and `attrs["notes"]` say why.
-    """
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
-        raise ValueError('Give a dict of fits by name, such as {"small": fit_1, "large": fit_2}.')
+def rank(fits: Mapping[str, Solved], data: Any) -> pd.DataFrame:
     rows = {
         name: fit.rows(data if fit.parts is None else None)
         for name, fit in fits.items()
@@ -48,7 +43,7 @@ def compare(fits: Mapping[str, Fit], *, data: Any = None) -> pd.DataFrame:
                 raise NoPosteriorError(
                     "It was streamed or loaded, so it holds no rows. Pass data=."
                 )
-            scores[name] = held_out(fit.posterior, rows[name]).log_density[repeats(rows[name])]
+            scores[name] = held_out(fit, rows[name]).log_density[repeats(rows[name])]
         except NoPosteriorError as error:
             notes.append(f"There is no leave-one-out score for {name!r}. {error}")
     for name, score in scores.items():
@@ -62,7 +57,7 @@ def compare(fits: Mapping[str, Fit], *, data: Any = None) -> pd.DataFrame:
     return table
 
 
-def _require_same_rows(fits: Mapping[str, Fit], rows: Mapping[str, Rows]) -> None:
+def _require_same_rows(fits: Mapping[str, Solved], rows: Mapping[str, Rows]) -> None:
     (first, reference), *others = fits.items()
     for name, fit in others:
         if fit.n_rows != reference.n_rows:
@@ -74,7 +69,7 @@ def _require_same_rows(fits: Mapping[str, Fit], rows: Mapping[str, Rows]) -> Non
         if first in rows and name in rows:
             same = np.array_equal(*(rows[key].y[repeats(rows[key])] for key in (first, name)))
         else:
-            same = same_rows(*(f.posterior.problem.summary.select([]) for f in (reference, fit)))
+            same = _same_responses(reference.summary, fit.summary)
         if same:
             continue
         if fit.design.response != reference.design.response:
@@ -88,7 +83,19 @@ def _require_same_rows(fits: Mapping[str, Fit], rows: Mapping[str, Rows]) -> Non
         )
 
 
-def _no_bayes_factors(fits: Mapping[str, Fit]) -> str | None:
+def _same_responses(first: Summary, second: Summary) -> bool:
+    """Without the rows, by their means and spreads. The weights are part of a model, not of y."""
+    if same_rows(first.select([]), second.select([])):
+        return True
+    ours, theirs = first.response(), second.response()
+    if ours is None or theirs is None:
+        raise ValueError(
+            "Only the rows can show that these weighted fits have the same responses. Pass data=."
+        )
+    return same_rows(ours, theirs)
+
+
+def _no_bayes_factors(fits: Mapping[str, Solved]) -> str | None:
     """Why the evidences cannot be compared, if they cannot."""
     for name, fit in fits.items():
         if not fit.posterior.has_evidence:
@@ -97,11 +104,11 @@ def _no_bayes_factors(fits: Mapping[str, Fit]) -> str | None:
             return f"the penalty of {name!r} was chosen to maximise its evidence. Use penalty=None."
     (first, reference), *others = ((name, fit.posterior) for name, fit in fits.items())
     for name, posterior in others:
-        if posterior.problem.flat_intercept != reference.problem.flat_intercept:
+        if posterior.improper.intercept != reference.improper.intercept:
             return (
                 f"only one of {first!r} and {name!r} has a flat intercept, whose height "
                 "is arbitrary."
             )
-        if posterior.improper_noise != reference.improper_noise:
+        if posterior.improper.noise != reference.improper.noise:
             return f"{first!r} and {name!r} do not share their improper prior on σ."
     return None

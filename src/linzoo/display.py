@@ -1,0 +1,72 @@
+"""Numbers, tables and fits as text and as HTML."""
+
+import html
+
+import numpy as np
+import pandas as pd
+
+from linzoo.data import Omitted
+from linzoo.estimates import tables
+from linzoo.estimates.solved import Solved
+
+SHOWN_ROWS = 60
+SHOWN_PROB = 0.95
+
+
+def number(value: float) -> str:
+    """Four significant digits, without an exponent at everyday sizes."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}".rstrip(".")
+
+
+def with_error(value: float, error: float) -> str:
+    return f"{value:.3f}" + (f" ± {error:.3f}" if error else "")
+
+
+def rows_used(count: int, omitted: Omitted) -> str:
+    rows = f"Rows: {count:,}"
+    if omitted.rows:
+        columns = ", ".join(f"{name}: {n:,}" for name, n in omitted.by_column.items())
+        rows += f", after leaving out {omitted.rows:,} with missing values ({columns})"
+    return rows
+
+
+def heading(solved: Solved) -> list[str]:
+    """What was fitted, to what, and how."""
+    posterior, design = solved.posterior, solved.design
+    chosen = [
+        f", with {k} = {v:.4g} at the highest evidence" for k, v in posterior.maximised.items()
+    ]
+    lines = [
+        design.formula or f"{design.response} on {len(design.names):,} columns",
+        f"Prior: {solved.prior!r} {solved.prior.scaling}{''.join(chosen)}",
+        rows_used(solved.n_rows, solved.omitted),
+        f"Method: {posterior.method}",
+    ]
+    if posterior.evidence_is_quick and posterior.has_evidence:
+        lines.append(f"Log evidence: {with_error(*posterior.log_normaliser)}")
+    return lines
+
+
+def summary_key(table: pd.DataFrame, prob: float = SHOWN_PROB) -> str:
+    key = f"Intervals are {100 * prob:g}%."
+    if np.isinf(table["sd"]).any():
+        key += " A mean or sd of inf or NaN does not exist."
+    return key
+
+
+def fit_text(solved: Solved, max_rows: int | None = SHOWN_ROWS, prob: float = SHOWN_PROB) -> str:
+    table = tables.summary(solved, prob)
+    text = table.to_string(float_format=number, max_rows=max_rows)
+    return "\n".join([*heading(solved), "", text, summary_key(table, prob)])
+
+
+def as_html(lines: list[str], table: pd.DataFrame, max_rows: int | None = SHOWN_ROWS) -> str:
+    text = "<br>".join(map(html.escape, lines))
+    return (
+        f"<div><p>{text}</p>{table.to_html(float_format=number, max_rows=max_rows, border=0)}</div>"
+    )
+
+
+def fit_html(solved: Solved) -> str:
+    table = tables.summary(solved, SHOWN_PROB)
+    return as_html([*heading(solved), summary_key(table)], table)

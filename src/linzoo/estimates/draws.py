@@ -1,0 +1,90 @@
+"""Draws as the DataTree that ArviZ reads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from linzoo import validation
+from linzoo.analytic.numerics.arrays import require_room
+from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.analytic.numerics.streams import Stream
+from linzoo.data import Rows
+from linzoo.estimates.observations import repeated
+from linzoo.estimates.solved import Solved
+
+SAMPLE = ("chain", "draw")
+# ArviZ's diagnostics need several chains, so draws are dealt into this many where they divide.
+CHAINS = 4
+BLOCK_NUMBERS = 1_000_000
+
+
+def generator(solved: Solved, seed: int | None) -> np.random.Generator:
+    chosen = solved.seed if seed is None else validation.whole("seed", seed, 0)
+    return Stream.DRAWS.generator(chosen)
+
+
+def twin_draws(
+    solved: Solved, n: int, seed: int | None, predictive: bool, data: Any
+) -> xr.DataTree:
+    n, rng = validation.whole("n", n), generator(solved, seed)
+    if predictive:
+        require_room_for_rows(n, solved.n_rows)
+    chains = CHAINS if n % CHAINS == 0 and n >= 4 * CHAINS else 1
+    draws = in_chains(solved.posterior.draw(n, rng), chains)
+    groups = {"posterior": group(solved, draws)}
+    if predictive:
+        groups |= row_groups(solved, draws, solved.rows(data), rng)
+    return xr.DataTree.from_dict(groups)
+
+
+def in_chains(draws: Draws, chains: int) -> Draws:
+    """(draw, ...) as (chain, draw, ...)."""
+    return {name: x.reshape(chains, len(x) // chains, *x.shape[1:]) for name, x in draws.items()}
+
+
+def group(
+    solved: Solved, draws: Draws, other_dims: Mapping[str, Sequence[str]] | None = None
+) -> xr.Dataset:
+    """Arrays that begin with (chain, draw). `other_dims` is for those that are not parameters."""
+    dims = {**(other_dims or {}), **{each.name: each.dims for each in solved.parameters}}
+    arrays = {}
+    for name, values in draws.items():
+        own = dims.get(name) or [f"{name}_dim_{k}" for k in range(values.ndim - 2)]
+        arrays[name] = ((*SAMPLE, *own), values)
+    dataset = xr.Dataset(arrays, attrs={"sample_dims": list(SAMPLE), "inference_library": "linzoo"})
+    labels = {name: np.arange(size) for name, size in dataset.sizes.items()}
+    if "predictor" in labels:
+        labels["predictor"] = np.array(solved.design.names, dtype=str)
+    return dataset.assign_coords(labels)
+
+
+def require_room_for_rows(draws: int, rows: float) -> None:
+    what = f"Predictions and likelihoods for {draws:,} draws of {rows:,.0f} rows"
+    require_room(what, 2 * draws * rows, "Ask for fewer draws, or use fit.loo() and fit.ppc().")
+
+
+def row_groups(
+    solved: Solved, draws: Draws, rows: Rows, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    """The observed data, replicated data and pointwise log likelihood of some draws."""
+    posterior, rows = solved.posterior, repeated(rows)
+    chains, length = posterior.coefficients(draws).shape[:2]
+    replicated, likelihood = np.empty((2, chains, length, len(rows.y)))
+    # A few draws at a time, so that the results are the only arrays of their size.
+    for chain in range(chains):
+        for block in blocks(length, BLOCK_NUMBERS // len(rows.y)):
+            some = {name: values[chain, block] for name, values in draws.items()}
+            line = posterior.line(posterior.coefficients(some), rows.X)
+            replicated[chain, block] = line + posterior.noise.draw(some, rows.X, rows.weights, rng)
+            likelihood[chain, block] = posterior.noise.log_density(
+                rows.y - line, some, rows.X, rows.weights
+            )
+    dims, labels = {"y": ["row"]}, {"row": np.arange(len(rows.y))}
+    return {
+        "posterior_predictive": group(solved, {"y": replicated}, dims),
+        "log_likelihood": group(solved, {"y": likelihood}, dims),
+        "observed_data": xr.Dataset({"y": ("row", rows.y.copy())}, coords=labels),
+    }
