@@ -7,7 +7,7 @@ from data.samples import sample
 from numpy.testing import assert_array_equal
 
 from linzoo.analytic.numerics.errors import LinzooWarning
-from linzoo.data import Omitted, read_formula, read_weights
+from linzoo.data import Omitted, read_arrays, read_formula, read_new_rows
 
 TABLE = sample()
 SMALL = pd.DataFrame({"y": [1.0, 2, 4, 3], "x": [1.0, 2, 3, 4]}, index=list("pqrs"))
@@ -131,11 +131,37 @@ def test_a_spline_extrapolates_only_when_asked():
     assert design.matrix({"z": [99]})[0].tolist() == [[0, 0, 0, 1]]
 
 
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        ("log(abs(a))", "change the transform"),
+        ("bs(log(a), df=4)", "change the transform"),
+        ("bs(a, df=4)", "extrapolation='extend'"),
+    ],
+)
+def test_the_advice_for_an_undefined_value_matches_its_cause(term, advice):
+    design = read_formula(f"y ~ {term}", TABLE.assign(a=TABLE.z)).design
+    with pytest.raises(ValueError, match=f"where a is 0.*{advice}"):
+        design.matrix({"a": [0]})
+
+
 def test_weights_for_new_rows():
-    assert read_weights(NEW, None, 3) is None
-    assert read_weights(NEW, "x", 3).tolist() == [1, 2, 3]
-    assert read_weights(NEW, 2, 3).tolist() == [2, 2, 2]
+    assert read_new_rows(DESIGN, NEW).weights is None
+    assert read_new_rows(DESIGN, iter([NEW[:1], NEW[1:]]), "x").weights.tolist() == [1, 2, 3]
+    assert read_new_rows(DESIGN, NEW, 2).weights.tolist() == [2, 2, 2]
     with pytest.raises(ValueError, match="row 5 has -1"):
-        read_weights(NEW, [1, -1, 1], 3)
+        read_new_rows(DESIGN, NEW, [1, -1, 1])
     with pytest.raises(ValueError, match="3 rows, but weights has 2"):
-        read_weights(NEW, [1, 1], 3)
+        read_new_rows(DESIGN, NEW, [1, 1])
+
+
+@pytest.mark.parametrize(
+    "reading", [read_formula("y ~ x", SMALL), read_arrays(SMALL[["x"]], SMALL.y)]
+)
+def test_a_weights_column_is_needed_and_an_empty_cell_in_it_is_a_missing_value(reading):
+    new = pd.DataFrame({"w": [4, np.nan], "x": [1.0, 2.0]})
+    rows = read_new_rows(reading.design, new, "w")
+    assert_array_equal(rows.X, [[1], [np.nan]])
+    assert rows.weights[0] == 4
+    with pytest.raises(ValueError, match=r"no column 'w'.*weights="):
+        read_new_rows(reading.design, new[["x"]], "w")

@@ -31,6 +31,10 @@ TABLE = sample().dropna().assign(**{"body mass (g)": lambda t: t.z + 1})
         "y ~ C(g, Helmert):x + x + C(k, Poly) + C(h, Diff)",
         "y ~ C(g, levels=['c', 'b', 'a', 'é', 'later']) + C(z > 1)",
         "y ~ center(x) + scale(z) + standardize(w) + scale(k, center=False)",
+        "y ~ poly(z, 2, raw=True) + poly(w, 1, raw=True)",
+        "y ~ bs(z, df=6, lower_bound=1, upper_bound=3, extrapolation='clip')",
+        "y ~ bs(z, df=5, upper_bound=2, extrapolation='zero')",
+        "y ~ bs(z, df=4, upper_bound=3, extrapolation='extend')",
         "y ~ poly(x, 4):g:poly(z, 2)",
         "y ~ bs(x, df=7) + bs(z, knots=[1, 2], degree=1) + bs(k, df=4)",
         "y ~ I((x - x.mean()) / x.std()) + I(z / np.std(z)) + poly(center(log(z)), 2)",
@@ -88,6 +92,14 @@ def test_integers_do_not_wrap_around():
     assert read_formula("y ~ I(k**2) + k:I(k)", table).rows.X.tolist() == [[1e4] * 2, [14400] * 2]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_single_precision_compares_as_it_was_stored(dtype):
+    table = pd.DataFrame({"y": [1, 2, 4], "x": pd.array([-0.1, 0.1, 0.3], dtype)})
+    formula = "y ~ I(x == 0.1) + I(x > 0.1) + I(x >= -0.1) + I(abs(x) != 0.1) + I(x.isin([0.3]))"
+    expected = [[0, 0, 1, 0, 0], [1, 0, 1, 0, 0], [0, 1, 1, 1, 1]]
+    assert read_formula(formula, table).rows.X.tolist() == expected
+
+
 def test_conditions():
     formula = "y ~ I(g.isin(['a', 'b']) & ~flag) + np.where(z > 1, log(z - 1), 0)"
     expected = [TABLE.g.isin(["a", "b"]) & ~TABLE.flag, np.log(TABLE.z.where(TABLE.z > 1, 2) - 1)]
@@ -132,6 +144,7 @@ def test_unused_and_dropped_levels_make_no_columns():
         ("y ~ I(log(1 - z) == 0)", "no finite value"),
         ("y ~ I(x * 1e200):I(z * 1e200)", "too large to square"),
         ("y ~ poly(k, 3)", "number of distinct values"),
+        ("y ~ bs(z, df=5, lower_bound=-2, upper_bound=-1)", "no value lies from -2 to -1"),
         ("y ~ scale(0 * x)", "never varies"),
         ("y ~ poly(x, order=2)", "does not take those options"),
         ("y ~ C(g, Treatment('bb'))", "no level 'bb'. Did you mean 'b'"),

@@ -52,6 +52,14 @@ def test_format_1_keeps_its_meaning():
     assert_allclose(X, [[0.25, 0.5, 0.75, 0.25, 1]])
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_raw_powers_keep_the_names_that_were_saved(first):
+    names = [f"poly(x, 2, raw=True)[{first + i}]" for i in range(2)]
+    stored = FORMAT_1 | {"formula": "y ~ poly(x, 2, raw=True)", "names": names, "states": [[]]}
+    design = reloaded(design_from_json(stored))
+    assert (list(design.names), design.matrix({"x": 3})[0].tolist()) == (names, [[3, 9]])
+
+
 @pytest.mark.parametrize("side", ["y ~ {}", "{} ~ x"])
 @pytest.mark.parametrize(
     "code",

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from linzoo.analytic.numerics.summary import merge, summarise
 from linzoo.data import Omitted, read_formula, read_more, reduction, scan
-from linzoo.data.sources import sheets
+from linzoo.data.sources import delimited
 
 TABLE = sample()
 seeded = settings(max_examples=15, derandomize=True, deadline=None, database=None)
@@ -67,6 +67,42 @@ def test_every_form_fits_and_predicts_alike(form, formula, tmp_path):
     X, index = expected.design.matrix(data)
     np.testing.assert_allclose(X, expected.design.matrix(TABLE)[0], atol=1e-9)
     assert index.tolist() == list(range(len(TABLE)))
+
+
+def as_enum(table):
+    return pl.from_pandas(table.astype({"g": str})).cast({"g": pl.Enum(table.g.cat.categories)})
+
+
+def written_by_polars(table, folder):
+    as_enum(table).write_parquet(folder / "t.parquet")
+    return folder / "t.parquet"
+
+
+TYPED = ["duckdb", "arrow", "batches", "dask", "parquet", "parquet-glob"]
+DECLARING = {
+    **{name: FORMS[name] for name in TYPED},
+    "pandas": lambda t, _: t,
+    "dict": lambda t, _: {name: column.array for name, column in t.items()},
+    "list": lambda t, _: pieces(t, [1, 2]),
+    "iterator": lambda t, _: iter(pieces(t, [1, 2])),
+    "enum": lambda t, _: as_enum(t),
+    "lazy-enum": lambda t, _: as_enum(t).lazy(),
+    "enum-parquet": written_by_polars,
+}
+
+
+@pytest.mark.parametrize("order", [("10", "20", "5"), ("mid", "low", "high")])
+@pytest.mark.parametrize("form", DECLARING)
+def test_a_declared_order_of_levels_survives(form, order, tmp_path):
+    table = pd.DataFrame({"y": TABLE.y, "g": pd.Categorical(order[::-1] * 40, order)})
+    assert read_formula("y ~ g", DECLARING[form](table, tmp_path)).design.levels["g"] == order
+
+
+@pytest.mark.parametrize("levels", [["c", "b", "a"], [10, 4, 2]])
+def test_parts_made_categorical_apart_give_the_order_of_the_whole(levels):
+    table = pd.DataFrame({"y": [1, 2, 4], "g": levels})
+    parts = [part.astype({"g": "category"}) for part in pieces(table, [1, 2])]
+    assert read_formula("y ~ g", parts).design.levels["g"] == tuple(map(str, levels[::-1]))
 
 
 @seeded
@@ -138,9 +174,9 @@ def test_only_small_files_keep_their_rows_unasked(tmp_path, monkeypatch):
     path, expected = saved(TABLE, tmp_path / "t.csv"), read_formula(STATEFUL, TABLE)
     assert read_formula(STATEFUL, path).rows is not None
     monkeypatch.setattr(scan, "SMALL_FILE_VALUES", 100)
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
     streamed, kept = read_formula(STATEFUL, path), read_formula(STATEFUL, path, keep_rows=True)
-    assert streamed.rows is None
+    assert (streamed.rows, streamed.why_no_rows) == (None, "its data were streamed")
     assert_same(streamed, expected)
     np.testing.assert_allclose(kept.rows.X, expected.rows.X, atol=1e-9)
     assert kept.rows.index.equals(expected.rows.index)
@@ -173,7 +209,7 @@ def test_a_large_expansion_is_summarised_in_slices(monkeypatch):
     monkeypatch.setattr(reduction, "EXPANDED_BYTES", 1000)
     monkeypatch.setattr(reduction, "SLICE_NUMBERS", 1000)
     reading = read_formula("y ~ C(site)", table)
-    assert reading.rows is None
+    assert (reading.rows, reading.why_no_rows) == (None, "they were too large to keep")
     assert_same(reading, expected)
 
 

@@ -1,23 +1,32 @@
 """From the user's tables, files and arrays to a design and a summary."""
 
 from linzoo.data.arrays import read_arrays
+from linzoo.data.cleaning.chunks import Omitted
+from linzoo.data.cleaning.table import suggest
+from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.output import write_csv
-from linzoo.data.reading import read_formula, read_more, read_text_columns, read_weights
-from linzoo.data.rows import Design, Omitted, Reading, Rows, Term
+from linzoo.data.reading import read_formula, read_more, read_new_rows, read_text_columns
+from linzoo.data.rows import Design, NewRows, Reading, Rows, Term, join_rows
 from linzoo.data.saved import design_from_json, design_to_json
+from linzoo.data.sources.options import FileOptions
 
 __all__ = [
     "Design",
+    "FileOptions",
+    "FormulaDesign",
+    "NewRows",
     "Omitted",
     "Reading",
     "Rows",
     "Term",
     "design_from_json",
     "design_to_json",
+    "join_rows",
     "read_arrays",
     "read_formula",
     "read_more",
+    "read_new_rows",
     "read_text_columns",
-    "read_weights",
+    "suggest",
     "write_csv",
 ]

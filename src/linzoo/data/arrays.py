@@ -13,12 +13,14 @@ from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
 from linzoo.data.cleaning import chunks
+from linzoo.data.cleaning.chunks import Omitted
 from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.matrices import Matrix, read_matrix
 from linzoo.data.reduction import too_large
-from linzoo.data.rows import Omitted, Reading, Rows, Term
+from linzoo.data.rows import STREAMED, TOO_LARGE, WEIGHTS_ADVICE, NewRows, Reading, Rows, Term
 from linzoo.data.scan import KEEP_CURE
 from linzoo.data.sources.cluster import is_dask, merge_tree, row_blocks, task
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 SEARCH_NUMBERS = 1_000_000
 # The complete rows of a larger memory map are not copied into memory.
@@ -44,8 +46,15 @@ class ArrayDesign:
     def terms(self) -> tuple[Term, ...]:
         return tuple(Term(name, (i,), frozenset([name])) for i, name in enumerate(self.names))
 
-    def matrix(self, new: Any, *, encoding: str | None = None) -> "tuple[Array, pd.Index[Any]]":
-        found = self.read(new, (), encoding)
+    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
+        rows = self.new_rows(new)
+        return rows.X, rows.index
+
+    def new_rows(
+        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+    ) -> NewRows:
+        aside = () if weights is None else (weights,)
+        found = self.read(new, aside, options, dict.fromkeys(aside, WEIGHTS_ADVICE))
         X = found.values.astype(float, copy=False)
         index = pd.RangeIndex(len(X)) if found.index is None else found.index
 
@@ -59,13 +68,20 @@ class ArrayDesign:
         suspects = np.concatenate([np.zeros(0, dtype=np.intp), *parts])
         for column in np.flatnonzero(np.isinf(X[suspects]).any(axis=0)):
             chunks.refuse_infinite(self.names[column], X[:, column], Places(index))
-        return X, index
+        return NewRows(X, index, None if weights is None else found.aside[weights])
 
-    def read(self, X: Any, aside: tuple[str, ...], encoding: str | None = None) -> Matrix:
+    def read(
+        self,
+        X: Any,
+        aside: tuple[str, ...],
+        options: FileOptions = NO_OPTIONS,
+        advice: Mapping[str, str] | None = None,
+    ) -> Matrix:
         """New rows in the columns of this design."""
         width = len(self.names)
         wanted = Wanted((*self.names, *aside)) if self.by_name else Wanted(aside, others=True)
-        found = read_matrix(X, wanted, aside, flat_is_row=width > 1, encoding=encoding)
+        wanted = replace(wanted, advice=advice or {})
+        found = read_matrix(X, wanted, aside, flat_is_row=width > 1, options=options)
         if found.names is not None and set(found.names) == set(self.names):
             order = {name: position for position, name in enumerate(found.names)}
             if found.names != self.names:
@@ -110,6 +126,7 @@ def read_more_arrays(
     missing: str,
     progress: bool | None,
     keep_rows: bool,
+    options: FileOptions = NO_OPTIONS,
 ) -> Reading:
     weights = design.weights if weights is None else weights
     counts = design.counts if counts is None else counts
@@ -118,11 +135,11 @@ def read_more_arrays(
             task(partial(_reduce_block, design, missing, start), *parts)
             for start, parts in row_blocks(X, y=y, weights=weights, counts=counts)
         ]
-        return _reading(design, *merge_tree(tasks, _merge, progress))
+        return _reading(design, *merge_tree(tasks, _merge, progress), STREAMED)
     if is_dask(X):
         require_room("Holding these rows", len(X) * len(design.names), KEEP_CURE)
         X = X.compute()
-    found = design.read(X, tuple(filter(None, _named(weights, counts))))
+    found = design.read(X, tuple(filter(None, _named(weights, counts))), options)
     return _reading(design, *_reduce(design, found, X, y, weights, counts, missing, keep_rows))
 
 
@@ -130,11 +147,15 @@ type Reduced = tuple[Summary | None, Rows | None, Omitted]
 
 
 def _reading(
-    design: ArrayDesign, summary: Summary | None, rows: Rows | None, omitted: Omitted
+    design: ArrayDesign,
+    summary: Summary | None,
+    rows: Rows | None,
+    omitted: Omitted,
+    reason: str = TOO_LARGE,
 ) -> Reading:
     if summary is None:
         raise chunks.refuse_no_rows(omitted)
-    return Reading(design, summary.named(design.names), rows, omitted)
+    return Reading(design, summary.named(design.names), rows, omitted, reason)
 
 
 def _reduce(

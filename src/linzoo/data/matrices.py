@@ -13,6 +13,7 @@ from linzoo.data.cleaning.columns import convert
 from linzoo.data.cleaning.table import Places, Table, Wanted
 from linzoo.data.rows import join_indexes
 from linzoo.data.sources.opening import open_source
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ def read_matrix(
     aside: tuple[str, ...] = (),
     *,
     flat_is_row: bool = False,
-    encoding: str | None = None,
+    options: FileOptions = NO_OPTIONS,
 ) -> Matrix:
     """A one-dimensional X is a column, unless `flat_is_row`."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and not aside:
@@ -47,10 +48,11 @@ def read_matrix(
             if list(located.values()) == list(range(X.shape[1])):
                 return Matrix(X.to_numpy(), tuple(located), X.index)
     if _is_table(X):
-        tables = list(open_source(X, wanted, encoding, keep_blank=True).tables())
+        tables = list(open_source(X, wanted, options, keep_blank=True).tables())
         return _matrix_of_tables(tables, aside)
     if aside:
-        raise ValueError(f"X has no column names, so {aside[0]!r} cannot be one. Pass an array.")
+        advice = wanted.advice.get(aside[0], "Pass an array.")
+        raise ValueError(f"X has no column names, so {aside[0]!r} cannot be one. {advice}")
     values = _array(X)
     if values.ndim < 2:
         values = values.reshape((1, -1) if flat_is_row else (-1, 1))

@@ -1,4 +1,4 @@
-"""The ways in: a formula with its data, more data for a design, and weights for new rows."""
+"""The ways in: a formula with its data, more data for a design, and new rows to predict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
@@ -17,16 +16,17 @@ from linzoo.data.cleaning.chunks import (
     check_weights,
     row_argument,
 )
-from linzoo.data.cleaning.columns import Kind, convert
-from linzoo.data.cleaning.spelling import Cells
+from linzoo.data.cleaning.columns import Kind
+from linzoo.data.cleaning.spelling import MISSING, Cells
 from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.reduction import reduce_once, reduce_rows
-from linzoo.data.rows import Design, Reading
+from linzoo.data.rows import Design, NewRows, Reading
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 
 def read_formula(
@@ -36,7 +36,7 @@ def read_formula(
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
-    encoding: str | None = None,
+    options: FileOptions = NO_OPTIONS,
     progress: bool | None = None,
     keep_rows: bool = False,
     also_complete: Sequence[str] = (),
@@ -47,7 +47,6 @@ def read_formula(
     Args:
         weights, counts: a value per row, or the name of a column.
         missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
-        encoding: of text files; UTF-8 by default.
         progress: whether to show a bar. None shows one when reading takes long.
         keep_rows: hold the rows in memory even if they would have been streamed.
         also_complete: other formulas, whose columns a row must have too.
@@ -59,7 +58,7 @@ def read_formula(
     formulas = [parse_formula(text) for text in (formula, *also_complete)]
     mentioned = dict.fromkeys([*(name for each in formulas for name in each.mentioned), *named])
     wanted = Wanted(tuple(mentioned), others=any(each.dot is not None for each in formulas))
-    scan = Scan(open_source(data, wanted, encoding), keep_rows, progress)
+    scan = Scan(open_source(data, wanted, options), keep_rows, progress)
     if wanted.others and (first := next(scan.peek(), None)) is not None:
         columns = [name for name in first.columns if name not in named]
         formulas = [parse_formula(each.text, columns) for each in formulas]
@@ -75,14 +74,21 @@ def read_formula(
             declared.pop(name, None)
     needed = dict.fromkeys([*(name for each in formulas for name in each.variables), *named])
     kinds = scan.infer_kinds(list(needed), declared | named)
-    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing))
+    listed = learning.settle_levels(parsed, {})
+    known = parsed.known_labels(listed)
+    if scan.source.files and (first := next(scan.peek(), None)) is not None:
+        for name in declared.keys() - named.keys():
+            unlisted = set(known.get(name, ())) <= set(MISSING)
+            if unlisted and isinstance(first.columns[name], Cells):
+                kinds[name] = "code"
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True))
 
     states = learning.learn_states(parsed, scan)
     design = FormulaDesign(
         parsed,
         kinds,
         states,
-        levels=learning.settle_levels(parsed, {}),
+        levels=listed,
         weights=weights if isinstance(weights, str) else None,
         counts=counts if isinstance(counts, str) else None,
     )
@@ -103,7 +109,7 @@ def read_more(
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
-    encoding: str | None = None,
+    options: FileOptions = NO_OPTIONS,
     progress: bool | None = None,
     keep_rows: bool = False,
 ) -> Reading:
@@ -113,7 +119,9 @@ def read_more(
     """
     if isinstance(design, ArrayDesign) and len(data) == 2:
         X, y = data
-        return read_more_arrays(design, X, y, weights, counts, missing, progress, keep_rows)
+        return read_more_arrays(
+            design, X, y, weights, counts, missing, progress, keep_rows, options
+        )
     if not (isinstance(design, FormulaDesign) and len(data) == 1):
         source, expected = ("a formula", "one table") if design.formula else ("arrays", "X and y")
         raise ValueError(f"This fit came from {source}, so give it {expected}.")
@@ -123,38 +131,41 @@ def read_more(
     replaced = {design.weights, design.counts} - set(design.parsed.variables)
     kinds = {name: kind for name, kind in design.kinds.items() if name not in replaced}
     kinds |= _column_names(weights, counts)
-    scan = Scan(open_source(data[0], Wanted(tuple(kinds)), encoding), keep_rows, progress)
-    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing))
+    scan = Scan(open_source(data[0], Wanted(tuple(kinds)), options), keep_rows, progress)
+    known = design.parsed.known_labels(design.levels)
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True))
     return reduce_rows(design, scan, keep_rows)
 
 
-def read_weights(new: Any, weights: Any, rows: int, *, encoding: str | None = None) -> Array | None:
-    """Weights for `rows` new rows, from one number, a value per row or a column of `new`."""
-    if weights is None:
-        return None
+def read_new_rows(
+    design: Design, new: Any, weights: Any = None, options: FileOptions = NO_OPTIONS
+) -> NewRows:
+    """Rows to predict, with weights from one number, a value per row or a column of `new`.
+
+    A row whose cell in that column is empty lacks a value, like any other.
+    """
     if isinstance(weights, str):
-        name = tidy(weights)
-        parts = [np.empty(0)]
-        for table in open_source(new, Wanted((name,)), encoding, keep_blank=True).tables():
-            parts.append(np.asarray(convert(name, table.columns[name], "number", table.places)))
-            check_weights(parts[-1], None, table.places)
-        weights = np.concatenate(parts)
-    values = row_argument(
-        "weights", np.full(rows, weights) if np.ndim(weights) == 0 else weights, new
-    )
-    check_length("weights", values, rows)
-    index = new.index if isinstance(new, pd.DataFrame) else pd.RangeIndex(rows)
-    check_weights(np.asarray(values), None, Places(index))
-    return np.asarray(values)
+        rows = design.new_rows(new, tidy(weights), options)
+        if rows.weights is not None and (absent := np.isnan(rows.weights)).any():
+            X = np.where(absent[:, None], np.nan, rows.X)
+            rows = NewRows(X, rows.index, np.where(absent, 1.0, rows.weights))
+    else:
+        rows = design.new_rows(new, None, options)
+        if weights is not None:
+            each = np.full(len(rows.X), weights) if np.ndim(weights) == 0 else weights
+            rows = replace(rows, weights=np.asarray(row_argument("weights", each, new)))
+    check_length("weights", rows.weights, len(rows.X))
+    check_weights(rows.weights, None, Places(rows.index))
+    return rows
 
 
-def read_text_columns(data: Any, names: Sequence[str], encoding: str | None) -> dict[str, Array]:
+def read_text_columns(data: Any, names: Sequence[str], options: FileOptions) -> dict[str, Array]:
     """Some columns as they are written, with one value for each row that a prediction has."""
     if not names:
         return {}
     wanted = Wanted(tuple(map(tidy, names)))
     parts: dict[str, list[Array]] = {name: [np.empty(0, dtype=object)] for name in wanted.names}
-    for table in open_source(data, wanted, encoding, keep_blank=True).tables():
+    for table in open_source(data, wanted, options, keep_blank=True).tables():
         for name, found in parts.items():
             values = table.columns[name]
             found.append(

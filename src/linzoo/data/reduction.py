@@ -17,7 +17,7 @@ from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
 from linzoo.data.formula.parsing import Factor
 from linzoo.data.limits import EXPANDED_BYTES
-from linzoo.data.rows import Reading, Rows, join_rows
+from linzoo.data.rows import STREAMED, TOO_LARGE, Reading, Rows, join_rows
 from linzoo.data.scan import KEEP_CURE, Scan
 
 # X is built this many numbers at a time when its rows are not being kept.
@@ -40,7 +40,8 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
         summary = summarise_named(rows, design)
     else:
         summary = scan.fold(partial(summarise_chunk, design), merge)
-    return Reading(design, summary.named(design.names), rows, scan.omitted)
+    reason = TOO_LARGE if scan.held else STREAMED
+    return Reading(design, summary.named(design.names), rows, scan.omitted, reason)
 
 
 def summarise_named(rows: Rows, design: FormulaDesign) -> Summary:

@@ -1,18 +1,24 @@
 """What reading data gives the rest of linzoo."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.summary import Summary
+from linzoo.data.cleaning.chunks import Chunk, Omitted
+from linzoo.data.cleaning.table import Wanted
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
-if TYPE_CHECKING:
-    from linzoo.data.cleaning.chunks import Chunk
+STREAMED = "its data were streamed"
+TOO_LARGE = "they were too large to keep"
+WEIGHTS_ADVICE = (
+    "The noise in a new row depends on its weight, so add that column, or give weights= as "
+    "another column or a number."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +34,13 @@ class Rows:
     weights: Array | None = None
     counts: Array | None = None
     index: "pd.Index[Any] | None" = None
-    sample: "tuple[Chunk, ...]" = ()
+    sample: tuple[Chunk, ...] = ()
+
+
+def wanted_for_new_rows(names: Sequence[str], weights: str | None) -> Wanted:
+    if weights is None:
+        return Wanted(tuple(names))
+    return Wanted(tuple(dict.fromkeys([*names, weights])), advice={weights: WEIGHTS_ADVICE})
 
 
 def join_indexes(indexes: "Sequence[pd.Index[Any]]") -> "pd.Index[Any]":
@@ -58,16 +70,13 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     )
 
 
-@dataclass(frozen=True)
-class Omitted:
-    """How many rows were left out for missing values, and how many each column lacked."""
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Rows to predict. One that lacks a value holds NaN in X. `weights` is None unless read."""
 
-    rows: int = 0
-    by_column: Mapping[str, int] = field(default_factory=dict)
-
-    def __add__(self, other: "Omitted") -> "Omitted":
-        by_column = Counter(self.by_column) + Counter(other.by_column)
-        return Omitted(self.rows + other.rows, dict(by_column))
+    X: Array
+    index: "pd.Index[Any]"
+    weights: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -99,15 +108,25 @@ class Design(Protocol):
     @property
     def terms(self) -> tuple[Term, ...]: ...
 
-    def matrix(self, new: Any, *, encoding: str | None = None) -> "tuple[Array, pd.Index[Any]]":
+    @property
+    def weights(self) -> str | None:
+        """The column that held the weights, if one did."""
+
+    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
         """X for new rows, and their labels. A row with a missing value holds NaN."""
+
+    def new_rows(
+        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+    ) -> NewRows:
+        """X, and the column named by `weights` as it stands, from a single pass."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The result of one pass over the data. `rows` is None if they were streamed."""
+    """The result of one pass over the data. If `rows` is None, `why_no_rows` says why."""
 
     design: Design
     summary: Summary
     rows: Rows | None
     omitted: Omitted
+    why_no_rows: str = STREAMED

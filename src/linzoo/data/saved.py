@@ -1,6 +1,7 @@
 """A design as plain JSON. This is part of the saved-fit format, so keys keep their meaning."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from linzoo.data.arrays import ArrayDesign
@@ -46,6 +47,9 @@ def design_from_json(stored: dict[str, Any]) -> Design:
             response = _typed(str, stored["response"])
             return ArrayDesign(names, intercept, response, by_name, weights, counts)
         design = _formula_design(stored, weights, counts)
+        if design.names != names:
+            # A saved fit keeps its names, whether it counted raw powers from 0 or from 1.
+            design = replace(design, first_raw_power=1)
         if design.names != names:
             raise ValueError("Its formula does not give the columns that were fitted.")
     except (LookupError, TypeError, AttributeError, ValueError) as error:

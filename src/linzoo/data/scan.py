@@ -4,17 +4,17 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
 from linzoo.analytic.numerics.arrays import require_room
 from linzoo.analytic.numerics.parallel import cores, serial_blas
-from linzoo.data.cleaning.chunks import Chunk, Cleaner, check_length, refuse_no_rows
+from linzoo.data.cleaning.chunks import Chunk, Cleaner, Omitted, check_length, refuse_no_rows
 from linzoo.data.cleaning.columns import Kind, infer_kind
 from linzoo.data.cleaning.table import Table
+from linzoo.data.cleaning.totals import Totals
 from linzoo.data.limits import SMALL_FILE_VALUES
-from linzoo.data.rows import Omitted
 from linzoo.data.sources.cluster import merge_tree, task
 from linzoo.data.sources.opening import Source
 from linzoo.data.sources.progress import track
@@ -82,7 +82,10 @@ class Scan:
                 "time. It must stay the same during a fit; if it can be read only once, pass "
                 "iter(data)."
             )
+        if self.clean.add_up and total.totals:
+            total.totals.check()
         self._rows, self.omitted = total.rows, total.omitted
+        self.clean = replace(self.clean, add_up=False)
         check_length("weights", self.clean.weights, total.rows)
         check_length("counts", self.clean.counts, total.rows)
         if total.result is None:
@@ -119,11 +122,12 @@ class _Tally:
     result: Any = None
     rows: int = 0
     omitted: Omitted = field(default_factory=Omitted)
+    totals: Totals | None = None
 
 
 def _tally(measure: Callable[[Chunk], Any], chunk: Chunk) -> _Tally:
     rows = len(chunk if chunk.kept is None else chunk.kept)
-    return _Tally(measure(chunk) if len(chunk) else None, rows, chunk.omitted)
+    return _Tally(measure(chunk) if len(chunk) else None, rows, chunk.omitted, chunk.totals)
 
 
 def _clean_and_tally(clean: Cleaner, measure: Callable[[Chunk], Any], table: Table) -> _Tally:
@@ -146,4 +150,5 @@ def _map_ahead(work: Callable[[Table], _Tally], tables: Iterator[Table]) -> Iter
 def _join(merge: Callable[[Any, Any], Any], a: _Tally, b: _Tally) -> _Tally:
     results = [tally.result for tally in (a, b) if tally.result is not None]
     result = reduce(merge, results) if results else None
-    return _Tally(result, a.rows + b.rows, a.omitted + b.omitted)
+    totals = a.totals.followed_by(b.totals) if a.totals and b.totals else a.totals or b.totals
+    return _Tally(result, a.rows + b.rows, a.omitted + b.omitted, totals)

@@ -1,7 +1,7 @@
 """From a table to its usable rows: typed, complete, finite and validly weighted."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,21 @@ import pandas as pd
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.cleaning.columns import Column, Kind, convert
 from linzoo.data.cleaning.table import Places, Table, tidy
-from linzoo.data.rows import Omitted
+from linzoo.data.cleaning.totals import Totals
+
+HIDDEN = "hidden in the sheet"
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """How many rows were left out, and how many each column lacked or the sheet hid."""
+
+    rows: int = 0
+    by_column: Mapping[str, int] = field(default_factory=dict)
+
+    def __add__(self, other: "Omitted") -> "Omitted":
+        by_column = Counter(self.by_column) + Counter(other.by_column)
+        return Omitted(self.rows + other.rows, dict(by_column))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +38,7 @@ class Chunk:
     counts: Array | None = None
     omitted: Omitted = field(default_factory=Omitted)
     kept: Array | None = None
+    totals: Totals | None = None
 
     def __len__(self) -> int:
         return len(self.places.index)
@@ -40,17 +55,23 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class Cleaner:
-    """Which columns to use, as which kinds. Weights and counts are column names or arrays."""
+    """Which columns to use, as which kinds. Weights and counts are column names or arrays.
+
+    `known` holds the labels that the formula or the fit has for each column. With `add_up`, a
+    file's chunks carry what is needed to find a row of totals.
+    """
 
     kinds: Mapping[str, Kind]
     weights: str | Array | None = None
     counts: str | Array | None = None
     missing: str = "drop"
+    known: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    add_up: bool = False
 
     def __call__(self, table: Table) -> Chunk:
         places = table.places
         columns = {
-            name: convert(name, table.columns[name], kind, places)
+            name: convert(name, table.columns[name], kind, places, self.known.get(name, ()))
             for name, kind in self.kinds.items()
         }
         weights, counts = (
@@ -63,6 +84,7 @@ class Cleaner:
             counts,
             places,
             self.missing,
+            table.hidden,
         )
         chunk = Chunk(columns, places, weights, counts, omitted, kept)
         if kept is not None:
@@ -71,6 +93,9 @@ class Cleaner:
             if isinstance(values := chunk.columns[name], np.ndarray):
                 refuse_infinite(name, values, chunk.places)
         check_weights(chunk.weights, chunk.counts, chunk.places)
+        numbers = [np.asarray(columns[name]) for name in columns if self.kinds[name] == "number"]
+        if self.add_up and numbers and places.file_start is not None:
+            chunk = replace(chunk, totals=Totals.of(numbers, places, kept, table.called_total))
         truths = {
             name: np.asarray(chunk.columns[name], dtype=bool)
             for name, kind in self.kinds.items()
@@ -80,13 +105,20 @@ class Cleaner:
 
 
 def find_missing(
-    absent: Mapping[str, Array], counts: Array | None, places: Places, missing: str
+    absent: Mapping[str, Array],
+    counts: Array | None,
+    places: Places,
+    missing: str,
+    hidden: Array | None = None,
 ) -> tuple[Array | None, Omitted]:
     """The rows to keep, or None for all. A row with a count of zero is not there to be missed."""
     occurs = np.ones(len(places.index), dtype=bool) if counts is None else counts != 0
-    kept, by_column = occurs, {}
+    shown, by_column = occurs, {}
+    if hidden is not None and (hidden := hidden & occurs).any():
+        shown, by_column[HIDDEN] = occurs & ~hidden, int(hidden.sum())
+    kept = shown
     for name, lacking in absent.items():
-        if (lacking := lacking & occurs).any():
+        if (lacking := lacking & shown).any():
             if missing == "raise":
                 raise ValueError(
                     f"Column {name!r} is missing a value in {places.name(lacking.argmax())}. "

@@ -3,9 +3,7 @@
 import datetime
 import keyword
 import numbers
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NoReturn
 
@@ -15,15 +13,16 @@ import pyarrow as pa
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.cleaning import spelling
+from linzoo.data.cleaning.labels import by_value, label
 from linzoo.data.cleaning.spelling import Cells
 from linzoo.data.cleaning.table import Places
 
 # "text" was found to hold words. "category" was declared, by its type or by C(), and may hold
-# anything.
-type Kind = Literal["number", "boolean", "text", "category"]
+# anything. "code" is a category whose levels are a file's cells, so that 3.10 is not 3.1.
+type Kind = Literal["number", "boolean", "text", "category", "code"]
 type Column = Array | pd.Categorical
 
-KINDS = ("number", "boolean", "text", "category")
+KINDS = ("number", "boolean", "text", "category", "code")
 _NUMBER_TYPES = (numbers.Real, Decimal, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 # Enough distinct values to judge a column by.
@@ -69,17 +68,20 @@ def looks_numeric(distinct: Sequence[Any], rows: Array | None = None) -> bool:
     return bool(like.mean() >= 0.5 or (rows is not None and 2 * rows[like].sum() >= rows.sum()))
 
 
-def convert(name: str, raw: Any, kind: Kind, places: Places) -> Column:
-    """Numbers of any real dtype with NaN for missing, or a Categorical with text labels."""
+def convert(name: str, raw: Any, kind: Kind, places: Places, known: Sequence[str] = ()) -> Column:
+    """Numbers of any real dtype with NaN for missing, or a Categorical with text labels.
+
+    `known` are labels that the formula or the fit has for this column.
+    """
     values = _unwrap(raw)
-    if kind in ("text", "category"):
+    if kind in ("text", "category", "code"):
         if kind == "text" and _is_numeric(values) and not np.isnan(values).all():
             row = np.argmin(np.isnan(values))
             raise ValueError(
                 f"Column {name!r} held text, but has the number {values[row]} in "
                 f"{places.name(row)}. Give it the same type throughout."
             )
-        return categorise(name, values)
+        return categorise(name, values, known, as_written=kind != "category")
     if isinstance(values, Cells) and kind == "number":
         parsed, unreadable = spelling.parse_numbers(values)
         if len(unreadable):
@@ -96,33 +98,25 @@ def convert(name: str, raw: Any, kind: Kind, places: Places) -> Column:
     return np.asarray(values)
 
 
-def categorise(name: str, values: Any) -> pd.Categorical:
-    """Values as text labels. The result is `ordered` if the user chose the order of its levels."""
-    codes, distinct = _factorise(name, values)
-    if isinstance(values, Cells):
-        distinct = _cell_values(distinct, values.decimal)
-    merged, labels = pd.factorize(pd.Index([label(value) for value in distinct], dtype=object))
-    declared = isinstance(values, pd.Categorical) and (
-        bool(values.ordered) or list(labels) not in (sorted(labels), sort_levels(labels))
-    )
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels, ordered=declared)
+def categorise(
+    name: str, values: Any, known: Sequence[str] = (), as_written: bool = False
+) -> pd.Categorical:
+    """Values as text labels. The result is `ordered` if the user chose the order of its levels.
 
-
-def label(value: Any) -> str:
-    """A level's text, the same whichever type stored it: 4, 4.0 and "4" are one level."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return unicodedata.normalize("NFC", str(value))
-
-
-def sort_levels(labels: Iterable[str]) -> list[str]:
-    labels = sorted(labels)
-    try:
-        return sorted(labels, key=float)
-    except ValueError:
-        return labels
+    A number takes the spelling of the `known` level that has its value. So does a file's cell,
+    unless the levels are `as_written`.
+    """
+    codes, distinct = _factorise(name, values, known)
+    labels, listed = [label(value) for value in distinct], set(known)
+    if not listed.issuperset(labels) and listed:
+        for i, (value, level) in enumerate(zip(distinct, by_value(labels, known), strict=True)):
+            loose = not as_written if isinstance(values, Cells) else not isinstance(value, str)
+            # pandas writes 4 as 4.0 once a column has a missing value.
+            if loose or labels[i].removesuffix(".0") == level.removesuffix(".0"):
+                labels[i] = level
+    merged, levels = pd.factorize(pd.Index(labels, dtype=object))
+    declared = isinstance(values, pd.Categorical) and bool(values.ordered)
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], levels, ordered=declared)
 
 
 def quoted(name: str) -> str:
@@ -131,21 +125,19 @@ def quoted(name: str) -> str:
 
 
 def _unwrap(raw: Any) -> Any:
-    """Cells, a NumPy array or a pandas array."""
+    """Cells, a NumPy array or a pandas array, which is `ordered` if its order was declared."""
     if isinstance(raw, pd.Series):
         if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "biuf":
             return raw.to_numpy()
+        if isinstance(raw.dtype, pd.CategoricalDtype):
+            return raw.cat.as_ordered().array
         raw = pa.array(raw) if isinstance(raw.dtype, pd.ArrowDtype) else raw.array
     if isinstance(raw, pa.Array | pa.ChunkedArray):
         if pa.types.is_floating(raw.type) or pa.types.is_integer(raw.type):
             return np.asarray(raw)
-        # The order of an unordered dictionary is an accident of how it was stored.
-        if pa.types.is_dictionary(raw.type) and not raw.type.ordered:
-            found = raw.to_pandas().array
-            return found.reorder_categories(found.categories.sort_values())
         raw = raw.to_pandas().array
     if isinstance(raw, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
-        return raw.to_numpy(float, na_value=np.nan)
+        return raw.to_numpy("float32" if raw.dtype.name == "Float32" else float, na_value=np.nan)
     if isinstance(raw, pd.arrays.NumpyExtensionArray | pd.arrays.SparseArray):
         return np.asarray(raw)
     return raw
@@ -166,13 +158,14 @@ def _is_truth(value: Any, from_file: bool) -> bool:
     return value.lower() in spelling.TRUTH if from_file else isinstance(value, bool | np.bool_)
 
 
-def _factorise(name: str, values: Any) -> tuple[Array, list[Any]]:
+def _factorise(name: str, values: Any, known: Collection[str] = ()) -> tuple[Array, list[Any]]:
     """The distinct values, and each row's position among them: −1 where it is missing."""
     if isinstance(values, pd.Categorical):
         return values.codes.astype(np.intp), list(values.categories)
     if isinstance(values, Cells):
         codes, cells = _factorise(name, values.text.to_pandas().array)
-        tidied = [None if cell.strip() in spelling.MISSING else cell.strip() for cell in cells]
+        missing = set(spelling.MISSING).difference(known)
+        tidied = [None if cell.strip() in missing else cell.strip() for cell in cells]
         merged, distinct = _factorise(name, np.array(tidied, dtype=object))
         return np.append(merged, -1)[codes], distinct
     try:
@@ -180,17 +173,6 @@ def _factorise(name: str, values: Any) -> tuple[Array, list[Any]]:
     except TypeError as error:
         raise ValueError(f"Column {name!r} must hold one number or word in each row.") from error
     return codes, list(found) if found.dtype.kind == "f" else pd.Index(found).tolist()
-
-
-def _cell_values(cells: list[str], decimal: str | None) -> list[Any]:
-    """Cells as the values they spell. Codes such as 007 and long identifiers stay as written."""
-    parsed, _ = spelling.parse_numbers(Cells(pa.array(cells, pa.string()), decimal))
-    return [
-        cell.capitalize()
-        if cell.lower() in spelling.TRUTH
-        else (cell if not np.isfinite(number) or re.search(r"^0\d|^\d+$|[eE]", cell) else number)
-        for cell, number in zip(cells, parsed, strict=True)
-    ]
 
 
 def _numbers_of_objects(name: str, values: Any, places: Places) -> Array:
@@ -217,9 +199,9 @@ def _numbers_of_objects(name: str, values: Any, places: Places) -> Array:
 def _refuse(name: str, value: Any, place: str, column: Any) -> NoReturn:
     if isinstance(column, Cells) and spelling.is_ambiguous(value, column.decimal):
         raise ValueError(
-            f"Column {name!r} has {value!r} in {place}, which is ambiguous: nothing in the file "
-            "shows whether that is a decimal mark or a thousands separator. Save the file "
-            "without thousands separators, or with one more decimal place."
+            f"Column {name!r} has {value!r} in {place}, which is ambiguous: nothing in that "
+            "column shows whether it is about one or about a thousand. Give the decimal mark, as "
+            'decimal="." or decimal=",".'
         )
     comma = isinstance(column, Cells) and column.decimal == ","
     raise ValueError(

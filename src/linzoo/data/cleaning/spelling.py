@@ -1,7 +1,6 @@
 """How numbers, missing values, truth values and dates are spelt in text."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,11 @@ import pyarrow.compute as pc
 
 from linzoo.analytic.numerics.arrays import Array
 
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?", ".")
+MISSING = (
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "?", "."),
+    # What a spreadsheet shows in a cell that it cannot compute.
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+)
 # Among numbers these mean missing too, in any case. Among words they may be real levels.
 MISSING_NUMBER = (
     *(spelling.lower() for spelling in MISSING),
@@ -22,6 +25,8 @@ TRUTH = {"true": 1.0, "false": 0.0}
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # Either a decimal or a number of thousands, such as 1,234.
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+# A number with decimals after `mark`, or with two or more thousands separators that are not it.
+_SHOWS = r"^[+-]?([\d\s\pZ'’{other}]*[{mark}]\d+([eE][+-]?\d+)?|\d+([{other}]\d\d\d){{2,}})$"
 # Plain numbers, and those with a currency, a percent sign, a unit, or separators of any country.
 NUMBER_LIKE = re.compile(
     r"[-+−(<>~$€£¥ ]*(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£¥)-]?"
@@ -43,19 +48,35 @@ class Cells:
     decimal: str | None
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that more of these cells can only be using as a decimal mark."""
-    votes = {".": 0, ",": 0}
-    for cell in map(str.strip, cells):
-        found = re.fullmatch(r"[-+−]?(?:[\d\s'.]*(,)|[\d\s',]*(\.))\d+([eE][-+]?\d+)?", cell)
-        if found and not re.match(_AMBIGUOUS, cell) and cell.count(found[1] or found[2]) == 1:
-            votes[found[1] or found[2]] += 1
-    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+def decimal_mark(text: Any, point_by_default: bool) -> str | None:
+    """The mark that most of a column's numbers show, leaving aside those such as 1,234.
+
+    `point_by_default` is for formats in which 1.234 is about one unless its column says otherwise.
+    """
+    if point_by_default and not may_hold(text, ","):
+        return "." if may_hold(text, ".") else None
+    if not may_hold(text, ".,"):
+        return None
+    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
+    clear = text.filter(pc.invert(pc.match_substring_regex(text, _AMBIGUOUS)))
+    points, commas = (
+        pc.match_substring_regex(clear, _SHOWS.format(mark=mark, other=other)).true_count
+        for mark, other in (".,", ",.")
+    )
+    if not (points or commas):
+        return None
+    return "." if points > commas or (points == commas and point_by_default) else ","
+
+
+def may_hold(text: Any, characters: str) -> bool:
+    """A quick look at a column's bytes, which may include those of rows sliced away."""
+    data = text.buffers()[2].to_pybytes()
+    return any(character in data for character in characters.encode())
 
 
 def parse_numbers(cells: Cells) -> tuple[Array, Array]:
     """The numbers, with NaN where there is none, and the positions of unreadable cells."""
-    if cells.decimal == ".":
+    if cells.decimal == "." or not may_hold(cells.text, "."):
         try:
             return _floats(cells.text), np.empty(0, dtype=int)
         except pa.ArrowInvalid:
@@ -77,7 +98,7 @@ def parse_numbers(cells: Cells) -> tuple[Array, Array]:
 
 
 def is_ambiguous(cell: str, decimal: str | None) -> bool:
-    return decimal is None and re.match(_AMBIGUOUS, cell.strip()) is not None
+    return decimal is None and re.match(_AMBIGUOUS, cell.strip().replace("−", "-")) is not None
 
 
 def _floats(text: Any) -> Array:

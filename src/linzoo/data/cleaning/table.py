@@ -3,12 +3,14 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from linzoo.analytic.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,19 @@ class Places:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of equal length. `start` counts the rows of the tables that came before."""
+    """Columns of equal length.
+
+    Attributes:
+        start: how many rows the tables before it had.
+        hidden: marks the rows that a workbook does not show.
+        called_total: the positions of rows with a label such as Total, and that label.
+    """
 
     columns: Mapping[str, Any]
     places: Places
     start: int = 0
+    hidden: Array | None = None
+    called_total: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places.index)
@@ -46,10 +56,30 @@ class Table:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read: these, and with `others` every other one that has a name."""
+    """The columns to read: these, and with `others` every other one that has a name.
+
+    `advice` is what to add to the error when a certain column is absent.
+    """
 
     names: tuple[str, ...]
     others: bool = False
+    advice: Mapping[str, str] = field(default_factory=dict)
+
+    def advising(self, sentence: str) -> "Wanted":
+        return replace(self, advice={**dict.fromkeys(self.names, sentence), **self.advice})
+
+    def recase(self, header: Iterable[Any]) -> list[str]:
+        """A file's header, in which a wanted name replaces the only one that differs in case."""
+        found = [tidy(name) for name in header]
+        absent, wanted = set(self.names).difference(found), set(self.names)
+        spare: dict[str, list[int]] = {}
+        for position, name in enumerate(found):
+            if name not in wanted:
+                spare.setdefault(name.casefold(), []).append(position)
+        for name in sorted(absent):
+            if len(positions := spare.pop(name.casefold(), [])) == 1:
+                found[positions[0]] = name
+        return found
 
     def locate(self, header: Iterable[Any], origin: str = "the data") -> dict[str, int]:
         """The position of each column to read."""
@@ -59,9 +89,8 @@ class Wanted:
         positions.pop("", None)
         for name in self.names:
             if name not in positions:
-                raise ValueError(
-                    f"There is no column {name!r} in {origin}. {suggest(name, list(positions))}"
-                )
+                advice = f"{suggest(name, list(positions))} {self.advice.get(name, '')}".strip()
+                raise ValueError(f"There is no column {name!r} in {origin}. {advice}")
         chosen = {name: positions[name] for name in (positions if self.others else self.names)}
         for name, found in chosen.items():
             if len(found) > 1:
@@ -105,8 +134,17 @@ def table_of(frame: Any, wanted: Wanted, start: int = 0, origin: str = "") -> Ta
         used = [other.columns[i] for i in wanted.locate(other.columns, where).values()]
         frame = other[used or other.columns[:1]].to_arrow()
     located = wanted.locate(frame.schema.names, where)
-    columns = {name: frame.column(position) for name, position in located.items()}
+    columns = arrow_columns(frame, located)
     return Table(columns, Places(pd.RangeIndex(start, start + len(frame)), origin), start)
+
+
+def arrow_columns(frame: Any, located: Mapping[str, int]) -> dict[str, Any]:
+    """Arrow's columns. A categorical that pandas wrote is one again, so that its order counts."""
+    columns = {name: frame.column(position) for name, position in located.items()}
+    for name, column in columns.items():
+        if pa.types.is_dictionary(column.type) and frame.schema.pandas_metadata:
+            columns[name] = column.to_pandas()
+    return columns
 
 
 def _frame_of(columns: Mapping[Any, Any], wanted: Wanted, start: int, where: str) -> pd.DataFrame:

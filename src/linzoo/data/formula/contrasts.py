@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.data.cleaning.columns import label
+from linzoo.data.cleaning.labels import by_value, label
 from linzoo.data.cleaning.table import suggest
 from linzoo.data.formula.expressions import call_with_literals
 from linzoo.data.limits import MAX_CONTRAST_LEVELS, MAX_DEGREE
@@ -66,9 +66,10 @@ class Contrast:
             pattern = scheme.get_factor_format(levels, reduced_rank=True)
             names = tuple(pattern.format(name=factor, field=field) for field in matrix.columns)
             return Coding(names, matrix=matrix.to_numpy(float))
-        if self.base is not None and self.base not in levels:
-            raise ValueError(f"{factor} has no level {self.base!r}. {suggest(self.base, levels)}")
-        base = 0 if self.base is None else levels.index(self.base)
+        (first,) = levels[:1] if self.base is None else by_value([self.base], levels)
+        if first not in levels:
+            raise ValueError(f"{factor} has no level {first!r}. {suggest(first, levels)}")
+        base = levels.index(first)
         names = tuple(f"{factor}[T.{level}]" for level in levels if level != levels[base])
         return Coding(names, positions=np.insert(np.arange(len(names)), base, -1))
 

@@ -11,15 +11,21 @@ import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
-from linzoo.data.cleaning.columns import Kind, categorise
-from linzoo.data.cleaning.table import Places, Wanted, suggest
+from linzoo.data.cleaning.columns import Kind, categorise, convert
+from linzoo.data.cleaning.table import Places, suggest
 from linzoo.data.formula.blocks import Block, lay_out
 from linzoo.data.formula.contrasts import Coding
-from linzoo.data.formula.expressions import Variable, evaluate
+from linzoo.data.formula.expressions import Learned, Variable, evaluate
 from linzoo.data.formula.parsing import Factor, Formula
-from linzoo.data.formula.transforms import State
-from linzoo.data.rows import Term, join_indexes
+from linzoo.data.formula.transforms import Polynomial, Spline, State
+from linzoo.data.rows import NewRows, Term, join_indexes, wanted_for_new_rows
 from linzoo.data.sources.opening import open_source
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
+
+UNDEFINED = "Correct or remove the row, or change the transform"
+PAST_BOUNDS = (
+    "A spline ends at its bounds, by default the range fitted, unless it has extrapolation='extend'"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +38,7 @@ class FormulaDesign:
         levels: the levels of each categorical factor.
         weights, counts: the columns that held them, if any did.
         saturated: code every factor in full, as a step towards levels that are not all known yet.
+        first_raw_power: the number in the name of a raw polynomial's first column.
     """
 
     parsed: Formula
@@ -41,6 +48,7 @@ class FormulaDesign:
     weights: str | None = None
     counts: str | None = None
     saturated: bool = False
+    first_raw_power: int = 0
 
     @property
     def formula(self) -> str:
@@ -61,7 +69,10 @@ class FormulaDesign:
         for name, factor in self.parsed.factors.items():
             if name not in self.levels:
                 shape = factor_values(factor, empty, self.states).shape
-                fields = [f"{name}[{i + 1}]" for i in range(shape[1])] if shape[1:] else [name]
+                transform = getattr(factor.expression, "transform", None)
+                raw = isinstance(transform, Polynomial) and transform.raw
+                first = self.first_raw_power if raw else 1
+                fields = [f"{name}[{first + i}]" for i in range(shape[1])] if shape[1:] else [name]
                 numeric[name] = Coding(tuple(fields))
         return lay_out(self.parsed, self.levels, numeric, self.saturated)
 
@@ -76,11 +87,21 @@ class FormulaDesign:
             columns.setdefault(block.term, []).extend(range(block.start, block.columns.stop))
         return tuple(Term(":".join(t), tuple(own), frozenset(t)) for t, own in columns.items())
 
-    def matrix(self, new: Any, *, encoding: str | None = None) -> "tuple[Array, pd.Index[Any]]":
-        clean = Cleaner({name: self.kinds[name] for name in self.parsed.predictors})
-        source = open_source(new, Wanted(self.parsed.predictors), encoding, keep_blank=True)
-        parts, indexes = [], []
+    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
+        rows = self.new_rows(new)
+        return rows.X, rows.index
+
+    def new_rows(
+        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+    ) -> NewRows:
+        kinds = {name: self.kinds[name] for name in self.parsed.predictors}
+        clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels))
+        wanted = wanted_for_new_rows(self.parsed.predictors, weights)
+        source = open_source(new, wanted, options, keep_blank=True)
+        parts, indexes, given = [], [], []
         for table in source.tables():
+            if weights is not None:
+                given.append(convert(weights, table.columns[weights], "number", table.places))
             indexes.append(table.places.index)
             numbers = max(source.rows or 0, sum(map(len, indexes))) * len(self.names)
             require_room("X for these rows", numbers, "Predict fewer rows at a time.")
@@ -91,8 +112,10 @@ class FormulaDesign:
                 X[chunk.kept] = parts[-1]
                 parts[-1] = X
         if not parts:
-            return np.empty((0, len(self.names))), pd.RangeIndex(0)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts), join_indexes(indexes)
+            return NewRows(np.empty((0, len(self.names))), pd.RangeIndex(0))
+        X = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        column = np.concatenate(given, dtype=float) if given else None
+        return NewRows(X, join_indexes(indexes), column)
 
     def untransformed(self, chunks: Sequence[Chunk]) -> tuple[pd.DataFrame, Array]:
         """The columns that the predictors are made from, and the response."""
@@ -154,8 +177,13 @@ def factor_values(factor: Factor, chunk: Chunk, states: Mapping[str, State]) -> 
             values = evaluate(factor.expression, chunk, states)
             if not np.ndim(values):
                 raise ValueError("it is the same in every row")
-            if not isinstance(values, pd.Categorical):
-                refuse_undefined(values, chunk, factor.variables, "bs(" in factor.name)
+            if not isinstance(values, pd.Categorical) and not np.isfinite(values).all():
+                match factor.expression:
+                    case Learned(transform=Spline(), arguments=(argument,)):
+                        # A spline is undefined where its argument is, or else past its bounds.
+                        refuse_undefined(evaluate(argument, chunk, states), chunk, factor.variables)
+                        refuse_undefined(values, chunk, factor.variables, PAST_BOUNDS)
+                refuse_undefined(values, chunk, factor.variables)
     if factor.contrast is None or isinstance(values, pd.Categorical):
         return values
     return categorise(factor.name, values)
@@ -172,14 +200,13 @@ def computing(name: str) -> Iterator[None]:
 
 
 def refuse_undefined(
-    values: Array, chunk: Chunk, variables: Sequence[str], spline: bool = False
+    values: Array, chunk: Chunk, variables: Sequence[str], cure: str = UNDEFINED
 ) -> None:
     if not (finite := np.isfinite(values)).all():
         row = int(np.argmin(finite.reshape(len(values), -1).all(axis=1)))
-        inputs = ", ".join(f"{name} is {chunk.columns[name][row]}" for name in set(variables))
-        cure = "Correct or remove the row, or change the transform"
-        if spline:
-            cure = "A spline ends at the range fitted, unless it has extrapolation='extend'"
+        inputs = ", ".join(
+            f"{name} is {chunk.columns[name][row]}" for name in dict.fromkeys(variables)
+        )
         raise ValueError(
             f"it has no finite value in {chunk.places.name(row)}, where {inputs}. {cure}"
         )

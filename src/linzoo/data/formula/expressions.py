@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from linzoo.data.cleaning.chunks import Chunk
-from linzoo.data.cleaning.columns import label
+from linzoo.data.cleaning.labels import label
 from linzoo.data.formula.names import plain_name, show_names
 from linzoo.data.formula.transforms import Polynomial, Scale, Spline, State, Statistic, Transform
 from linzoo.data.limits import MAX_NESTING
@@ -54,6 +54,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
+COMPARISONS = (operator.eq, operator.ne, np.less, np.less_equal, np.greater, np.greater_equal)
 TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "center": lambda: Scale(scale=False),
     "scale": Scale,
@@ -174,6 +175,8 @@ def evaluate(expression: Expression, chunk: Chunk, states: Mapping[str, State]) 
         x = column_of(expression.arguments[0], values[0])
         return expression.transform.apply(x, states[expression.key])
     function = expression.function
+    if function in COMPARISONS or function is _is_in:
+        values = _in_stored_precision(values, expression, chunk)
     if function is _is_in:
         return _is_in(*values)
     has_text = any(isinstance(value, str | pd.Categorical) for value in values)
@@ -204,6 +207,15 @@ def _numbers(expression: Expression, value: Any) -> Any:
     if np.ndim(value) > 1:
         raise ValueError("poly and bs give several columns, so they cannot be used inside another")
     return np.asarray(value, dtype=float)
+
+
+def _in_stored_precision(values: list[Any], comparison: Call, chunk: Chunk) -> list[Any]:
+    """Round both sides as the columns were, since 0.1 stored as float32 is not 0.1 in float64."""
+    types = {chunk.columns[p.name].dtype.name for p in walk(comparison) if isinstance(p, Variable)}
+    if types not in ({"float32"}, {"float16"}):
+        return values
+    (stored,) = types
+    return [v if isinstance(v, str | pd.Categorical) else np.asarray(v, stored) for v in values]
 
 
 def _unless_undefined(result: Any, inputs: list[Any]) -> Any:

@@ -11,7 +11,8 @@ import pandas as pd
 
 from linzoo.analytic.numerics.errors import warn
 from linzoo.data.cleaning.chunks import Chunk
-from linzoo.data.cleaning.columns import Kind, looks_numeric, quoted, sort_levels
+from linzoo.data.cleaning.columns import Kind, looks_numeric, quoted
+from linzoo.data.cleaning.labels import sort_levels
 from linzoo.data.formula.design import computing, empty_chunk, factor_values, refuse_undefined
 from linzoo.data.formula.expressions import Learned, Variable, column_of, evaluate, walk
 from linzoo.data.formula.parsing import Factor, Formula
@@ -103,7 +104,8 @@ def see_levels(
         values = factor_values(factor, chunk, states)
         used = values.categories[np.bincount(values.codes, minlength=len(values.categories)) > 0]
         _check_level_count(factor.name, len(used))
-        seen[factor.name] = Seen(frozenset(used), tuple(values.categories) * values.ordered)
+        order = tuple(values.categories) if values.ordered else ()
+        seen[factor.name] = Seen(frozenset(used), order)
     return seen
 
 
@@ -111,10 +113,28 @@ def merge_seen(a: Mapping[str, Seen], b: Mapping[str, Seen]) -> dict[str, Seen]:
     merged = {}
     for name, later in b.items():
         earlier = a.get(name, Seen())
-        order = tuple(dict.fromkeys(earlier.order + later.order))
+        order = _merge_orders(earlier.order, later.order)
         merged[name] = Seen(earlier.levels | later.levels, order)
         _check_level_count(name, len(merged[name].levels))
     return merged
+
+
+def _merge_orders(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    """Parts that were each made categorical on their own list only the levels that they hold."""
+    both = tuple(dict.fromkeys(a + b))
+    for order in (a, b):
+        if len(order) == len(both):
+            return order
+    for order in (tuple(sort_levels(both)), tuple(sorted(both))):
+        if _is_within(a, order) and _is_within(b, order):
+            return order
+    return both
+
+
+def _is_within(part: Sequence[str], order: Sequence[str]) -> bool:
+    """Whether the levels of `part` come in the same sequence as in `order`."""
+    members = set(part)
+    return [level for level in order if level in members] == list(part)
 
 
 def settle_levels(formula: Formula, seen: Mapping[str, Seen]) -> dict[str, tuple[str, ...]]:
@@ -123,9 +143,11 @@ def settle_levels(formula: Formula, seen: Mapping[str, Seen]) -> dict[str, tuple
 
 
 def review_levels(formula: Formula, kinds: Mapping[str, Kind], seen: Mapping[str, Seen]) -> None:
-    """Look for slips in columns of text that the formula does not declare to be categories."""
+    """Look for slips in the spelling of levels."""
     for name, found in seen.items():
         column, levels = formula.factors[name].expression, found.in_order()
+        if whole := [level for level in levels if f"{level}.0" in found.levels]:
+            warn(f"{name} has both {whole[0]} and {whole[0]}.0, which are fitted as two levels.")
         is_text = isinstance(column, Variable) and kinds[column.name] == "text"
         if not is_text or formula.factors[name].contrast:
             continue

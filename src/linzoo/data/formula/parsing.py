@@ -2,12 +2,13 @@
 
 import ast
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from linzoo.data.cleaning.columns import label
+from linzoo.data.cleaning.labels import label
+from linzoo.data.cleaning.spelling import MISSING
 from linzoo.data.formula.contrasts import Contrast, translate_contrast
 from linzoo.data.formula.expressions import Expression, Learned, Variable, translate, walk
 from linzoo.data.formula.names import hide_names, plain_name, show_names
@@ -72,6 +73,18 @@ class Formula:
         factors = [self.response, *self.factors.values()]
         parts = itertools.chain.from_iterable(walk(factor.expression) for factor in factors)
         return {part.key: part for part in parts if isinstance(part, Learned)}
+
+    def known_labels(self, levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        """Each column's levels, and any word such as "NA" that the formula uses as a label."""
+        known: dict[str, list[str]] = {}
+        for name, factor in self.factors.items():
+            words = [*walk(factor.expression), factor.contrast and factor.contrast.base]
+            labels = [word for word in words if isinstance(word, str) and word in MISSING]
+            if isinstance(factor.expression, Variable):
+                labels += levels.get(name, ())
+            for column in factor.variables:
+                known.setdefault(column, []).extend(labels)
+        return known
 
 
 def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:

@@ -42,13 +42,21 @@ def moments() -> Passes[Moments]:
     return answer
 
 
-def quantiles(probabilities: Sequence[float], count: float) -> Passes[list[float]]:
-    """NumPy's default quantiles. Each of four passes settles 16 bits of the order statistics."""
-    positions = np.asarray(probabilities) * (count - 1)
-    ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
-    prefixes = np.zeros(len(ranks), dtype=np.uint64)
+def quantiles(
+    probabilities: Sequence[float], low: float = -np.inf, high: float = np.inf
+) -> Passes[list[float]]:
+    """NumPy's default quantiles of the values from `low` to `high`.
+
+    Each of four passes settles 16 bits of the order statistics.
+    """
+    prefixes = np.zeros(2 * len(probabilities), dtype=np.uint64)
     for shift in (48, 32, 16, 0):
-        keys, tally = yield Question(partial(_tally, prefixes, shift), _merge_tallies)
+        keys, tally = yield Question(partial(_tally, prefixes, shift, low, high), _merge_tallies)
+        if shift == 48:
+            if not tally.sum():
+                raise ValueError(f"no value lies from {low:g} to {high:g}")
+            positions = np.asarray(probabilities) * (tally.sum() - 1)
+            ranks = np.concatenate([np.floor(positions), np.ceil(positions)])
         before = np.concatenate([[0.0], np.cumsum(tally)])
         ranks = ranks + before[np.searchsorted(keys, prefixes << 16)]
         found = np.searchsorted(before, ranks, side="right") - 1
@@ -74,11 +82,13 @@ def _merge_moments(a: Moments, b: Moments) -> Moments:
 _SIGN = np.uint64(1 << 63)
 
 
-def _tally(prefixes: Array, shift: int, x: Array, counts: Array) -> tuple[Array, Array]:
+def _tally(
+    prefixes: Array, shift: int, low: float, high: float, x: Array, counts: Array
+) -> tuple[Array, Array]:
     """How often each next 16 bits follow the known prefixes, in keys that sort as the floats do."""
     bits = np.ascontiguousarray(x).view(np.uint64)
     keys = np.where(bits >= _SIGN, ~bits, bits ^ _SIGN) >> shift
-    near = np.isin(keys >> 16, prefixes)
+    near = np.isin(keys >> 16, prefixes) & (low <= x) & (x <= high)
     return _total(keys[near], counts[near])
 
 

@@ -32,9 +32,9 @@ class Statistic:
     ddof: float
 
     def learn(self) -> Passes[State]:
-        found = yield from moments()
         if self.name == "median":
-            return (yield from quantiles([0.5], found.count))
+            return (yield from quantiles([0.5]))
+        found = yield from moments()
         variance = found.variance(self.ddof)
         values = {"mean": found.mean, "min": found.low, "max": found.high, "var": variance}
         return [(values | {"std": variance**0.5, "sum": found.mean * found.count})[self.name]]
@@ -125,12 +125,14 @@ class Spline:
     def learn(self) -> Passes[State]:
         low, high, knots = self.lower_bound, self.upper_bound, sorted(self.knots or [])
         inner = (self.df or self.degree) - self.degree
-        if low is None or high is None or inner:
+        if low is None or high is None:
             found = yield from moments()
             low, high = found.low if low is None else low, found.high if high is None else high
-            if inner:
-                probabilities = np.linspace(0, 1, inner + 2)[1:-1].tolist()
-                knots = yield from quantiles(probabilities, found.count)
+        if inner:
+            probabilities = np.linspace(0, 1, inner + 2)[1:-1].tolist()
+            # As in formulaic, rows beyond the bounds count only if the spline extends to them.
+            bounds = () if self.extrapolation == "extend" else (low, high)
+            knots = yield from quantiles(probabilities, *bounds)
         if not (low < high and all(low <= knot <= high for knot in knots)):
             raise ValueError(f"its knots must lie inside a range, here {low:g} to {high:g}")
         return [low, high, *knots]

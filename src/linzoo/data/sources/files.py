@@ -7,12 +7,15 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from xml.parsers import expat
 
 import pandas as pd
 import pyarrow as pa
 
-from linzoo.data.cleaning.table import Places, Table, Wanted, suggest
-from linzoo.data.sources.sheets import Batch, read_csv, read_workbook
+from linzoo.data.cleaning.table import Places, Table, Wanted, arrow_columns, suggest
+from linzoo.data.sources.delimited import read_csv
+from linzoo.data.sources.options import FileOptions
+from linzoo.data.sources.workbook import read_workbook
 
 BATCH_VALUES = 1_000_000
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
@@ -37,17 +40,17 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
 
 
 def read_files(
-    paths: Sequence[Path], wanted: Wanted, encoding: str | None, keep_blank: bool
+    paths: Sequence[Path], wanted: Wanted, options: FileOptions, keep_blank: bool
 ) -> Iterator[Table]:
     """Each file's rows, labelled 0, 1, 2 and so on through all the files."""
     start = 0
     for path in paths:
         file_start = start
-        for columns, rows in _batches(path, wanted, encoding, keep_blank):
-            places = Places(pd.RangeIndex(start, start + rows), str(path), file_start)
-            yield Table(columns, places, start)
-            start += rows
-            wanted = replace(wanted, names=tuple(columns), others=False)
+        for table in _tables(path, wanted, options, keep_blank):
+            places = Places(pd.RangeIndex(start, start + len(table)), str(path), file_start)
+            yield replace(table, places=places, start=start)
+            start += len(table)
+            wanted = replace(wanted, names=tuple(table.columns), others=False)
 
 
 def count_rows(paths: Sequence[Path]) -> int | None:
@@ -63,7 +66,7 @@ def count_rows(paths: Sequence[Path]) -> int | None:
         return None
 
 
-def _batches(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool) -> Iterator[Batch]:
+def _tables(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool) -> Iterator[Table]:
     suffix = path.suffix.lower()
     if suffix in OTHER_FORMATS:
         raise ValueError(f"Cannot read {path}. Save it as CSV, Parquet or xlsx.")
@@ -71,27 +74,28 @@ def _batches(path: Path, wanted: Wanted, encoding: str | None, keep_blank: bool)
         if suffix in PARQUET_SUFFIXES:
             yield from _read_parquet(path, wanted)
         elif suffix in WORKBOOK_SUFFIXES:
-            yield from read_workbook(path, wanted, keep_blank)
+            yield from read_workbook(path, wanted, options, keep_blank)
         else:
-            yield from read_csv(path, wanted, encoding, keep_blank)
+            yield from read_csv(path, wanted, options, keep_blank)
     except (
         OSError,
         LookupError,
         SyntaxError,
         UnicodeError,
         csv.Error,
+        expat.ExpatError,
         zipfile.BadZipFile,
         pa.ArrowException,
     ) as error:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             raise ValueError(
-                f"{path} is not {encoding or 'UTF-8'} text. Give its encoding, such as cp1252 or "
-                "utf-16, with the encoding option."
+                f"{path} is not {options.encoding or 'UTF-8'} text. Give its encoding, such "
+                "as cp1252 or utf-16, with encoding=."
             ) from error
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:
+def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Table]:
     import pyarrow.parquet
 
     # Without a buffer size, a whole row group is read at once, however large it is.
@@ -99,7 +103,8 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:
         header = file.schema_arrow.names
         # pandas stores its row labels under such names.
         visible = ["" if name.startswith("__index_level_") else name for name in header]
-        stored = {name: header[i] for name, i in wanted.locate(visible, str(path)).items()}
-        rows = max(BATCH_VALUES // max(len(stored), 10), 1)
-        for batch in file.iter_batches(rows, columns=list(stored.values())):
-            yield {name: batch.column(key) for name, key in stored.items()}, len(batch)
+        located = wanted.locate(wanted.recase(visible), str(path))
+        rows = max(BATCH_VALUES // max(len(located), 10), 1)
+        for batch in file.iter_batches(rows, columns=[header[i] for i in located.values()]):
+            read = {name: batch.schema.get_field_index(header[i]) for name, i in located.items()}
+            yield Table(arrow_columns(batch, read), Places(pd.RangeIndex(len(batch))))

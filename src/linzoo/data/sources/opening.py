@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 from linzoo.data.cleaning.table import Table, Wanted, table_of
 from linzoo.data.sources.cluster import is_dask, task
 from linzoo.data.sources.files import count_rows, find_files, read_files
+from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 ACCEPTED = (
     "a pandas, polars, Arrow or Dask table, a dict of columns, an iterable of tables, or the "
@@ -41,14 +42,14 @@ class Source:
 
 
 def open_source(
-    data: Any, wanted: Wanted, encoding: str | None = None, *, keep_blank: bool = False
+    data: Any, wanted: Wanted, options: FileOptions = NO_OPTIONS, *, keep_blank: bool = False
 ) -> Source:
     """`keep_blank` keeps a file's rows of empty cells, so that predictions line up with it."""
     patterns = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         paths = [path for pattern in patterns for path in find_files(pattern)]
         return Source(
-            lambda: read_files(paths, wanted, encoding, keep_blank),
+            lambda: read_files(paths, wanted, options, keep_blank),
             rows=count_rows(paths),
             files=len(paths),
         )
@@ -79,11 +80,23 @@ def _lazy_batches(data: Any, wanted: Wanted) -> Callable[[], Iterable[Any]] | No
         return None
     header = frame.collect_schema().names()
     used = frame.select(*(header[position] for position in wanted.locate(header).values()))
-    for method in ("collect_batches", "to_arrow_reader"):
-        if hasattr(type(used.to_native()), method):
-            batches: Callable[[], Iterable[Any]] = getattr(used.to_native(), method)
-            return batches
+    native = used.to_native()
+    if hasattr(type(native), "collect_batches"):
+        return lambda: native.collect_batches()
+    if hasattr(type(native), "to_arrow_reader"):
+        return lambda: map(_with_ordered_enums, native.to_arrow_reader())
     return lambda: [used.collect().to_native()]
+
+
+def _with_ordered_enums(batch: Any) -> Any:
+    """DuckDB gives an enum, whose order is declared, as a dictionary that is not marked so."""
+    columns = [
+        pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=True)
+        if pa.types.is_dictionary(column.type)
+        else column
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, batch.schema.names)
 
 
 def _tables(frames: Iterable[Any], wanted: Wanted) -> Iterator[Table]:
@@ -92,7 +105,7 @@ def _tables(frames: Iterable[Any], wanted: Wanted) -> Iterator[Table]:
         table = _table(frame, wanted, start, f"chunk {number}")
         yield table
         start += len(table)
-        wanted = Wanted(tuple(table.columns))
+        wanted = replace(wanted, names=tuple(table.columns), others=False)
 
 
 def _table(frame: Any, wanted: Wanted, start: int = 0, origin: str = "") -> Table:

@@ -1,0 +1,45 @@
+"""The text that names a category's level."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
+
+
+def label(value: Any) -> str:
+    """A level's text. The numbers 4 and 4.0 are both "4"."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(value))
+
+
+def sort_levels(labels: Iterable[str]) -> list[str]:
+    """By value if all are numbers, and otherwise as text."""
+    labels = sorted(labels)
+    return sorted(labels, key=_value) if all(map(_NUMBER.fullmatch, labels)) else labels
+
+
+def by_value(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
+    """Each label as the one level that has its value, such as "0,50" for "0.5", or else itself."""
+    spellings: dict[Any, list[str]] = {}
+    for level in set(levels):
+        spellings.setdefault(_value(level), []).append(level)
+    matched = []
+    for text in labels:
+        same = spellings.get(_value(text), [])
+        matched.append(same[0] if len(same) == 1 else text)
+    return matched
+
+
+def _value(text: str) -> Any:
+    if _NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", "."))
+    return text.lower() if text.lower() in ("true", "false") else text
