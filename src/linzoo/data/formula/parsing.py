@@ -14,8 +14,8 @@ from linzoo.data.formula.expressions import Expression, Learned, Variable, trans
 from linzoo.data.formula.names import hide_names, plain_name, show_names
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
-# Terms in order, each under the set of its factors' names. The intercept has no factors.
-type Terms = dict[frozenset[str], tuple[str, ...]]
+# formulaic's terms, in order. The intercept has no factors.
+type Terms = dict[Any, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,8 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         response, tree = _syntax(hide_names(text))
         dot = tuple(name for name in columns if name not in response.variables)
         expansion = _Expansion(dot)
-        terms = expansion.terms(tree)
-        if response.name in itertools.chain(*terms):
+        terms = [tuple(factor.expr for factor in term.factors) for term in expansion.terms(tree)]
+        if any(response.name in term for term in terms):
             raise ValueError(f"{response.name} is on both sides of the ~")
     except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
@@ -111,11 +111,11 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
     except (RecursionError, MemoryError):
         raise ValueError(f"The formula {text[:200]!r} is nested too deeply.") from None
-    ordered = tuple(sorted(filter(None, terms.values()), key=len))
+    ordered = tuple(sorted(filter(None, terms), key=len))
     return Formula(
         text,
         response,
-        intercept=frozenset() in terms,
+        intercept=() in terms,
         terms=ordered,
         factors={name: expansion.factors[name] for term in ordered for name in term},
         mentioned=_variables([response, *expansion.factors.values()]),
@@ -147,7 +147,7 @@ def _syntax(text: str) -> tuple[Factor, Any]:
 
 
 class _Expansion:
-    """Multiplies out a right side, refusing before a product grows too large."""
+    """Applies formulaic's operators one at a time, to refuse a product before it is too large."""
 
     def __init__(self, dot: tuple[str, ...]) -> None:
         self.dot, self.has_dot = dot, False
@@ -161,18 +161,18 @@ class _Expansion:
             node = node.args[0]
         terms = self._operand(node)
         for symbol, operand in reversed(steps):
-            for key, term in self.terms(operand).items():
+            for term in self.terms(operand):
                 if symbol == "+":
-                    terms.setdefault(key, term)
+                    terms[term] = None
                 else:
-                    terms.pop(key, None)
+                    terms.pop(term, None)
             _check_size(len(terms))
         return terms
 
     def _operand(self, node: Any) -> Terms:
         symbol = _symbol(node)
         if symbol is None:
-            return {frozenset(): ()} if _number(node) == "1" else self._single([_factor(node)])
+            return {_term(): None} if _number(node) == "1" else self._single([_factor(node)])
         if symbol == ".":
             self.has_dot = True
             return self._single([Factor(name, Variable(name)) for name in self.dot])
@@ -181,20 +181,14 @@ class _Expansion:
         left = self.terms(node.args[0])
         if symbol in ("**", "^"):
             return _power(left, _number(node.args[1]))
-        right = self.terms(node.args[1])
-        if symbol == ":":
-            return _product(left, right)
-        if symbol == "*":
-            return _collect([*left.values(), *right.values(), *_product(left, right).values()])
-        if symbol in ("/", "in"):
-            outer, inner = (left, right) if symbol == "/" else (right, left)
-            nested = _product(_collect([tuple(itertools.chain(*outer.values()))]), inner)
-            return _collect([*outer.values(), *nested.values()])
-        raise ValueError(f"{symbol} is not supported; there are no group-level effects")
+        if symbol not in (":", "*", "/", "in"):
+            raise ValueError(f"{symbol} is not supported; there are no group-level effects")
+        return _apply(symbol, left, self.terms(node.args[1]))
 
     def _single(self, factors: list[Factor]) -> Terms:
         self.factors.update({factor.name: factor for factor in factors})
-        return _collect((factor.name,) for factor in factors)
+        _check_size(len(factors))
+        return dict.fromkeys(_term(factor.name) for factor in factors)
 
 
 def _symbol(node: Any) -> str | None:
@@ -205,19 +199,26 @@ def _number(node: Any) -> str:
     return str(node.token) if _symbol(node) is None and node.kind.value == "value" else ""
 
 
-def _collect(terms: Iterable[tuple[str, ...]]) -> Terms:
-    collected: Terms = {}
-    for term in terms:
-        if len(key := frozenset(term)) > MAX_INTERACTION_ORDER:
-            raise ValueError(f"a term multiplies more than {MAX_INTERACTION_ORDER} factors")
-        collected.setdefault(key, tuple(dict.fromkeys(term)))
-        _check_size(len(collected))
-    return collected
+def _term(*names: str) -> Any:
+    from formulaic.parser import types
+
+    return types.Term(map(types.Factor, names))
 
 
-def _product(left: Terms, right: Terms) -> Terms:
+def _apply(symbol: str, left: Terms, right: Terms) -> Terms:
+    from formulaic.parser import DefaultOperatorResolver
+    from formulaic.parser.types import OrderedSet
+
+    if symbol in ("/", "in") and not (left and right):
+        # formulaic cannot nest within terms that have all been subtracted.
+        return left or right
     _check_size(len(left) * len(right) // MAX_INTERACTION_ORDER)
-    return _collect(a + b for a in left.values() for b in right.values())
+    (operator,) = DefaultOperatorResolver().operator_table[symbol]
+    terms = dict.fromkeys(operator.to_terms(OrderedSet(left), OrderedSet(right)))
+    if any(len(term.factors) > MAX_INTERACTION_ORDER for term in terms):
+        raise ValueError(f"a term multiplies more than {MAX_INTERACTION_ORDER} factors")
+    _check_size(len(terms))
+    return terms
 
 
 def _power(terms: Terms, exponent: str) -> Terms:
@@ -228,7 +229,7 @@ def _power(terms: Terms, exponent: str) -> Terms:
         raise ValueError(f"for a power of a column write I(x**{exponent}) or poly(x, {exponent})")
     result = terms
     for _ in range(int(exponent) - 1):
-        result = _product(result, terms)
+        result = _apply(":", result, terms)
     return result
 
 
