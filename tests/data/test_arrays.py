@@ -46,7 +46,7 @@ def test_every_form_of_x(form):
 
 
 def test_clean_arrays_are_neither_copied_nor_searched(tmp_path, monkeypatch):
-    monkeypatch.delattr(arrays, "_non_finite_columns")
+    monkeypatch.delattr(arrays, "Scan")
     np.save(tmp_path / "X.npy", X)
     for given in (X, np.load(tmp_path / "X.npy", mmap_mode="r")):
         assert np.shares_memory(read_arrays(given, Y, weights=np.ones(40)).rows.X, given)
@@ -67,6 +67,17 @@ def test_missing_rows_are_left_out(form):
     reading = read_arrays(form(changed(X, np.s_[:8, 1], np.nan)), changed(Y, [0, 8], np.nan))
     assert reading.omitted == Omitted(9, {"x1": 8, "y": 2})
     assert_same_summary(reading.summary, summarise(X[9:], Y[9:]))
+
+
+def test_a_large_memory_map_with_missing_values_is_read_in_slices(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "MAPPED_COPY_BYTES", 100)
+    monkeypatch.setattr(arrays, "SLICE_NUMBERS", 10)
+    np.save(tmp_path / "X.npy", changed(X, np.s_[:20, 1], np.nan))
+    weights = np.arange(40) + 1
+    reading = read_arrays(np.load(tmp_path / "X.npy", mmap_mode="r"), Y, weights=weights)
+    assert (reading.rows, reading.why_no_rows) == (None, "they were too large to keep")
+    assert reading.omitted == Omitted(20, {"x1": 20})
+    assert_same_summary(reading.summary, summarise(X[20:], Y[20:], weights[20:]))
 
 
 def test_kept_rows_hold_no_nan():

@@ -1,6 +1,11 @@
-"""X and y given directly. Clean arrays are read once, by `summarise`, and never copied."""
+"""X and y given directly.
 
-from collections.abc import Mapping
+Clean arrays are read once, by `summarise`, and never copied. Any others become tables, and are
+cleaned and scanned as a formula's are.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -9,22 +14,35 @@ import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
-from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
-from linzoo.data.cleaning import chunks
-from linzoo.data.cleaning.chunks import Omitted
-from linzoo.data.cleaning.table import Places, Wanted, tidy
+from linzoo.data.cleaning.chunks import (
+    Chunk,
+    Cleaner,
+    Omitted,
+    check_length,
+    check_weights,
+    refuse_infinite,
+    row_argument,
+    suspect_columns,
+)
+from linzoo.data.cleaning.table import Places, Table, Wanted, tidy
+from linzoo.data.limits import MAPPED_COPY_BYTES, SLICE_NUMBERS
 from linzoo.data.matrices import Matrix, read_matrix
-from linzoo.data.reduction import too_large
-from linzoo.data.rows import STREAMED, TOO_LARGE, WEIGHTS_ADVICE, NewRows, Reading, Rows, Term
-from linzoo.data.scan import KEEP_CURE
-from linzoo.data.sources.cluster import is_dask, merge_tree, row_blocks, task
+from linzoo.data.rows import (
+    STREAMED,
+    TOO_LARGE,
+    WEIGHTS_ADVICE,
+    NewRows,
+    Reading,
+    Rows,
+    Term,
+    summarise_rows,
+)
+from linzoo.data.scan import KEEP_CURE, Scan
+from linzoo.data.sources.cluster import is_dask, row_blocks, task
+from linzoo.data.sources.opening import Source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
-
-SEARCH_NUMBERS = 1_000_000
-# The complete rows of a larger memory map are not copied into memory.
-MAPPED_COPY_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -57,17 +75,9 @@ class ArrayDesign:
         found = self.read(new, aside, options, dict.fromkeys(aside, WEIGHTS_ADVICE))
         X = found.values.astype(float, copy=False)
         index = pd.RangeIndex(len(X)) if found.index is None else found.index
-
-        def not_finite(block: slice) -> Array:
-            with np.errstate(over="ignore", invalid="ignore"):
-                return np.asarray(
-                    block.start + np.flatnonzero(~np.isfinite(X[block] @ np.ones(X.shape[1])))
-                )
-
-        parts = thread_map(not_finite, blocks(len(X), SEARCH_NUMBERS // max(X.shape[1], 1)))
-        suspects = np.concatenate([np.zeros(0, dtype=np.intp), *parts])
-        for column in np.flatnonzero(np.isinf(X[suspects]).any(axis=0)):
-            chunks.refuse_infinite(self.names[column], X[:, column], Places(index))
+        parts = thread_map(lambda block: suspect_columns(X[block]), _slices(X))
+        for column in sorted(set().union(*parts)):
+            refuse_infinite(self.names[column], X[:, column], Places(index))
         return NewRows(X, index, None if weights is None else found.aside[weights])
 
     def read(
@@ -114,7 +124,9 @@ def read_arrays(
     found = read_matrix(X, Wanted(aside, others=True), aside)
     names = found.names or _default_names(found.values.shape[1])
     design = ArrayDesign(names, bool(intercept), response, bool(found.names), *named)
-    return _reading(design, *_reduce(design, found, X, y, weights, counts, missing))
+    clean = _cleaner(design, weights, counts, missing)
+    table = _table(clean, found, X, y, weights, counts)
+    return _reduce(design, table, found.index, clean, progress, keep=False)
 
 
 def read_more_arrays(
@@ -130,117 +142,122 @@ def read_more_arrays(
 ) -> Reading:
     weights = design.weights if weights is None else weights
     counts = design.counts if counts is None else counts
+    clean = _cleaner(design, weights, counts, missing)
+    aside = tuple(filter(None, _named(weights, counts)))
     if is_dask(X) and not keep_rows:
-        tasks = [
-            task(partial(_reduce_block, design, missing, start), *parts)
+        partitions = [
+            task(partial(_partition, design, clean, aside, start), *parts)
             for start, parts in row_blocks(X, y=y, weights=weights, counts=counts)
         ]
-        return _reading(design, *merge_tree(tasks, _merge, progress), STREAMED)
+        return _scan(design, Source.of_partitions(partitions), clean, progress, STREAMED)
     if is_dask(X):
         require_room("Holding these rows", len(X) * len(design.names), KEEP_CURE)
         X = X.compute()
-    found = design.read(X, tuple(filter(None, _named(weights, counts))), options)
-    return _reading(design, *_reduce(design, found, X, y, weights, counts, missing, keep_rows))
+    found = design.read(X, aside, options)
+    table = _table(clean, found, X, y, weights, counts)
+    return _reduce(design, table, found.index, clean, progress, keep_rows)
 
 
-type Reduced = tuple[Summary | None, Rows | None, Omitted]
+def _cleaner(design: ArrayDesign, weights: Any, counts: Any, missing: str) -> Cleaner:
+    """Weights and counts given as arrays have no kind, so a NaN in them is an error."""
+    named = _named(weights, counts)
+    response = "the response" if design.response in (*design.names, *named) else design.response
+    return Cleaner(
+        dict.fromkeys([response, *filter(None, named)], "number"),
+        weights=None if weights is None else named[0] or "the weights",
+        counts=None if counts is None else named[1] or "the counts",
+        missing=missing,
+        matrix_names=design.names,
+    )
 
 
-def _reading(
-    design: ArrayDesign,
-    summary: Summary | None,
-    rows: Rows | None,
-    omitted: Omitted,
-    reason: str = TOO_LARGE,
-) -> Reading:
-    if summary is None:
-        raise chunks.refuse_no_rows(omitted)
-    return Reading(design, summary.named(design.names), rows, omitted, reason)
+def _response(clean: Cleaner) -> str:
+    return next(iter(clean.kinds))
+
+
+def _table(clean: Cleaner, found: Matrix, X: Any, y: Any, weights: Any, counts: Any) -> Table:
+    """`found` is what was read from the user's `X`."""
+    if y is None or isinstance(y, str):
+        raise ValueError("y must hold one number per row. To name a column, use a formula.")
+    columns: dict[Any, Any] = dict(found.aside)
+    for role, name, given in (
+        ("y", _response(clean), y),
+        ("weights", clean.weights, weights),
+        ("counts", clean.counts, counts),
+    ):
+        if isinstance(values := row_argument(role, given, X), np.ndarray):
+            check_length(role, values, len(found.values))
+            columns[name] = values
+    index = pd.RangeIndex(len(found.values)) if found.index is None else found.index
+    return Table(columns, Places(index), matrix=found.values)
+
+
+def _partition(
+    design: ArrayDesign, clean: Cleaner, aside: tuple[str, ...], start: int, X: Any, *vectors: Any
+) -> Table:
+    found = design.read(X, aside)
+    if found.index is None:
+        found = replace(found, index=pd.RangeIndex(start, start + len(found.values)))
+    return _table(clean, found, X, *vectors)
 
 
 def _reduce(
     design: ArrayDesign,
-    found: Matrix,
-    given: Any,
-    y: Any,
-    weights: Any,
-    counts: Any,
-    missing: str,
-    keep_rows: bool = False,
-) -> Reduced:
-    chunks.check_missing_option(missing)
-    X = found.values
-    if y is None or isinstance(y, str):
-        raise ValueError("y must hold one number per row. To name a column, use a formula.")
-    vectors = {"y": y, "weights": weights, "counts": counts}
-    for role, values in vectors.items():
-        if values is not None:
-            values = chunks.row_argument(role, values, given)
-            vectors[role] = found.aside[values] if isinstance(values, str) else values
-            chunks.check_length(role, vectors[role], len(X))
-    y, weights, counts = vectors.values()
-    rows = Rows(X, y, weights, counts, found.index)
-    try:
-        if weights is None and counts is None and len(X):
-            return summarise(X, y), rows, Omitted()
-        return _reduce_complete(rows, found.aside, missing, keep_rows)
-    except NonFiniteError:
-        suspects = {design.names[column]: X[:, column] for column in _non_finite_columns(X)}
-    response = design.response if design.response not in suspects else "the response"
-    try:
-        return _reduce_complete(rows, {**suspects, response: y, **found.aside}, missing, keep_rows)
-    except NonFiniteError:
-        peaks = [np.nanmax(np.abs(column)) for column in (*X.T, y)]
-        raise too_large([*design.names, response][int(np.argmax(peaks))]) from None
-
-
-def _reduce_complete(
-    rows: Rows, suspects: Mapping[str, Array], missing: str, keep_rows: bool
-) -> Reduced:
-    """Summarise the rows that have a value in each of the suspect columns."""
-    X, y, weights, counts = rows.X, rows.y, rows.weights, rows.counts
-    places = Places(pd.RangeIndex(len(X)) if rows.index is None else rows.index)
-    absent = {name: np.isnan(values) for name, values in suspects.items()}
-    kept, omitted = chunks.find_missing(absent, counts, places, missing)
-    chunk = chunks.Chunk({"y": y}, places, weights, counts)
-    if kept is not None:
-        chunk = chunk.take(kept)
-    for name, values in suspects.items():
-        chunks.refuse_infinite(name, values if kept is None else values[kept], chunk.places)
-    chunks.check_weights(chunk.weights, chunk.counts, chunk.places)
-    if not len(chunk):
-        return None, None, omitted
-    if kept is None:
-        return summarise(X, y, weights, counts), rows, omitted
-    # A count of zero leaves a row out without copying the others.
-    summary = summarise(X, y, weights, np.where(kept, 1.0 if counts is None else counts, 0.0))
-    if keep_rows:
+    table: Table,
+    index: "pd.Index[Any] | None",
+    clean: Cleaner,
+    progress: bool | None,
+    keep: bool,
+) -> Reading:
+    X, columns = np.asarray(table.matrix), dict[Any, Array](table.columns)
+    y, weights, counts = (
+        columns.get(name) for name in (_response(clean), clean.weights, clean.counts)
+    )
+    # Whatever is wrong with the rows, cleaning them will mend it or name it.
+    with suppress(ValueError):
+        check_weights(weights, counts, table.places)
+        if len(X) and (counts is None or counts.all()):
+            rows = Rows(X, np.asarray(y), weights, counts, index)
+            summary = summarise(rows.X, rows.y, weights, counts)
+            return Reading(design, summary.named(design.names), rows, Omitted())
+    if keep:
         require_room("Holding these rows", X.size, KEEP_CURE)
-    elif X.nbytes > (MAPPED_COPY_BYTES if isinstance(X.base, np.memmap) else MAX_RESULT_BYTES):
-        return summary, None, omitted
-    return summary, Rows(X[kept], y[kept], chunk.weights, chunk.counts, chunk.places.index), omitted
+    limit = MAPPED_COPY_BYTES if isinstance(X.base, np.memmap) else MAX_RESULT_BYTES
+    if keep or X.nbytes <= limit:
+        source = Source(lambda: iter([table]), len(X), in_memory=True)
+    else:
+        source = Source(partial(_pieces, table, X), len(X))
+    return _scan(design, source, clean, progress, TOO_LARGE)
 
 
-def _non_finite_columns(X: Array) -> list[int]:
-    finite = np.ones(X.shape[1], dtype=bool)
-    for block in blocks(len(X), SEARCH_NUMBERS // max(X.shape[1], 1)):
-        finite &= np.isfinite(X[block]).all(axis=0)
-    return [int(column) for column in np.flatnonzero(~finite)]
+def _scan(
+    design: ArrayDesign, source: Source, clean: Cleaner, progress: bool | None, why_no_rows: str
+) -> Reading:
+    scan, response = Scan(source, False, progress), _response(clean)
+    scan.clean = clean
+    summary = scan.fold(partial(_summarise, design, response), merge)
+    rows = scan.fold(partial(_rows, response), lambda first, _: first) if scan.held else None
+    return Reading(design, summary.named(design.names), rows, scan.omitted, why_no_rows)
 
 
-def _reduce_block(
-    design: ArrayDesign, missing: str, start: int, X: Any, y: Any, weights: Any, counts: Any
-) -> Reduced:
-    found = design.read(X, tuple(filter(None, _named(weights, counts))))
-    if found.index is None:
-        found = replace(found, index=pd.RangeIndex(start, start + len(found.values)))
-    summary, _, omitted = _reduce(design, found, X, y, weights, counts, missing)
-    return summary, None, omitted
+def _rows(response: str, chunk: Chunk) -> Rows:
+    X, y = np.asarray(chunk.matrix), np.asarray(chunk.columns[response])
+    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index)
 
 
-def _merge(a: Reduced, b: Reduced) -> Reduced:
-    summaries = [summary for summary in (a[0], b[0]) if summary is not None]
-    return merge(*summaries) if summaries else None, None, a[2] + b[2]
+def _summarise(design: ArrayDesign, response: str, chunk: Chunk) -> Summary:
+    return summarise_rows(_rows(response, chunk), design)
+
+
+def _pieces(table: Table, X: Array) -> Iterator[Table]:
+    for part in _slices(X):
+        columns = {name: values[part] for name, values in table.columns.items()}
+        yield Table(columns, table.places.take(part), matrix=X[part])
+
+
+def _slices(X: Array) -> list[slice]:
+    width = X.shape[1] + 1
+    return blocks(len(X), max(SLICE_NUMBERS // width, 4 * width))
 
 
 def _named(weights: Any, counts: Any) -> tuple[str | None, str | None]:

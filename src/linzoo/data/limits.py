@@ -10,5 +10,9 @@ MAX_KNOTS = 200
 MAX_NESTING = 200
 # A single file is held in memory if its rows times its used columns come to no more than this.
 SMALL_FILE_VALUES = 2_000_000
+# X is built or copied this many numbers at a time when its rows are not being kept.
+SLICE_NUMBERS = 4_000_000
+# The complete rows of a larger memory map are not copied into memory.
+MAPPED_COPY_BYTES = 100_000_000
 # An X with many more columns than its table, most of them indicators, is kept up to this size.
 EXPANDED_BYTES = 500_000_000

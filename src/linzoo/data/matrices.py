@@ -10,8 +10,7 @@ import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.data.cleaning.columns import convert
-from linzoo.data.cleaning.table import Places, Table, Wanted
-from linzoo.data.rows import join_indexes
+from linzoo.data.cleaning.table import Places, Table, Wanted, join_indexes
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 

@@ -12,7 +12,6 @@ from linzoo.data.arrays import ArrayDesign, read_more_arrays
 from linzoo.data.cleaning.chunks import (
     Cleaner,
     check_length,
-    check_missing_option,
     check_weights,
     row_argument,
 )
@@ -52,7 +51,6 @@ def read_formula(
         also_complete: other formulas, whose columns a row must have too.
         review_terms: called with the number of terms before the rows are read, to refuse them.
     """
-    check_missing_option(missing)
     weights, counts = row_argument("weights", weights, data), row_argument("counts", counts, data)
     named = _column_names(weights, counts)
     formulas = [parse_formula(text) for text in (formula, *also_complete)]
@@ -125,7 +123,6 @@ def read_more(
     if not (isinstance(design, FormulaDesign) and len(data) == 1):
         source, expected = ("a formula", "one table") if design.formula else ("arrays", "X and y")
         raise ValueError(f"This fit came from {source}, so give it {expected}.")
-    check_missing_option(missing)
     weights = design.weights if weights is None else row_argument("weights", weights, data[0])
     counts = design.counts if counts is None else row_argument("counts", counts, data[0])
     replaced = {design.weights, design.counts} - set(design.parsed.variables)

@@ -8,7 +8,6 @@ from functools import partial, reduce
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
-from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks as slices
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
 from linzoo.data.cleaning.chunks import Chunk
@@ -16,12 +15,10 @@ from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
 from linzoo.data.formula.parsing import Factor
-from linzoo.data.limits import EXPANDED_BYTES
-from linzoo.data.rows import STREAMED, TOO_LARGE, Reading, Rows, join_rows
+from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
+from linzoo.data.rows import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
 from linzoo.data.scan import KEEP_CURE, Scan
 
-# X is built this many numbers at a time when its rows are not being kept.
-SLICE_NUMBERS = 4_000_000
 # From this many levels, group means are quicker than the cross-products of indicators.
 MANY_LEVELS = 50
 SAMPLE_ROWS = 2000
@@ -37,23 +34,11 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
         if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
             rows = join_rows(scan.fold(partial(_kept_rows, design), operator.add))
     if rows is not None and _grouping(design) is None:
-        summary = summarise_named(rows, design)
+        summary = summarise_rows(rows, design)
     else:
         summary = scan.fold(partial(summarise_chunk, design), merge)
     reason = TOO_LARGE if scan.held else STREAMED
     return Reading(design, summary.named(design.names), rows, scan.omitted, reason)
-
-
-def summarise_named(rows: Rows, design: FormulaDesign) -> Summary:
-    try:
-        return summarise(rows.X, rows.y, rows.weights, rows.counts)
-    except NonFiniteError:
-        peaks = np.abs(np.column_stack([rows.X, rows.y])).max(axis=0)
-        raise too_large([*design.names, design.response][int(peaks.argmax())]) from None
-
-
-def too_large(name: str) -> NonFiniteError:
-    return NonFiniteError(f"Column {name!r} holds numbers too large to square. Rescale it.")
 
 
 def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
@@ -66,7 +51,7 @@ def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
         return reduce(merge, parts)
     if grouping:
         return _summarise_by_group(design, chunk, grouping)
-    return summarise_named(_rows(design, chunk), design)
+    return summarise_rows(_rows(design, chunk), design)
 
 
 def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:

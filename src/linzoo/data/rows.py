@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.errors import NonFiniteError
+from linzoo.analytic.numerics.summary import Summary, summarise
 from linzoo.data.cleaning.chunks import Chunk, Omitted
-from linzoo.data.cleaning.table import Wanted
+from linzoo.data.cleaning.table import join_indexes
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 STREAMED = "its data were streamed"
@@ -35,16 +36,6 @@ class Rows:
     counts: Array | None = None
     index: "pd.Index[Any] | None" = None
     sample: tuple[Chunk, ...] = ()
-
-
-def wanted_for_new_rows(names: Sequence[str], weights: str | None) -> Wanted:
-    if weights is None:
-        return Wanted(tuple(names))
-    return Wanted(tuple(dict.fromkeys([*names, weights])), advice={weights: WEIGHTS_ADVICE})
-
-
-def join_indexes(indexes: "Sequence[pd.Index[Any]]") -> "pd.Index[Any]":
-    return indexes[0] if len(indexes) == 1 else indexes[0].append(list(indexes[1:]))
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -119,6 +110,17 @@ class Design(Protocol):
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:
         """X, and the column named by `weights` as it stands, from a single pass."""
+
+
+def summarise_rows(rows: Rows, design: Design) -> Summary:
+    try:
+        return summarise(rows.X, rows.y, rows.weights, rows.counts)
+    except NonFiniteError:
+        peaks = np.abs(np.column_stack([rows.X, rows.y])).max(axis=0)
+        name = [*design.names, design.response][int(peaks.argmax())]
+        raise NonFiniteError(
+            f"Column {name!r} holds numbers too large to square. Rescale it."
+        ) from None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Passes over the usable rows, whether they are in memory, streamed or on a cluster."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from typing import Any
 
 from linzoo.analytic.numerics.arrays import require_room
 from linzoo.analytic.numerics.parallel import cores, serial_blas
-from linzoo.data.cleaning.chunks import Chunk, Cleaner, Omitted, check_length, refuse_no_rows
+from linzoo.data.cleaning.chunks import Chunk, Cleaner, Omitted, check_length
 from linzoo.data.cleaning.columns import Kind, infer_kind
 from linzoo.data.cleaning.table import Table
 from linzoo.data.cleaning.totals import Totals
@@ -89,7 +89,7 @@ class Scan:
         check_length("weights", self.clean.weights, total.rows)
         check_length("counts", self.clean.counts, total.rows)
         if total.result is None:
-            raise refuse_no_rows(total.omitted)
+            raise _no_rows(total.omitted)
         result: T = total.result
         return result
 
@@ -123,6 +123,13 @@ class _Tally:
     rows: int = 0
     omitted: Omitted = field(default_factory=Omitted)
     totals: Totals | None = None
+
+
+def _no_rows(omitted: Omitted) -> ValueError:
+    worst = Counter(omitted.by_column).most_common(5)
+    lacking = ", ".join(f"{name!r} in {rows:,}" for name, rows in worst)
+    reason = f": all {omitted.rows:,} lack a value ({lacking})" if omitted.rows else ""
+    return ValueError(f"There are no rows to fit{reason}.")
 
 
 def _tally(measure: Callable[[Chunk], Any], chunk: Chunk) -> _Tally:

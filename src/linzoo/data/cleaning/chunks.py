@@ -38,6 +38,7 @@ class Chunk:
     counts: Array | None = None
     omitted: Omitted = field(default_factory=Omitted)
     kept: Array | None = None
+    matrix: Array | None = None
     totals: Totals | None = None
 
     def __len__(self) -> int:
@@ -50,6 +51,7 @@ class Chunk:
             places=self.places.take(rows),
             weights=None if self.weights is None else self.weights[rows],
             counts=None if self.counts is None else self.counts[rows],
+            matrix=None if self.matrix is None else self.matrix[rows],
         )
 
 
@@ -58,7 +60,8 @@ class Cleaner:
     """Which columns to use, as which kinds. Weights and counts are column names or arrays.
 
     `known` holds the labels that the formula or the fit has for each column. With `add_up`, a
-    file's chunks carry what is needed to find a row of totals.
+    file's chunks carry what is needed to find a row of totals. `matrix_names` name the columns
+    of a table's matrix.
     """
 
     kinds: Mapping[str, Kind]
@@ -67,6 +70,11 @@ class Cleaner:
     missing: str = "drop"
     known: Mapping[str, Sequence[str]] = field(default_factory=dict)
     add_up: bool = False
+    matrix_names: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("drop", "raise"):
+            raise ValueError(f'missing must be "drop" or "raise", not {self.missing!r}.')
 
     def __call__(self, table: Table) -> Chunk:
         places = table.places
@@ -79,19 +87,15 @@ class Cleaner:
             for role, given in (("weights", self.weights), ("counts", self.counts))
         )
         suspects = {name: values for name, values in columns.items() if _suspect(values)}
-        kept, omitted = find_missing(
-            {name: np.asarray(pd.isna(values)) for name, values in suspects.items()},
-            counts,
-            places,
-            self.missing,
-            table.hidden,
-        )
-        chunk = Chunk(columns, places, weights, counts, omitted, kept)
+        if (X := table.matrix) is not None:
+            suspects = {self.matrix_names[j]: X[:, j] for j in suspect_columns(X)} | suspects
+        kept, omitted = self._usable(suspects, counts, table)
+        chunk = Chunk(columns, places, weights, counts, omitted, kept, table.matrix)
         if kept is not None:
             chunk = chunk.take(kept)
-        for name in suspects:
-            if isinstance(values := chunk.columns[name], np.ndarray):
-                refuse_infinite(name, values, chunk.places)
+        for name, values in suspects.items():
+            if isinstance(values, np.ndarray):
+                refuse_infinite(name, values if kept is None else values[kept], chunk.places)
         check_weights(chunk.weights, chunk.counts, chunk.places)
         numbers = [np.asarray(columns[name]) for name in columns if self.kinds[name] == "number"]
         if self.add_up and numbers and places.file_start is not None:
@@ -103,30 +107,35 @@ class Cleaner:
         }
         return replace(chunk, columns={**chunk.columns, **truths})
 
+    def _usable(
+        self, suspects: Mapping[str, Column], counts: Array | None, table: Table
+    ) -> tuple[Array | None, Omitted]:
+        """The rows to keep, or None for all. A row with a count of zero is not missed."""
+        occurs = np.ones(len(table), dtype=bool) if counts is None else counts != 0
+        shown, by_column = occurs, {}
+        if table.hidden is not None and (hidden := table.hidden & occurs).any():
+            shown, by_column[HIDDEN] = occurs & ~hidden, int(hidden.sum())
+        kept = shown
+        for name, values in suspects.items():
+            if (lacking := np.asarray(pd.isna(values)) & shown).any():
+                if self.missing == "raise":
+                    place = table.places.name(lacking.argmax())
+                    raise ValueError(
+                        f"Column {name!r} is missing a value in {place}. "
+                        'Fill it in, or leave such rows out with missing="drop".'
+                    )
+                kept, by_column[name] = kept & ~lacking, int(lacking.sum())
+        omitted = Omitted(int(np.count_nonzero(occurs) - np.count_nonzero(kept)), by_column)
+        return None if kept.all() else kept, omitted
 
-def find_missing(
-    absent: Mapping[str, Array],
-    counts: Array | None,
-    places: Places,
-    missing: str,
-    hidden: Array | None = None,
-) -> tuple[Array | None, Omitted]:
-    """The rows to keep, or None for all. A row with a count of zero is not there to be missed."""
-    occurs = np.ones(len(places.index), dtype=bool) if counts is None else counts != 0
-    shown, by_column = occurs, {}
-    if hidden is not None and (hidden := hidden & occurs).any():
-        shown, by_column[HIDDEN] = occurs & ~hidden, int(hidden.sum())
-    kept = shown
-    for name, lacking in absent.items():
-        if (lacking := lacking & shown).any():
-            if missing == "raise":
-                raise ValueError(
-                    f"Column {name!r} is missing a value in {places.name(lacking.argmax())}. "
-                    'Fill it in, or leave such rows out with missing="drop".'
-                )
-            kept, by_column[name] = kept & ~lacking, int(lacking.sum())
-    omitted = Omitted(int(np.count_nonzero(occurs) - np.count_nonzero(kept)), by_column)
-    return None if kept.all() else kept, omitted
+
+def suspect_columns(X: Array) -> list[int]:
+    """The columns that may hold a missing value or an infinity."""
+    if X.dtype.kind != "f":
+        return []
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = np.ones(len(X), X.dtype) @ X
+    return [int(column) for column in np.flatnonzero(~np.isfinite(sums))]
 
 
 def refuse_infinite(name: str, values: Array, places: Places) -> None:
@@ -152,18 +161,6 @@ def check_weights(weights: Array | None, counts: Array | None, places: Places) -
                 f"Weights must be positive and finite, but {places.name(valid.argmin())} has "
                 f"{weights[valid.argmin()]:g}. To leave a row out, give it a count of zero."
             )
-
-
-def check_missing_option(missing: str) -> None:
-    if missing not in ("drop", "raise"):
-        raise ValueError(f'missing must be "drop" or "raise", not {missing!r}.')
-
-
-def refuse_no_rows(omitted: Omitted) -> ValueError:
-    worst = Counter(omitted.by_column).most_common(5)
-    lacking = ", ".join(f"{name!r} in {rows:,}" for name, rows in worst)
-    reason = f": all {omitted.rows:,} lack a value ({lacking})" if omitted.rows else ""
-    return ValueError(f"There are no rows to fit{reason}.")
 
 
 def row_argument(role: str, given: Any, data: Any = None) -> str | Array | None:
@@ -207,7 +204,7 @@ def _row_values(
     if given is None:
         return None
     if isinstance(given, str):
-        return np.asarray(columns[given], dtype=float)
+        return np.asarray(columns.get(given, table.columns[given]), dtype=float)
     end = table.start + len(table)
     if end > len(given):
         raise ValueError(f"There are {end:,} rows or more, but {role} has {len(given):,} values.")

@@ -40,6 +40,7 @@ class Table:
 
     Attributes:
         start: how many rows the tables before it had.
+        matrix: further numeric columns, which stay together so that they need no copy.
         hidden: marks the rows that a workbook does not show.
         called_total: the positions of rows with a label such as Total, and that label.
     """
@@ -47,6 +48,7 @@ class Table:
     columns: Mapping[str, Any]
     places: Places
     start: int = 0
+    matrix: Array | None = None
     hidden: Array | None = None
     called_total: Mapping[int, str] = field(default_factory=dict)
 
@@ -98,6 +100,10 @@ class Wanted:
                     f"{len(found)} columns in {origin} are named {name!r}. Rename one."
                 )
         return {name: found[0] for name, found in chosen.items()}
+
+
+def join_indexes(indexes: "Sequence[pd.Index[Any]]") -> "pd.Index[Any]":
+    return indexes[0] if len(indexes) == 1 else indexes[0].append(list(indexes[1:]))
 
 
 def tidy(name: Any) -> str:

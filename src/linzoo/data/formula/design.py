@@ -12,13 +12,13 @@ import pandas as pd
 from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
 from linzoo.data.cleaning.columns import Kind, categorise, convert
-from linzoo.data.cleaning.table import Places, suggest
+from linzoo.data.cleaning.table import Places, Wanted, join_indexes, suggest
 from linzoo.data.formula.blocks import Block, lay_out
 from linzoo.data.formula.contrasts import Coding
 from linzoo.data.formula.expressions import Learned, Variable, evaluate
 from linzoo.data.formula.parsing import Factor, Formula
 from linzoo.data.formula.transforms import Polynomial, Spline, State
-from linzoo.data.rows import NewRows, Term, join_indexes, wanted_for_new_rows
+from linzoo.data.rows import WEIGHTS_ADVICE, NewRows, Term
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
@@ -96,7 +96,8 @@ class FormulaDesign:
     ) -> NewRows:
         kinds = {name: self.kinds[name] for name in self.parsed.predictors}
         clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels))
-        wanted = wanted_for_new_rows(self.parsed.predictors, weights)
+        advice = {} if weights is None else {weights: WEIGHTS_ADVICE}
+        wanted = Wanted((*self.parsed.predictors, *advice), advice=advice)
         source = open_source(new, wanted, options, keep_blank=True)
         parts, indexes, given = [], [], []
         for table in source.tables():

@@ -40,6 +40,10 @@ class Source:
     one_shot: bool = False
     partitions: Sequence[Any] = ()
 
+    @classmethod
+    def of_partitions(cls, partitions: Sequence[Any]) -> "Source":
+        return cls(lambda: (part.compute() for part in partitions), partitions=partitions)
+
 
 def open_source(
     data: Any, wanted: Wanted, options: FileOptions = NO_OPTIONS, *, keep_blank: bool = False
@@ -60,7 +64,7 @@ def open_source(
             task(partial(_table, wanted=wanted, origin=f"partition {number}"), partition)
             for number, partition in enumerate(data[used].to_delayed())
         ]
-        return Source(lambda: (part.compute() for part in partitions), partitions=partitions)
+        return Source.of_partitions(partitions)
     if (table := table_of(data, wanted)) is not None:
         return Source(lambda: iter([table]), rows=len(table), in_memory=True)
     if (batches := _lazy_batches(data, wanted)) is not None:
