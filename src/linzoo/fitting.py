@@ -21,6 +21,9 @@ def fit(
     counts: Any = None,
     missing: str = "drop",
     encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
     seed: int = 0,
     tolerance: float = 0.01,
     max_sweeps: int | None = None,
@@ -34,6 +37,9 @@ def fit(
         counts: row i occurs counts[i] times. An array, or the name of a column.
         missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
         encoding: of text files; UTF-8 by default.
+        delimiter: of text files; by default a comma, semicolon, tab or bar.
+        decimal: "." or ","; by default what each column's numbers show.
+        sheet: of a workbook; by default the one that has the formula's columns.
         seed: fixes everything random about this fit.
         tolerance: a Gibbs twin runs until each mean's Monte Carlo error is this share of its sd.
         max_sweeps: a Gibbs twin stops there, with a warning. None allows about a minute.
@@ -47,6 +53,9 @@ def fit(
         counts=counts,
         missing=missing,
         encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        sheet=sheet,
         progress=progress,
     )
     return Fit(Solved.of(reading, prior, simulation))

@@ -14,7 +14,7 @@ from linzoo import display, storage
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.predictive import Predictive
-from linzoo.data import Design, Omitted, Rows
+from linzoo.data import Design, FileOptions, Omitted, Rows
 from linzoo.estimates import observations, prediction, tables
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior
@@ -121,16 +121,19 @@ class Fit:
         noise: bool = True,
         *,
         weights: Any = None,
-        encoding: str | None = None,
+        **file_options: Any,
     ) -> pd.DataFrame:
-        """The mean, sd and interval of each new row; of the regression line if not `noise`."""
-        return prediction.predict(self.solved, new, prob, noise, weights, encoding)
+        """The mean, sd and interval of each new row; of the regression line if not `noise`.
 
-    def predictive(
-        self, new: Any, *, weights: Any = None, encoding: str | None = None
-    ) -> Predictive:
+        `weights` defaults to the column that the fit named. Files take `fit`'s options.
+        """
+        return prediction.predict(
+            self.solved, new, prob, noise, weights, FileOptions(**file_options)
+        )
+
+    def predictive(self, new: Any, *, weights: Any = None, **file_options: Any) -> Predictive:
         """The joint distribution of the new rows' responses."""
-        return prediction.predictive(self.solved, new, weights, encoding)
+        return prediction.predictive(self.solved, new, weights, FileOptions(**file_options))
 
     def update(
         self,
@@ -138,11 +141,11 @@ class Fit:
         weights: Any = None,
         counts: Any = None,
         missing: str = "drop",
-        encoding: str | None = None,
+        **file_options: Any,
     ) -> Fit:
         """A new Fit on these rows too: `update(data)`, or `update(X, y)`."""
-        given = {"weights": weights, "counts": counts, "missing": missing, "encoding": encoding}
-        return Fit(self.solved.update(*data, **given))
+        given = {"weights": weights, "counts": counts, "missing": missing}
+        return Fit(self.solved.update(*data, **given, **file_options))
 
     def with_data(self, *data: Any, **options: Any) -> Fit:
         """This fit, holding its rows again. They must be the rows it was fitted to."""

@@ -18,8 +18,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.subsets.g_family import GFamily
-from linzoo.data import Design, Omitted, Term, read_formula
-from linzoo.data.formula.design import FormulaDesign
+from linzoo.data import Design, FileOptions, FormulaDesign, Omitted, Term, read_formula
 from linzoo.estimates import prediction, tables
 from linzoo.estimates.solved import coefficient_names
 from linzoo.priors.zoo import GPrior
@@ -181,11 +180,12 @@ class Selection:
         noise: bool = True,
         *,
         weights: Any = None,
-        encoding: str | None = None,
+        **file_options: Any,
     ) -> pd.DataFrame:
         """Model-averaged predictions, as `Fit.predict` gives them."""
         levels = np.array(interval_levels(prob))
-        X, variances, index = prediction.new_rows(self.design, new, noise, weights, encoding)
+        options = FileOptions(**file_options)
+        X, variances, index = prediction.new_rows(self.design, new, noise, weights, options)
         table = self._average.table(self._problem.rows(X), variances, levels)
         return pd.DataFrame(table.T, index, prediction.PREDICTION_COLUMNS)
 

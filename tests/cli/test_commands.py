@@ -55,6 +55,41 @@ def test_save_then_predict(run, tmp_path):
     assert_allclose(table, lz.fit(FORMULA, penguins()).predict(new, 0.5))
 
 
+def test_predict_uses_the_weights_column_of_the_saved_fit(run):
+    birds = penguins().dropna().assign(w=lambda table: table.bill_depth_mm**-2)
+    birds.to_csv("birds.csv")
+    birds.drop(columns="w").to_csv("bare.csv")
+    run("fit", "birds.csv", FORMULA, "--weights", "w", "--save", "fit")
+    expected = lz.fit(FORMULA, birds, weights=birds.w).predict(birds, weights=birds.w)
+    assert_allclose(pd.read_csv(io.StringIO(run("predict", "fit", "birds.csv")[1])), expected)
+    status, _, err = run("predict", "fit", "bare.csv")
+    assert status == 2 and "no column 'w'" in err and "--weights" in err
+    assert run("predict", "fit", "bare.csv", "--no-noise")[0] == 0
+
+
+@pytest.mark.parametrize(("delimiter", "typed"), [(":", ":"), ("\t", "tab")])
+def test_file_options_reach_every_command(run, tmp_path, delimiter, typed):
+    text = "x:y\n950:2\n1.200:3\n1.450:5\n800:1\n2.100:7\n990:2\n"
+    (tmp_path / "t.txt").write_text(text.replace(":", delimiter))
+    assert "--decimal" in run("fit", "t.txt", "y ~ x", "--delimiter", typed)[2]
+    given = "--delimiter", typed, "--decimal", ","
+    assert run("fit", "t.txt", "y ~ x", "--save", "fit", *given)[0] == 0
+    assert run("compare", "t.txt", "y ~ x", "y ~ 1", *given)[0] == 0
+    table = pd.read_csv(io.StringIO(run("predict", "fit", "t.txt", "--keep", "y", *given)[1]))
+    x = [950, 1200, 1450, 800, 2100, 990]
+    assert_allclose(table["mean"], np.polyval(np.polyfit(x, table.y, 1), x))
+
+
+def test_kept_columns_come_from_the_sheet_that_is_predicted(run):
+    with pd.ExcelWriter("t.xlsx") as book:
+        penguins()[5:8][["year"]].assign(year=1).to_excel(book, sheet_name="other")
+        penguins()[:3].to_excel(book, sheet_name="birds")
+    run("fit", FILE, FORMULA, "--save", "fit")
+    out = run("predict", "fit", "t.xlsx", "--keep", "year")[1]
+    assert pd.read_csv(io.StringIO(out)).year.tolist() == [2007] * 3
+    assert "no column" in run("predict", "fit", "t.xlsx", "--sheet", "other")[2]
+
+
 def test_compare_uses_the_rows_that_all_can(run):
     status, out, _ = run("compare", FILE, "body_mass_g ~ species", "body_mass_g ~ species + sex")
     assert status == 0 and "Rows: 333" in out and "GPrior()" in out
@@ -97,7 +132,7 @@ def test_a_copied_template_is_checked(run, tmp_path):
     [
         (["fit", "absent.csv", "y ~ x"], "absent.csv"),
         (["fit", FILE, "body_mass ~ sex"], "body_mass_g"),
-        (["fit", FILE, "body_mass_g ~"], ""),
+        (["fit", FILE, "body_mass_g ~"], "nothing follows the ~"),
         (["fit", FILE, FORMULA, "--prior", "lasso"], "laplace"),
         (["fit", FILE, FORMULA, "--prior", "ridge(alpha=2)"], "alpha"),
         (["fit", FILE, FORMULA, "--prior", "ridge(penalty=-2)"], "positive"),

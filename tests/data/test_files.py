@@ -58,7 +58,7 @@ def test_messy_files_read_as_the_clean_one(name, tmp_path):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_must_be_named(encoding, tmp_path):
     path = written(tmp_path, SEMICOLONS, encoding)
-    assert_same(read_formula(FORMULA, path, options=FileOptions(encoding)), EXPECTED)
+    assert_same(read_formula(FORMULA, path, encoding=encoding), EXPECTED)
     with pytest.raises(ValueError, match=r"not UTF-8.*encoding"):
         read_formula(FORMULA, path)
 
@@ -97,7 +97,7 @@ def test_only_its_own_column_or_the_option_settles_a_number(delimiter, mark, bes
     with pytest.raises(ValueError, match=r"'x' has '1.200' in data row 2 .*decimal="):
         read_formula("y ~ x", path)
     for decimal in ".,":
-        rows = read_formula("x ~ 1", path, options=FileOptions(decimal=decimal)).rows
+        rows = read_formula("x ~ 1", path, decimal=decimal).rows
         assert rows.y.tolist() == [950, 1.2 if decimal == mark else 1200]
 
 
@@ -127,7 +127,7 @@ def test_a_streamed_column_keeps_the_mark_that_it_showed(tmp_path, monkeypatch):
 
 def test_another_delimiter_must_be_named(tmp_path):
     path = written(tmp_path, CLEAN.replace(",", " "))
-    assert_same(read_formula(FORMULA, path, options=FileOptions(delimiter=" ")), EXPECTED)
+    assert_same(read_formula(FORMULA, path, delimiter=" "), EXPECTED)
     with pytest.raises(ValueError, match=r"no column 'y'.*delimiter="):
         read_formula(FORMULA, path)
 
@@ -230,7 +230,7 @@ def test_bad_paths(tmp_path):
     with pytest.raises(ValueError, match="is a folder"):
         read_formula(FORMULA, tmp_path)
     with pytest.raises(ValueError, match="unknown encoding"):
-        read_formula(FORMULA, written(tmp_path, CLEAN), options=FileOptions("klingon"))
+        read_formula(FORMULA, written(tmp_path, CLEAN), encoding="klingon")
 
 
 def test_words_that_mean_missing_among_numbers_can_be_levels(tmp_path):

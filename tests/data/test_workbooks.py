@@ -3,7 +3,7 @@
 import openpyxl
 import pytest
 
-from linzoo.data import FileOptions, Omitted, read_formula
+from linzoo.data import Omitted, read_formula
 
 ROWS = [["y", "x", "g"], [1.5, 1.234, "a"], [2, 7, "b"], [9, 3, "b"], [4, 5, "a"]]
 Y = [1.5, 2, 9, 4]
@@ -21,7 +21,7 @@ def book():
 def read(book, tmp_path):
     def read(formula="y ~ x + g", **options):
         book.save(tmp_path / "t.xlsx")
-        return read_formula(formula, tmp_path / "t.xlsx", options=FileOptions(**options))
+        return read_formula(formula, tmp_path / "t.xlsx", **options)
 
     return read
 

@@ -34,6 +34,13 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE.py",
         help="run this file, and check its build(X, y, ...) against --prior",
     )
+    sub.add_argument(
+        "--names",
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="what --model calls a parameter, such as beta=slopes; repeatable",
+    )
     _fitting_options(sub)
 
     sub = command("fit", commands.fit, "fit a formula to a file")
@@ -76,6 +83,14 @@ def _reading_options(sub: argparse.ArgumentParser) -> None:
         "--weights", metavar="COLUMN", help="a row's variance is sigma squared over this"
     )
     sub.add_argument("--encoding", help="of a text file; UTF-8 by default")
+    sub.add_argument("--delimiter", type=_delimiter, help="of a text file: one character, or tab")
+    sub.add_argument("--decimal", metavar="MARK", help="the decimal mark, a point or a comma")
+    sub.add_argument("--sheet", metavar="NAME", help="of a workbook")
+
+
+def _delimiter(text: str) -> str:
+    """A tab is hard to type in a shell."""
+    return "\t" if text in ("tab", "\\t") else text
 
 
 def _fitting_options(sub: argparse.ArgumentParser) -> None:

@@ -5,13 +5,14 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from linzoo import comparison, display, storage
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.cli.prior_text import parse_prior
-from linzoo.data import Reading, read_formula, read_text_columns, write_csv
+from linzoo.data import FileOptions, Reading, read_formula, read_text_columns, write_csv
 from linzoo.estimates.solved import Solved
 from linzoo.fitting import load
 from linzoo.result import Fit
@@ -20,8 +21,14 @@ from linzoo.result import Fit
 def read(
     options: Namespace, file: Any, formula: str, keep_rows: bool, others: Sequence[str] = ()
 ) -> Reading:
-    given = {name: getattr(options, name) for name in ("weights", "counts", "missing", "encoding")}
+    given = {
+        name: getattr(options, name) for name in ("weights", "counts", "missing")
+    } | _file_options(options)
     return read_formula(formula, file, keep_rows=keep_rows, also_complete=others, **given)
+
+
+def _file_options(options: Namespace) -> dict[str, Any]:
+    return {field.name: getattr(options, field.name) for field in fields(FileOptions)}
 
 
 def fit(options: Namespace) -> int:
@@ -79,17 +86,11 @@ def _as_json(result: Fit) -> dict[str, Any]:
 
 
 def predict(options: Namespace) -> int:
-    saved = load(options.fit)
-    table = saved.predict(
-        options.file,
-        options.prob,
-        not options.no_noise,
-        weights=options.weights,
-        encoding=options.encoding,
-    )
-    for place, (name, values) in enumerate(
-        read_text_columns(options.file, options.keep, options.encoding).items()
-    ):
+    saved, given = load(options.fit), _file_options(options)
+    noise = not options.no_noise
+    table = saved.predict(options.file, options.prob, noise, weights=options.weights, **given)
+    kept = read_text_columns(saved.design, options.file, options.keep, FileOptions(**given))
+    for place, (name, values) in enumerate(kept.items()):
         table.insert(place, name, values, allow_duplicates=True)
     write_csv(table, sys.stdout, index=False)
     return 0

@@ -60,6 +60,10 @@ class ArrayDesign:
     def formula(self) -> None:
         return None
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.names if self.by_name else ()
+
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         return tuple(Term(name, (i,), frozenset([name])) for i, name in enumerate(self.names))
@@ -89,8 +93,7 @@ class ArrayDesign:
     ) -> Matrix:
         """New rows in the columns of this design."""
         width = len(self.names)
-        wanted = Wanted((*self.names, *aside)) if self.by_name else Wanted(aside, others=True)
-        wanted = replace(wanted, advice=advice or {})
+        wanted = Wanted((*self.inputs, *aside), others=not self.by_name, advice=advice or {})
         found = read_matrix(X, wanted, aside, flat_is_row=width > 1, options=options)
         if found.names is not None and set(found.names) == set(self.names):
             order = {name: position for position, name in enumerate(found.names)}

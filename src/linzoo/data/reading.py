@@ -35,11 +35,11 @@ def read_formula(
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
-    options: FileOptions = NO_OPTIONS,
     progress: bool | None = None,
     keep_rows: bool = False,
     also_complete: Sequence[str] = (),
     review_terms: Callable[[int], None] | None = None,
+    **file_options: Any,
 ) -> Reading:
     """Learn a formula's design from the data, and summarise the rows.
 
@@ -50,7 +50,9 @@ def read_formula(
         keep_rows: hold the rows in memory even if they would have been streamed.
         also_complete: other formulas, whose columns a row must have too.
         review_terms: called with the number of terms before the rows are read, to refuse them.
+        file_options: those of `FileOptions`.
     """
+    options = FileOptions(**file_options)
     weights, counts = row_argument("weights", weights, data), row_argument("counts", counts, data)
     named = _column_names(weights, counts)
     formulas = [parse_formula(text) for text in (formula, *also_complete)]
@@ -107,14 +109,15 @@ def read_more(
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
-    options: FileOptions = NO_OPTIONS,
     progress: bool | None = None,
     keep_rows: bool = False,
+    **file_options: Any,
 ) -> Reading:
     """Summarise rows under a frozen design: a table for a formula, or X and y for arrays.
 
     Weights and counts default to the columns that held them at first, and otherwise to 1.
     """
+    options = FileOptions(**file_options)
     if isinstance(design, ArrayDesign) and len(data) == 2:
         X, y = data
         return read_more_arrays(
@@ -156,12 +159,15 @@ def read_new_rows(
     return rows
 
 
-def read_text_columns(data: Any, names: Sequence[str], options: FileOptions) -> dict[str, Array]:
+def read_text_columns(
+    design: Design, data: Any, names: Sequence[str], options: FileOptions
+) -> dict[str, Array]:
     """Some columns as they are written, with one value for each row that a prediction has."""
     if not names:
         return {}
-    wanted = Wanted(tuple(map(tidy, names)))
-    parts: dict[str, list[Array]] = {name: [np.empty(0, dtype=object)] for name in wanted.names}
+    parts: dict[str, list[Array]] = {tidy(name): [np.empty(0, dtype=object)] for name in names}
+    # Looking for the predictors too finds the same sheet and header as the prediction did.
+    wanted = Wanted(tuple(dict.fromkeys([*design.inputs, *parts])))
     for table in open_source(data, wanted, options, keep_blank=True).tables():
         for name, found in parts.items():
             values = table.columns[name]

@@ -126,7 +126,7 @@ def reduce_once(
     wide, summary = scan.fold(measure, lambda a, b: (b[0], merge(_recode(*a, b[0]), b[1])))
     final = replace(wide, saturated=False)
     summary = _recode(wide, summary, final).named(final.names)
-    return seen, Reading(final, summary, None, scan.omitted)
+    return seen, Reading(final, summary, None, scan.omitted, STREAMED)
 
 
 def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Summary:

@@ -15,10 +15,11 @@ from linzoo.data.cleaning.table import join_indexes
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 STREAMED = "its data were streamed"
+LOADED = "it was loaded from a file"
 TOO_LARGE = "they were too large to keep"
 WEIGHTS_ADVICE = (
-    "The noise in a new row depends on its weight, so add that column, or give weights= as "
-    "another column or a number."
+    "The noise in a new row depends on its weight, so add that column, or give weights= "
+    "(--weights). noise=False (--no-noise) needs none."
 )
 
 
@@ -100,6 +101,10 @@ class Design(Protocol):
     def terms(self) -> tuple[Term, ...]: ...
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that new rows must have by name."""
+
+    @property
     def weights(self) -> str | None:
         """The column that held the weights, if one did."""
 
@@ -131,4 +136,4 @@ class Reading:
     summary: Summary
     rows: Rows | None
     omitted: Omitted
-    why_no_rows: str = STREAMED
+    why_no_rows: str = LOADED

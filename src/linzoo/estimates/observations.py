@@ -9,7 +9,7 @@ import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, read_only, require_room
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.data.rows import Rows, join_rows
+from linzoo.data import Rows, join_rows
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

@@ -22,6 +22,7 @@ class Solved:
     """`prior` is as the user gave it, and `fixed_prior` as it was solved, all in numbers.
 
     `parts` is the rows of the first fit and of each update, or None if any were not kept.
+    `why_no_rows` then says why.
     """
 
     prior: Prior
@@ -32,6 +33,7 @@ class Solved:
     omitted: Omitted
     simulation: Simulation
     parts: tuple[Rows, ...] | None
+    why_no_rows: str
 
     @classmethod
     def of(
@@ -49,11 +51,21 @@ class Solved:
             posterior.maximised = chosen
         fixed = _with(fixed, posterior.maximised)
         parts = None if reading.rows is None else (reading.rows,)
-        return cls(prior, fixed, design, summary, posterior, reading.omitted, simulation, parts)
+        return cls(
+            prior,
+            fixed,
+            design,
+            summary,
+            posterior,
+            reading.omitted,
+            simulation,
+            parts,
+            reading.why_no_rows,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as what it is solved from, which is far smaller than the solution."""
-        reading = Reading(self.design, self.summary, None, self.omitted)
+        reading = Reading(self.design, self.summary, None, self.omitted, self.why_no_rows)
         arguments = reading, self.prior, self.simulation, self.posterior.state()
         return Solved.of, arguments, {"parts": self.parts}
 
@@ -90,7 +102,8 @@ class Solved:
     def update(self, *data: Any, **options: Any) -> Self:
         more = read_more(self.design, *data, progress=self.simulation.progress, **options)
         summary = merge(self.summary, more.summary)
-        reading = Reading(self.design, summary, None, self.omitted + more.omitted)
+        why_no_rows = self.why_no_rows if self.parts is None else more.why_no_rows
+        reading = Reading(self.design, summary, None, self.omitted + more.omitted, why_no_rows)
         parts = None if self.parts is None or more.rows is None else (*self.parts, more.rows)
         return replace(self.of(reading, self.prior, self.simulation), parts=parts)
 
@@ -109,7 +122,7 @@ class Solved:
             arrays = self.design.formula is None and isinstance(data, tuple)
             return observations.joined(self.with_data(*(data if arrays else [data])).parts or ())
         if self.parts is None:
-            raise ValueError("This fit was streamed or loaded, so it holds no rows. Pass data=.")
+            raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
         rows = observations.joined(self.parts)
         current = summarise(rows.X, rows.y, rows.weights, rows.counts)
         if not observations.same_rows(self.summary, current):

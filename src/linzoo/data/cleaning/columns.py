@@ -201,7 +201,7 @@ def _refuse(name: str, value: Any, place: str, column: Any) -> NoReturn:
         raise ValueError(
             f"Column {name!r} has {value!r} in {place}, which is ambiguous: nothing in that "
             "column shows whether it is about one or about a thousand. Give the decimal mark, as "
-            'decimal="." or decimal=",".'
+            'decimal="." or decimal="," (--decimal).'
         )
     comma = isinstance(column, Cells) and column.decimal == ","
     raise ValueError(

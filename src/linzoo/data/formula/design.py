@@ -62,6 +62,10 @@ class FormulaDesign:
     def intercept(self) -> bool:
         return self.parsed.intercept
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.parsed.predictors
+
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         empty = empty_chunk(self.kinds)
@@ -94,10 +98,10 @@ class FormulaDesign:
     def new_rows(
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:
-        kinds = {name: self.kinds[name] for name in self.parsed.predictors}
+        kinds = {name: self.kinds[name] for name in self.inputs}
         clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels))
         advice = {} if weights is None else {weights: WEIGHTS_ADVICE}
-        wanted = Wanted((*self.parsed.predictors, *advice), advice=advice)
+        wanted = Wanted(tuple(dict.fromkeys([*self.inputs, *advice])), advice=advice)
         source = open_source(new, wanted, options, keep_blank=True)
         parts, indexes, given = [], [], []
         for table in source.tables():
@@ -122,7 +126,7 @@ class FormulaDesign:
         """The columns that the predictors are made from, and the response."""
         tables = [
             pd.DataFrame(
-                {name: chunk.columns[name] for name in self.parsed.predictors},
+                {name: chunk.columns[name] for name in self.inputs},
                 index=range(len(chunk)),
             )
             for chunk in chunks

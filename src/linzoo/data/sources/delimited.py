@@ -21,6 +21,7 @@ from linzoo.data.sources.options import FileOptions
 DELIMITERS = ",;\t|"
 SAMPLE_CHARACTERS = 100_000
 BLOCK_BYTES = 1 << 22
+OTHER_DELIMITER = "If another character separates the columns, give delimiter= (--delimiter)."
 
 
 def read_csv(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool) -> Iterator[Table]:
@@ -36,7 +37,7 @@ def read_csv(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool)
     top, named = find_header(rows, wanted)
     header = wanted.recase(rows[top])
     if len(header) == 1 and named < len(wanted.names):
-        wanted = wanted.advising("If another character separates the columns, give delimiter=.")
+        wanted = wanted.advising(OTHER_DELIMITER)
     located = wanted.locate(header, str(path))
     if top + 1 == len(rows):
         return
@@ -123,8 +124,7 @@ def _batches(path: Path, encoding: str, delimiter: str, skip: int, width: int) -
         raise ValueError(
             f"Row {ragged[0].number} of {path} has {ragged[0].actual_columns} fields where the "
             f"header has {width}: {ragged[0].text[:80]!r}. Correct or remove it, close any quote, "
-            f"and put quotes around a value that contains {delimiter!r}. If that is not what "
-            "separates the columns, give delimiter=."
+            f"and put quotes around a value that contains {delimiter!r}. {OTHER_DELIMITER}"
         ) from error
 
 

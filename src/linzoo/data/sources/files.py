@@ -90,7 +90,7 @@ def _tables(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool) 
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             raise ValueError(
                 f"{path} is not {options.encoding or 'UTF-8'} text. Give its encoding, such "
-                "as cp1252 or utf-16, with encoding=."
+                "as cp1252 or utf-16, with encoding= (--encoding)."
             ) from error
         raise ValueError(f"Cannot read {path}: {error}") from error
 

@@ -72,12 +72,12 @@ def _choose_sheet(sheets: list[Any], wanted: Wanted, name: str | None, path: Pat
             if not all(map(is_blank, sample)):
                 _, named[title] = find_header(sample, wanted)
     if not named:
-        raise ValueError(f"{path} is empty. To read a hidden sheet, name it with sheet=.")
+        raise ValueError(f"{path} is empty. Name a hidden sheet with sheet= (--sheet).")
     complete = [repr(title) for title in named if named[title] == len(wanted.names)]
     if len(complete) > 1:
         raise ValueError(
             f"The sheets {', '.join(complete)} of {path} each have the columns needed. "
-            "Choose one with sheet=."
+            "Choose one with sheet= (--sheet)."
         )
     return titled[max(named, key=named.__getitem__)]
 
