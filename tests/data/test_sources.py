@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linzoo.analytic.numerics.summary import merge, summarise
-from linzoo.data import Omitted, read_formula, read_more, reduction, scan
+from linzoo.data import Omitted, read_formula, read_more, scan
+from linzoo.data.formula import reduction
 from linzoo.data.sources import delimited
 
 TABLE = sample()

@@ -9,7 +9,7 @@ from data.samples import pieces, sample
 from numpy.testing import assert_allclose
 
 import linzoo as lz
-from linzoo.data import reduction
+from linzoo.data.formula import reduction
 
 TABLE = sample().dropna()
 WEIGHTED = {

@@ -3,11 +3,11 @@
 from linzoo.data.arrays import read_arrays
 from linzoo.data.cleaning.chunks import Omitted
 from linzoo.data.cleaning.table import suggest
+from linzoo.data.csv_output import write_csv
+from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
-from linzoo.data.output import write_csv
 from linzoo.data.reading import read_formula, read_more, read_new_rows, read_text_columns
-from linzoo.data.rows import Design, NewRows, Reading, Rows, Term, join_rows
-from linzoo.data.saved import design_from_json, design_to_json
+from linzoo.data.records import Design, NewRows, Reading, Rows, Term, join_rows
 from linzoo.data.sources.options import FileOptions
 
 __all__ = [

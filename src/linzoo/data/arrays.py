@@ -28,8 +28,7 @@ from linzoo.data.cleaning.chunks import (
 )
 from linzoo.data.cleaning.table import Places, Table, Wanted, tidy
 from linzoo.data.limits import MAPPED_COPY_BYTES, SLICE_NUMBERS
-from linzoo.data.matrices import Matrix, read_matrix
-from linzoo.data.rows import (
+from linzoo.data.records import (
     STREAMED,
     TOO_LARGE,
     WEIGHTS_ADVICE,
@@ -41,6 +40,7 @@ from linzoo.data.rows import (
 )
 from linzoo.data.scan import KEEP_CURE, Scan
 from linzoo.data.sources.cluster import is_dask, row_blocks, task
+from linzoo.data.sources.matrix import Matrix, read_matrix
 from linzoo.data.sources.opening import Source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 

@@ -21,8 +21,8 @@ from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.parsing import parse_formula
-from linzoo.data.reduction import reduce_once, reduce_rows
-from linzoo.data.rows import Design, NewRows, Reading
+from linzoo.data.formula.reduction import reduce_once, reduce_rows
+from linzoo.data.records import Design, NewRows, Reading
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions

@@ -8,7 +8,7 @@ import pandas as pd
 
 from linzoo.analytic.numerics.posterior.marginals import StudentMixture
 from linzoo.analytic.numerics.posterior.parameters import Parameter, Role
-from linzoo.data.cleaning.table import suggest
+from linzoo.data import suggest
 from linzoo.estimates.solved import Solved
 from linzoo.validation import interval_levels
 

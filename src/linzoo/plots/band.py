@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.predictive import Predictive
-from linzoo.data import Rows
-from linzoo.data.formula.design import FormulaDesign
+from linzoo.data import FormulaDesign, Rows
 from linzoo.estimates.solved import Solved
 from linzoo.plots.style import BLUE, MAX_POINTS, figure, scatter, text
 from linzoo.validation import interval_levels

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linzoo import validation
-from linzoo.data.cleaning.table import suggest
+from linzoo.data import suggest
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""From a formula and clean rows to X and y."""
+"""From a formula and clean rows to X, y and their summary."""

@@ -18,7 +18,7 @@ from linzoo.data.formula.contrasts import Coding
 from linzoo.data.formula.expressions import Learned, Variable, evaluate
 from linzoo.data.formula.parsing import Factor, Formula
 from linzoo.data.formula.transforms import Polynomial, Spline, State
-from linzoo.data.rows import WEIGHTS_ADVICE, NewRows, Term
+from linzoo.data.records import WEIGHTS_ADVICE, NewRows, Term
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 

@@ -17,7 +17,7 @@ import pandas as pd
 
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.cleaning.labels import label
-from linzoo.data.formula.names import plain_name, show_names
+from linzoo.data.formula.identifiers import plain_name, show_names
 from linzoo.data.formula.transforms import Polynomial, Scale, Spline, State, Statistic, Transform
 from linzoo.data.limits import MAX_NESTING
 

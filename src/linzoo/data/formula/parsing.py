@@ -11,7 +11,7 @@ from linzoo.data.cleaning.labels import label
 from linzoo.data.cleaning.spelling import MISSING
 from linzoo.data.formula.contrasts import Contrast, translate_contrast
 from linzoo.data.formula.expressions import Expression, Learned, Variable, translate, walk
-from linzoo.data.formula.names import hide_names, plain_name, show_names
+from linzoo.data.formula.identifiers import hide_names, plain_name, show_names
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
 # formulaic's terms, in order. The intercept has no factors.

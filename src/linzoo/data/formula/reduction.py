@@ -16,7 +16,7 @@ from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
 from linzoo.data.formula.parsing import Factor
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
-from linzoo.data.rows import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
+from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
 from linzoo.data.scan import KEEP_CURE, Scan
 
 # From this many levels, group means are quicker than the cross-products of indicators.

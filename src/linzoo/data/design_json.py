@@ -10,7 +10,7 @@ from linzoo.data.formula.design import FormulaDesign, empty_chunk, factor_values
 from linzoo.data.formula.learning import open_factors, settle_levels
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.limits import MAX_KNOTS, MAX_LEVELS
-from linzoo.data.rows import Design
+from linzoo.data.records import Design
 
 
 def design_to_json(design: Design) -> dict[str, Any]:
