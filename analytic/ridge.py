@@ -22,9 +22,11 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import no_best_penalty
-from linzoo.analytic.numerics.loo.held_out import HeldOutRows
+from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.loo.refits import predict, refits
+from linzoo.analytic.numerics.loo.shortcut import block_rows, hold_out
 from linzoo.analytic.numerics.maths.peaks import highest
-from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics.parallel import thread_map
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
@@ -98,7 +100,7 @@ def penalty_curve(
 
     `rows` is (X, y, weights, counts), and the keywords are those of `posterior`.
     """
-    problem, (X, y, weights, counts) = posterior(summary, penalty=1.0, **prior).problem, rows
+    problem = posterior(summary, penalty=1.0, **prior).problem
     spectrum, noise = problem.spectrum, NoisePrior(prior.get("a0", 0.0), prior.get("b0", 0.0))
     if spectrum.rank == 0 or noise.shape(problem) <= 0.5:
         raise ValueError("A penalty curve needs a column that varies, and at least three rows.")
@@ -106,19 +108,7 @@ def penalty_curve(
         low, high = knees(problem, noise)
         penalties = np.exp(np.linspace(low - 1, high + 5, 100))
     components = Spectral.at(problem, noise, penalties)
-    roots = np.ones(len(y)) if weights is None else np.sqrt(weights)
-
-    def totals(block: slice) -> Array:
-        held = HeldOutRows(problem, X[block], y[block], roots[block], block.start).held_out(
-            components
-        )
-        repeats = np.ones(len(held.error)) if counts is None else counts[block]
-        return np.array(
-            [repeats @ each for each in (held.log_density, held.error**2, held.residual**2)]
-        )
-
-    parts = thread_map(totals, blocks(len(y), max(100_000 // len(penalties), 1)))
-    log_density, held_squares, squares = np.sum(parts, axis=0)
+    log_density, held_squares, squares = _held_out_totals(components, noise, Observations.of(*rows))
     kept = spectrum.values**2 / (spectrum.values**2 + penalties[:, None])
     effective = kept.sum(axis=1) + problem.intercept
     return {
@@ -129,3 +119,25 @@ def penalty_curve(
         "gcv": squares * summary.count / (summary.count - effective) ** 2,
         "effective_columns": effective,
     }
+
+
+def _held_out_totals(components: Spectral, noise: NoisePrior, data: Observations) -> Array:
+    """At each λ, sums over the rows: of held-out log densities, squared errors and residuals."""
+
+    def of_block(block: slice) -> tuple[Array, Array]:
+        held, counts = hold_out(components, data.take(block)), data.counts[block]
+        trusted = np.where(held.cancelled, 0.0, counts)
+        sums = [trusted @ held.log_density, trusted @ held.error**2, counts @ held.residual**2]
+        return np.array(sums), held.cancelled
+
+    def solve(problem: Problem) -> Spectral:
+        noise.require_posterior(problem)
+        return Spectral.at(problem, noise, components.penalty)
+
+    parts = thread_map(of_block, data.blocks(block_rows(components)))
+    totals: Array = np.sum([sums for sums, _ in parts], axis=0)
+    cancelled = np.flatnonzero(np.concatenate([flags for _, flags in parts]))
+    for row, others in refits(components.problem, data, cancelled, solve):
+        predicted = predict(others, data, row)
+        totals[:2] += data.counts[row] * np.array([predicted.log_density, predicted.error**2])
+    return totals

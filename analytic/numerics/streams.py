@@ -17,6 +17,7 @@ class Stream(IntEnum):
     REFERENCE_DRAWS = 6
     IDENTITY = 7
     PREDICTIVE_CHECKS = 8
+    LEAVE_ONE_OUT = 9
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

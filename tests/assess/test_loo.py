@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -5,12 +7,12 @@ import pytest
 import xarray as xr
 import zoo
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, linalg, special, stats
 from sklearn.linear_model import RidgeCV
 
 import linzoo as lz
-from linzoo.analytic.numerics.loo import psis
-from linzoo.analytic.numerics.loo.reweighting import leave_one_out
+from linzoo.analytic.numerics.loo import psis, reruns, simulated
+from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 
 FIXED = [
     lz.Reference(),
@@ -115,11 +117,36 @@ def test_smoothing_agrees_with_arviz():
     assert_allclose(weights, np.exp(theirs), rtol=0.03)
 
 
-def test_rows_that_matter_too_much_are_reported():
+def test_the_bound_on_refits_is_reported(monkeypatch):
     X, y = zoo.data(12, 30)
-    y[0] += 40
-    with pytest.warns(lz.ConvergenceWarning, match="Pareto k"):
-        assert lz.fit_arrays(X, y, lz.Horseshoe(a0=2, b0=1), tolerance=0.05).loo().warning
+    y[0] += 400
+    fit = lz.fit_arrays(X, y, lz.Horseshoe(a0=2, b0=1), tolerance=0.1)
+    assert fit.loo().pointwise["refitted"][0]
+    monkeypatch.setattr(reruns, "MAX_REFITS", 0)
+    with pytest.warns(lz.ConvergenceWarning, match="bound on refits allowed 0.*Pareto k"):
+        result = fit.loo()
+    assert result.warning and result.pareto_k[0] > 0.7
+
+
+def test_each_row_takes_the_sweeps_that_the_tolerance_needs(monkeypatch):
+    X, y = zoo.data(300, 10)
+    y[0] += 12
+    fit = lz.fit_arrays(X, y, lz.Horseshoe(), tolerance=0.005)
+    monkeypatch.setattr(simulated, "MOST_FIRST_COMPONENTS", 64)
+    grown = fit.loo()
+    monkeypatch.setattr(simulated, "MOST_FIRST_COMPONENTS", 10**6)
+    monkeypatch.setattr(simulated, "FIRST_NUMBERS", 10**9)
+    full = fit.loo()
+    assert grown.n_samples > 64
+    assert_allclose(grown.elpd_i, full.elpd_i, atol=zoo.Z * 0.005, rtol=0)
+
+
+def test_the_reported_error_is_the_scatter_over_seeds():
+    X, y = zoo.data(60, 6)
+    results = [lz.fit_arrays(X, y, lz.Laplace(), seed=seed).loo() for seed in range(40)]
+    reported = np.sqrt(np.mean([each.mcse**2 for each in results]))
+    scatter = np.std([each.elpd for each in results], ddof=1)
+    assert abs(np.log(scatter / reported)) < zoo.Z / np.sqrt(2 * 39)
 
 
 def test_the_most_influential_row_is_found_by_its_label():
@@ -194,3 +221,144 @@ def test_the_normal_score_keeps_its_digits_in_both_tails(shift):
     result = leave_one_out(lz.fit_arrays(X, y).posterior, X, y, None, None)
     assert np.sign(result.score[0]) == np.sign(shift)
     assert stats.norm.logsf(abs(result.score[0])) == pytest.approx(height + np.log(abs(z) * area))
+
+
+# Where the code goes, as (row, column) of [X y].
+CODED = {
+    "in X": [(0, 1)],
+    "in y": [(0, -1)],
+    "in X and y": [(0, 1), (0, -1)],
+    "across a row": [(0, 0), (0, 1)],
+    "in a few rows": [(0, 0), (0, 1), (1, 0), (2, -1)],
+    "in two columns": [(0, 0), (0, 1), (1, 0)],
+}
+
+
+def coded(n, d, where, code):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d))
+    table = np.column_stack([X, X[:, 0] + 2 * X[:, 1] + rng.normal(size=n)])
+    for cell in CODED[where]:
+        table[cell] = code
+    return table[:, :-1].copy(), table[:, -1].copy()
+
+
+def without(row, X, y, prior, weights, counts):
+    """A fit to the other rows, under the prior that all the rows standardised."""
+    if getattr(prior, "standardize", False):
+        mass = weights * counts
+        centred = X - np.average(X, axis=0, weights=mass)
+        X, prior = X / np.sqrt(mass @ centred**2 / counts.sum()), replace(prior, standardize=False)
+    fewer = counts - (np.arange(len(y)) == row)
+    return lz.fit_arrays(X, y, prior, weights=weights, counts=fewer), X[row]
+
+
+@pytest.mark.parametrize("prior", [*FIXED[:5], lz.Ridge(2.0), lz.Ridge()], ids=repr)
+@pytest.mark.parametrize("where", CODED)
+@pytest.mark.parametrize("code", [1e3, 1e7, 1e12])
+@pytest.mark.parametrize("shape", [(200, 3), (7, 12)])
+def test_rows_with_missing_value_codes(prior, where, code, shape):
+    if shape[0] < shape[1] and isinstance(prior, lz.Reference):
+        shape = (8, 3)
+    X, y = coded(*shape, where, code)
+    weights, counts = np.linspace(0.5, 2, len(y)), np.ones(len(y), dtype=int)
+    counts[10::3] = 2
+    fit = lz.fit_arrays(X, y, prior, weights=weights, counts=counts)
+    found = fit.loo().pointwise
+    for row in (0, 1, 4):
+        others, x = without(row, X, y, prior, weights, counts)
+        expected = fit.posterior.log_normaliser[0] - others.posterior.log_normaliser[0]
+        # A fit that holds the code, as the two evidences do, loses that many of its digits.
+        rounding = 1e-6 + 50 * code * np.finfo(float).eps
+        assert found["elpd"][row] == pytest.approx(expected, abs=rounding, rel=rounding / 5)
+        line = fit.predictive(X[row : row + 1])
+        moved = abs(np.append(1, x) @ others.posterior.centre - line.mean[0])
+        if shape[0] > 100:
+            # Influence is in units of the t scale, which is a little below the sd.
+            influence = moved / np.sqrt(line.parameter_variance[0])
+            assert found["influence"][row] == pytest.approx(influence, rel=0.01, abs=0.01)
+
+
+@pytest.mark.parametrize("code", [1e5, 1e12, 1e30])
+def test_a_coded_row_stands_out_everywhere(code):
+    X, y = coded(200, 3, "in X", code)
+    fit, others = lz.fit_arrays(X, y), lz.fit_arrays(X[1:], y[1:])
+    result, predicted, df = fit.loo(), others.predictive(X[:1]), others.posterior.df
+    z = (y[0] - predicted.mean[0]) / (predicted.sd[0] * np.sqrt(1 - 2 / df))
+    assert_allclose(result.pit[0], stats.t.cdf(z, df), rtol=1e-6)
+    assert result.influential(1).index[0] == 0
+    assert list(np.flatnonzero(result.pointwise["refitted"])) == [0]
+    fitted = sum(fit.predictive(X[i : i + 1]).logpdf(y[i]) for i in range(200))
+    assert result.p == pytest.approx(fitted - result.elpd)
+    with pytest.warns(lz.LinzooWarning, match="no Bayes factors"):
+        assert lz.compare({"coded": fit})["elpd_loo"]["coded"] == pytest.approx(result.elpd)
+
+
+def test_a_code_that_hides_a_mode_far_beyond_the_grid():
+    """With many columns the grid is narrow, and the other rows want a penalty 1e14 times less."""
+    X, y = coded(3000, 30, "in X", 1e9)
+    ones = np.ones(len(y))
+    fit, (others, _) = lz.fit_arrays(X, y, lz.Ridge()), without(0, X, y, lz.Ridge(), ones, ones)
+    assert fit.loo().elpd_i[0] == pytest.approx(fit.log_evidence - others.log_evidence)
+
+
+@pytest.mark.parametrize("code", [3.0, 1e12])
+@pytest.mark.parametrize("g_prior", [False, True])
+def test_a_refit_keeps_what_the_prior_took_from_all_the_rows(code, g_prior):
+    """The spreads, the g-prior's shape, and the means at which the intercept's prior stands."""
+    X, y = coded(30, 2, "in X", code)
+    y[0] = 1e6
+    level = {"intercept_mean": 1, "intercept_precision": 0.3}
+    prior = lz.GPrior("n", **level) if g_prior else lz.Ridge(2.0, **level)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    precision = linalg.block_diag(0.3, Z.T @ Z / 30 if g_prior else 2 * np.eye(2))
+    others = lz.fit_arrays(Z[1:], y[1:], lz.NIG([1, 0, 0], precision))
+    found = lz.fit_arrays(X, y, prior).loo().pointwise
+    assert found["refitted"][0]
+    assert found["elpd"][0] == pytest.approx(others.predictive(Z[:1]).logpdf(y[:1]))
+
+
+@pytest.mark.parametrize("where", ["in X", "in y", "in two columns"])
+@pytest.mark.parametrize("shape", [(40, 3), (7, 12)])
+def test_the_penalty_curve_of_coded_rows(where, shape):
+    X, y = coded(*shape, where, 1e9)
+    curve = lz.fit_arrays(X, y, lz.Ridge(standardize=False)).penalty_curve([0.1, 50])
+    for penalty, row in curve.iterrows():
+        _, fits, expected = refits(X, y, lz.Ridge(penalty, standardize=False), np.ones(len(y)))
+        errors = [y[i] - np.append(1, X[i]) @ fit.posterior.centre for i, fit in enumerate(fits)]
+        assert row["elpd_loo"] == pytest.approx(expected.sum(), abs=1e-3)
+        assert row["loo_mse"] == pytest.approx(np.mean(np.square(errors)), rel=1e-4)
+
+
+def student_t_prior_by_grid(X, y):
+    """Row 0's held-out log density and score under HierarchicalScale(), for two columns."""
+    t, shared = np.arange(-30, 80, 0.4), np.arange(-40, 80, 0.4)
+    local = stats.invgamma.pdf(np.exp(t[:, None] - shared), 1.5, scale=1.5)
+    local *= np.exp(t[:, None] - shared)
+    prior = local * special.expit(shared) * np.exp(-shared / 2) @ local.T
+    Z, gaps = (X - X[1:].mean(axis=0)) / X.std(axis=0), y - y[1:].mean()
+    variances = np.exp(np.stack(np.meshgrid(t, t, indexing="ij"), axis=-1))
+    precision = Z[1:].T @ Z[1:] + np.eye(2) / variances[..., None]
+    inverse, pull, df = np.linalg.inv(precision), gaps[1:] @ Z[1:], len(y) - 2
+    misfit = gaps[1:] @ gaps[1:] - inverse @ pull @ pull
+    log_det = np.linalg.slogdet(precision)[1] + np.log(variances).sum(axis=-1)
+    weights = special.softmax(np.log(prior + 1e-300) - (log_det + df * np.log(misfit)) / 2)
+    scale = np.sqrt(misfit / df * (1 + 1 / (df + 1) + inverse @ Z[0] @ Z[0]))
+    z = (gaps[0] - inverse @ pull @ Z[0]) / scale
+    log_density = special.logsumexp(stats.t.logpdf(z, df) - np.log(scale), b=weights)
+    return log_density, special.ndtri(np.sum(weights * stats.t.cdf(z, df)))
+
+
+@pytest.mark.parametrize("where", ["in X", "in y", "in X and y"])
+@pytest.mark.parametrize("code", [1e3, 1e12])
+def test_coded_rows_under_a_gibbs_twin(where, code):
+    X, y = coded(200, 2, where, code)
+    result = lz.fit_arrays(X, y, lz.HierarchicalScale()).loo()
+    log_density, score = student_t_prior_by_grid(X, y)
+    row = result.pointwise.loc[0]
+    assert abs(row["elpd"] - log_density) < zoo.Z * result.mcse < 0.2
+    if where == "in y":
+        assert row["score"] > 30
+    else:
+        # A score moves by less than the log of its tail, whose error is about the density's.
+        assert row["score"] == pytest.approx(score, abs=zoo.Z * max(result.mcse, 0.01))

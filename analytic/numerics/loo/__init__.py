@@ -1,1 +1,1 @@
-"""Leave-one-out prediction without refits."""
+"""Leave-one-out prediction: by a shortcut where that can be trusted, and otherwise by a refit."""

@@ -1,6 +1,8 @@
 """From a summary and a prior's shape to the standard form of `problem`."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,7 @@ from linzoo.analytic.numerics.arrays import EPSILON, LOG_2PI, Array, row_squares
 from linzoo.analytic.numerics.errors import NoPosteriorError, warn
 from linzoo.analytic.numerics.problem.precision import per_coefficient, split_precision
 from linzoo.analytic.numerics.problem.standard_form import Lift, Problem
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.summary import Summary, merge
 
 NO_INDICES = np.zeros(0, dtype=np.intp)
 
@@ -24,18 +26,19 @@ def gaussian_problem(
     precision = per_coefficient("precision", precision, size, matrix=True)
     rows = _rows(summary, intercept)
     rows[:, -1] -= rows[:, :-1] @ mean
+    on = partial(gaussian_problem, intercept=intercept, mean=mean, precision=precision)
     if precision.ndim == 2 and np.any(precision != np.diag(np.diag(precision))):
         flat, whitened = split_precision(precision)
         basis = np.hstack([flat, whitened])
         rows[:, :-1] = rows[:, :-1] @ basis
-        problem = _eliminate(summary, intercept, rows, flat.shape[1], basis=basis)
+        problem = _eliminate(summary, intercept, on, rows, flat.shape[1], basis=basis)
     else:
         diagonal = precision if precision.ndim == 1 else np.diag(precision)
         order = np.argsort(diagonal > 0, kind="stable")
         scale = diagonal[diagonal > 0] ** -0.5
         rows[:, :-1] = rows[:, order]
         rows[:, size - len(scale) : -1] *= scale
-        problem = _eliminate(summary, intercept, rows, size - len(scale), order, scale)
+        problem = _eliminate(summary, intercept, on, rows, size - len(scale), order, scale)
     return replace(problem, base=problem.base + mean)
 
 
@@ -57,7 +60,8 @@ def shrinkage_problem(
     scale = 1 / np.where(standardize & (spread > 0), spread, 1.0)
     slopes *= scale
     order = np.arange(summary.columns + intercept)
-    problem = _eliminate(summary, intercept, rows, int(intercept), order, scale)
+    on = _SlopePrior(summary, intercept, intercept_mean, intercept_precision, scale).on
+    problem = _eliminate(summary, intercept, on, rows, int(intercept), order, scale)
     return _with_intercept_prior(problem, intercept_mean, intercept_precision)
 
 
@@ -72,8 +76,58 @@ def g_prior_problem(
     basis[first:, first:] = root[first:, first:]
     rows[:first, :-1] = rows[:first, :-1] @ basis
     rows[first:size, first:size] = np.eye(summary.columns)
-    problem = _eliminate(summary, intercept, rows, first, basis=basis)
+    on = _SlopePrior(summary, intercept, intercept_mean, intercept_precision, None).on
+    problem = _eliminate(summary, intercept, on, rows, first, basis=basis)
     return _with_intercept_prior(problem, intercept_mean, intercept_precision)
+
+
+@dataclass(frozen=True, eq=False)
+class _SlopePrior:
+    """A prior that took its shape from the rows of `source`. With no `scale`, it is the g-prior."""
+
+    source: Summary
+    intercept: bool
+    intercept_mean: float
+    intercept_precision: float
+    scale: Array | None
+
+    def on(self, summary: Summary) -> Problem:
+        """The problem of other rows."""
+        intercept, first = self.intercept, int(self.intercept)
+        proper_intercept = intercept and self.intercept_precision > 0
+        if proper_intercept:
+            summary = merge(summary, self._intercept_row())
+        rows = _rows(summary, intercept)
+        if self.scale is None:
+            basis = np.eye(summary.columns + first)
+            basis[first:, first:] = self._whitening(rows[first:, first:-1])
+            rows[:, :-1] = rows[:, :-1] @ basis
+            problem = _eliminate(summary, intercept, self.on, rows, first, basis=basis)
+        else:
+            rows[:, first:-1] *= self.scale
+            order = np.arange(summary.columns + first)
+            problem = _eliminate(summary, intercept, self.on, rows, first, order, self.scale)
+        return replace(problem, flat_intercept=intercept and not proper_intercept)
+
+    def _intercept_row(self) -> Summary:
+        """The prior on the intercept says what one more row would, at the source's column means."""
+        row, weight = (
+            np.append(self.source.mean[:-1], self.intercept_mean),
+            self.intercept_precision,
+        )
+        return Summary(1.0, weight, float(np.log(weight)), row, np.zeros((0, len(row))))
+
+    def _whitening(self, columns: Array) -> Array:
+        """R⁻¹ for the source's RᵀR = XᵀX, to be applied to other rows' `columns`.
+
+        A column that is far shorter in those rows goes first. It then gets a coordinate of γ to
+        itself, where rounding in the longer columns cannot swamp it.
+        """
+        first = int(self.intercept)
+        source = _rows(self.source, self.intercept)[first:, first:-1]
+        order = np.argsort(row_squares(columns.T) / row_squares(source.T))
+        triangle = np.linalg.qr(source[:, order], mode="r")
+        return np.asarray(solve_triangular(triangle, np.eye(len(order)))[np.argsort(order)])
 
 
 def _rows(summary: Summary, intercept: bool) -> Array:
@@ -103,6 +157,7 @@ def _triangular_in(rows: Array, columns: int) -> Array:
 def _eliminate(
     summary: Summary,
     intercept: bool,
+    on: Callable[[Summary], Problem],
     rows: Array,
     flat: int,
     order: Array = NO_INDICES,
@@ -150,6 +205,7 @@ def _eliminate(
         rounding=_rounding(summary, intercept),
         flat_intercept=intercept and bool(directions[0].any()),
         flat_slopes=flat_slopes,
+        on=on,
     )
 
 

@@ -8,6 +8,7 @@ on zero, and the rest, which are integrated out exactly:
 What is left of the likelihood is σ^(−dof) exp(log_constant − ‖target − design @ γ‖² / 2σ²).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -51,7 +52,13 @@ class Lift:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A regression in standard form. `rounding` is the error in each column of [1 X y]."""
+    """A regression in standard form.
+
+    Attributes:
+        rounding: the error in each column of [1 X y].
+        on: gives the problem of other rows under the same prior. What the prior took from these
+            rows, such as the columns' spreads, stays as it is.
+    """
 
     summary: Summary
     intercept: bool
@@ -65,6 +72,7 @@ class Problem:
     rounding: Array
     flat_intercept: bool
     flat_slopes: bool
+    on: Callable[[Summary], "Problem"]
 
     @property
     def size(self) -> int:

@@ -39,7 +39,13 @@ class Conjugate(Posterior):
         self.weights = np.ones(1)
         self.tails = Tails(self.components.df if self.components.scale_squared[0] else np.inf)
         self.improper_noise = noise.improper if isinstance(noise, NoisePrior) else None
-        self._classical_penalty = classical_penalty
+        self._noise, self._penalty, self._classical_penalty = noise, penalty, classical_penalty
+
+    def solve_again(self, problem: Problem) -> "Conjugate":
+        """The posterior of another problem, with the same penalty and the same prior on σ."""
+        if isinstance(self._noise, NoisePrior):
+            self._noise.require_posterior(problem)
+        return Conjugate(problem, self._noise, self._penalty, self._classical_penalty)
 
     @property
     def location(self) -> Array:

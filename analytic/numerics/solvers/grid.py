@@ -90,6 +90,20 @@ class OneScale(Posterior):
             bounded = spectrum.residual + noise.b0 == 0
             self.tails = Tails(self.components.df, np.inf if bounded else 2 * self.grid.left_rate)
 
+    def solve_again(self, problem: Problem) -> "OneScale":
+        """The posterior of another problem, with the same priors on the scale and on σ.
+
+        It keeps this posterior's knees too, so that it can average densities that peak there.
+        """
+        bends = [*self.knees, *knees(problem, self._noise or NoisePrior())]
+        if self._noise:
+            self._noise.require_rows(problem)
+        elif problem.spectrum.residual:
+            bends.append(math.log(problem.spectrum.residual / max(problem.dof, 1)))
+        result = OneScale(problem, self._noise, self.prior, bends)
+        result.improper_noise = self.improper_noise
+        return result
+
     def integrate(self, log_density: LogDensity, powers: tuple[float, ...] = ()) -> Grid:
         return integrate(log_density, self.knees, self._max_step, powers)
 

@@ -3,18 +3,23 @@
 import numpy as np
 
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, leave_one_out
+from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 
 
 def held_out(solved: Solved, rows: Rows) -> LeaveOneOut:
-    result = leave_one_out(solved.posterior, rows.X, rows.y, rows.weights, rows.counts)
+    result = leave_one_out(
+        solved.posterior, rows.X, rows.y, rows.weights, rows.counts, solved.simulation
+    )
     if poor := np.count_nonzero(result.pareto_k > MAX_PARETO_K):
+        refitted = np.count_nonzero(result.refitted)
         warn(
-            f"{poor:,} rows have a Pareto k above {MAX_PARETO_K}: each matters too much for "
-            "importance sampling, so the leave-one-out score and its error are unreliable.",
+            f"{poor + refitted:,} rows matter too much for importance sampling, and the bound on "
+            f"refits allowed {refitted:,}. The other {poor:,} have a Pareto k above "
+            f"{MAX_PARETO_K}, so the leave-one-out score and its error are unreliable.",
             ConvergenceWarning,
         )
     return result

@@ -17,11 +17,12 @@ from linzoo.estimates.solved import Solved
 
 @dataclass(kw_only=True, repr=False)
 class LeaveOneOutResult(ELPDDataLOO):
-    """ArviZ's result, and more. `pareto_k` is zero where the answer is exact.
+    """ArviZ's result, and more. `pareto_k` is zero where nothing was importance-sampled.
 
     Attributes:
         mcse: the Monte Carlo error of `elpd`. `se` is its sampling error over the rows.
-        pointwise: for each row of the data, `elpd`, `pit`, `influence` and `pareto_k`.
+        pointwise: for each row of the data, `elpd`, `pit`, its normal `score`, `influence`,
+            `pareto_k`, and whether the model was `refitted` without the row.
     """
 
     mcse: float
@@ -46,8 +47,10 @@ def loo(solved: Solved, rows: Rows) -> LeaveOneOutResult:
     columns = {
         "elpd": result.log_density,
         "pit": result.pit,
+        "score": result.score,
         "influence": result.influence,
         "pareto_k": result.pareto_k,
+        "refitted": result.refitted,
     }
     pointwise = pd.DataFrame(columns, index=labels(rows)).iloc[each]
     elpd, position = result.log_density[each], {"row": np.arange(len(pointwise))}

@@ -1,0 +1,116 @@
+"""Leaving out a row of a Gibbs fit by running the sampler again without it.
+
+The row's density often comes from scales that the new chains rarely visit and the fit's own
+chains do. So the sweeps of both are pooled, as in bridge sampling (Meng and Wong 1996).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
+from linzoo.analytic.numerics.loo.batches import batch_error, batch_means
+from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.loo.refits import predict, refits
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
+from linzoo.analytic.numerics.loo.scores import normal_scores
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.streams import Stream
+
+# The bound on refits: their number, and their multiplications, which take about ten seconds.
+MAX_REFITS, REFIT_WORK = 20, 1e11
+# What a sweep costs besides its algebra, in multiplications.
+SWEEP_OVERHEAD = 5e4
+# With fewer sweeps than this where both runs go, the bridge between them cannot be trusted.
+MIN_OVERLAP = 200
+
+
+def refit_rows(
+    result: LeaveOneOut,
+    errors: Array,
+    posterior: Gibbs,
+    data: Observations,
+    rows: Indices,
+    simulation: Simulation,
+) -> float:
+    """Refit the worst of some rows, up to the bound, and enter them in `result` and `errors`.
+
+    Returns the further error that they share, through the evidence of the fit to all the rows.
+    """
+    # By Pareto k, and among equals by how badly the row seems to be predicted.
+    order = np.lexsort([result.log_density[rows], -result.pareto_k[rows]])
+    allowed = int(REFIT_WORK // _work(posterior))
+    if result.doubtful.any():
+        allowed = max(allowed, 1)
+    rows = rows[order][: min(allowed, MAX_REFITS)]
+    seeds = Stream.LEAVE_ONE_OUT.generator(simulation.seed)
+
+    def solve(problem: Problem) -> tuple[Gibbs, Gibbs]:
+        """The components of the other rows: at new sweeps, and at the fit's own."""
+        fresh = replace(simulation, seed=int(seeds.integers(2**63)), saved=None)
+        reused = replace(simulation, saved=posterior.state())
+        priors = posterior.noise_prior, posterior.prior
+        return Gibbs.run(problem, *priors, fresh), Gibbs.run(problem, *priors, reused)
+
+    spent, shared_error = 0.0, 0.0
+    for row, (others, at_old_sweeps) in refits(posterior.problem, data, rows, solve):
+        new, old = (predict(each.components, data, row) for each in (others, at_old_sweeps))
+        log_root, chains = np.log(data.weights[row]) / 2, posterior.chains.log_shared.shape[1]
+        log_density, errors[row] = _bridge(new.log_density, old.log_density, chains)
+        if np.isinf(errors[row]):
+            # The density is also the ratio of the two evidences, which needs no overlap.
+            whole, whole_error = posterior.log_normaliser
+            part, errors[row] = others.log_normaliser
+            log_density = whole - part - log_root
+            shared_error += data.counts[row] * whole_error
+
+        odds = np.concatenate(_log_odds(new.log_density, old.log_density, log_density))
+        weights = special.softmax(special.log_expit(-odds))
+        error, scale = np.append(new.error, old.error), np.append(new.scale, old.scale)
+        df = others.components.df
+        result.log_density[row] = log_density + log_root
+        result.score[row] = normal_scores(error[None], scale[None], weights[None], df, False)[0]
+        result.held_out_error[row] = error @ weights
+        result.pareto_k[row], result.refitted[row] = 0.0, True
+        spent += _work(others)
+        if spent > REFIT_WORK:
+            break
+    return shared_error
+
+
+def _work(posterior: Gibbs) -> float:
+    """Roughly the multiplications that its chains took."""
+    problem = posterior.problem
+    return posterior.chains.sweeps * (problem.spectrum.rank**2 * problem.shrunk + SWEEP_OVERHEAD)
+
+
+def _log_odds(new: Array, old: Array, log_density: float) -> tuple[Array, Array]:
+    """The log odds that each sweep is from the run with the row, given the row's density in it."""
+    shift = np.log(len(old) / len(new)) - log_density
+    return new + shift, old + shift
+
+
+def _bridge(new: Array, old: Array, chains: int) -> tuple[float, float]:
+    """The row's held-out log density, and its error, from its log density in each sweep.
+
+    At the right value, as many new sweeps look like old ones as old sweeps look like new ones.
+    """
+
+    def lookalikes(log_density: float) -> tuple[Array, Array]:
+        of_new, of_old = _log_odds(new, old, log_density)
+        return special.log_expit(of_new), special.log_expit(-of_old)
+
+    def imbalance(log_density: float) -> float:
+        of_new, of_old = lookalikes(log_density)
+        return float(log_sum_exp(of_new) - log_sum_exp(of_old))
+
+    both = np.append(new, old)
+    log_density = optimize.brentq(imbalance, both.min() - 1, both.max() + 1)
+    shares = [np.exp(each) for each in lookalikes(log_density)]
+    if shares[0].sum() < MIN_OVERLAP:
+        return log_density, np.inf
+    errors = [batch_error(batch_means(each[None], chains))[0] / each.mean() for each in shares]
+    return log_density, float(np.hypot(*errors))

@@ -1,0 +1,81 @@
+"""Leaving out a row within one component, from the fit to all the rows.
+
+With residual e and leverage h, the other rows miss the row by e/(1 − h), and their misfit is
+smaller by e²/(1 − h). The row's predictive is t with one degree of freedom fewer. This is exact,
+but each subtraction can cancel, and then it leaves only rounding error.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.posterior.components import Components
+
+# Subtractions that leave less than this share, between them, keep under nine digits of sixteen.
+CANCELLED = 1e-7
+# Blocks of about this many numbers stay in the cache.
+BLOCK_NUMBERS, MIN_BLOCK_ROWS = 100_000, 256
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Rows by components, after multiplying each row by √w. The last two are one per row.
+
+    Attributes:
+        error: the response minus the centre of its held-out t distribution.
+        scale, log_density: that distribution's scale, and its log density at the response.
+        residual, leverage: e and h, in the fit to all the rows.
+        least_squares_leverage: h if nothing were shrunk.
+        cancelled: whether rounding spoils the row's error, scale and density.
+    """
+
+    error: Array
+    scale: Array
+    log_density: Array
+    residual: Array
+    leverage: Array
+    least_squares_leverage: Array
+    cancelled: Array
+
+
+def block_rows(components: Components) -> int:
+    """How many rows to give `hold_out` at a time."""
+    return max(BLOCK_NUMBERS // max(len(components), components.problem.size), MIN_BLOCK_ROWS)
+
+
+def hold_out(components: Components, data: Observations) -> HeldOut:
+    """Each row's predictive distribution given all the others, in each component."""
+    problem, spectrum, roots = components.problem, components.problem.spectrum, data.weights**0.5
+    rows = problem.rows(data.X)
+    gaps = (data.y - rows @ problem.base) * roots
+    rows *= roots[:, None]
+    rotated = problem.lift.pull(rows) @ spectrum.vectors.T / spectrum.values
+    least_squares_leverage = row_squares(rows @ problem.flat_root) + row_squares(rotated)
+
+    # e and 1 − h are each what shrinkage leaves, plus what least squares would leave.
+    residual, one_minus_h = components.residuals(rotated)
+    if problem.dof > spectrum.rank:
+        residual += (gaps - rotated @ spectrum.target)[:, None]
+        one_minus_h += 1 - least_squares_leverage[:, None]
+        full_size = 1.0
+    else:
+        # Least squares fits every row. Under light shrinkage every 1 − h is then small, and
+        # loses digits only if it is far smaller than the others.
+        full_size = one_minus_h.min(axis=1).max()
+    np.maximum(one_minus_h, EPSILON * full_size, out=one_minus_h)
+    share_left = one_minus_h.min(axis=1) / full_size
+    error = residual / one_minus_h
+
+    df, variance = components.df, components.scale_squared
+    if np.isfinite(df):
+        misfit_left = np.maximum(1 - error * residual / (df * variance), EPSILON)
+        share_left *= misfit_left.min(axis=1)
+        variance = misfit_left * (variance * df / (df - 1))
+    scale = np.sqrt(variance / one_minus_h)
+    log_density = student.log_density((error / scale) ** 2, df - 1) - np.log(scale)
+    leverage = np.maximum(1 - one_minus_h, 0.0)
+    cancelled = share_left < CANCELLED
+    return HeldOut(error, scale, log_density, residual, leverage, least_squares_leverage, cancelled)

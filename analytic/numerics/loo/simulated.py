@@ -1,0 +1,81 @@
+"""Leave-one-out for Gibbs posteriors, by importance sampling over the sweeps.
+
+Every row starts with a few evenly spaced sweeps, and takes more until the Monte Carlo error of
+its log density is within the fit's tolerance.
+"""
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
+from linzoo.analytic.numerics.loo import psis
+from linzoo.analytic.numerics.loo.batches import BATCHES_PER_CHAIN, batch_error, batch_means
+from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.loo.reruns import refit_rows
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows
+from linzoo.analytic.numerics.loo.shortcut import block_rows
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+
+# With many rows each matters little, so its weights barely vary and few components do.
+FIRST_NUMBERS, FEWEST_COMPONENTS, MOST_FIRST_COMPONENTS = 1_000_000, 64, 1024
+GROWTH = 4
+MAX_BLOCK_NUMBERS = 2_000_000
+
+
+def simulated(posterior: Gibbs, data: Observations, simulation: Simulation) -> LeaveOneOut:
+    result, errors = LeaveOneOut.blank(len(data)), np.zeros(len(data))
+    draws, chains = posterior.chains.log_shared.shape
+    first = np.clip(FIRST_NUMBERS // len(data), FEWEST_COMPONENTS, MOST_FIRST_COMPONENTS)
+    kept, rows, total = int(first) // chains, np.arange(len(data)), np.zeros(1)
+    while len(rows):
+        kept = min(kept, draws)
+        rows, batch_totals = _sample_rows(result, errors, posterior, data, rows, kept)
+        total = total + batch_totals
+        kept *= GROWTH
+
+    # A log of an average is too low by half its variance, and over many rows that adds up.
+    result.log_density -= np.minimum(errors, posterior.tolerance) ** 2 / 2
+    # A doubtful row's weights may look even, but they are of no use.
+    result.pareto_k[result.doubtful] = np.inf
+    unreliable = np.flatnonzero(result.pareto_k > MAX_PARETO_K)
+    evidence_error = refit_rows(result, errors, posterior, data, unreliable, simulation)
+    own = data.counts[unreliable] * errors[unreliable]
+    result.error = float(np.linalg.norm([batch_error(total), evidence_error, *own]))
+    return result
+
+
+def _sample_rows(
+    result: LeaveOneOut,
+    errors: Array,
+    posterior: Gibbs,
+    data: Observations,
+    rows: Indices,
+    kept: int,
+) -> tuple[Indices, Array]:
+    """Enter some rows from `kept` draws of each chain.
+
+    Returns the rows that need more draws, and the batch means of the others' summed ratios. To
+    first order, those vary as their total log density does.
+    """
+    draws, chains = posterior.chains.log_shared.shape
+    spaced = np.linspace(0, draws - 1, kept).astype(np.intp)
+    components = posterior.components.take((chains * spaced[:, None] + np.arange(chains)).ravel())
+    count = len(components)
+    ratios = np.empty((len(rows), chains * BATCHES_PER_CHAIN), np.float32)
+
+    def reweigh(which: Indices, log_density: Array) -> tuple[Array, Array]:
+        weights, result.pareto_k[which] = psis.smooth(-log_density)
+        means = batch_means(count * weights - 1, chains)
+        ratios[np.searchsorted(rows, which)], errors[which] = means, batch_error(means)
+        with np.errstate(divide="ignore"):
+            return weights, log_sum_exp(np.log(weights) + log_density)
+
+    # Each block factorises every component's matrix, so it should have rows enough to repay that.
+    size = max(block_rows(components), min(4 * posterior.size, MAX_BLOCK_NUMBERS // count))
+    fill_rows(result, data, rows, components, np.full(count, 1 / count), reweigh, size)
+    settled = ~result.doubtful[rows] & (result.pareto_k[rows] <= MAX_PARETO_K)
+    if kept < draws:
+        settled &= errors[rows] <= posterior.tolerance
+    totals = np.where(settled, data.counts[rows], 0).astype(np.float32) @ ratios
+    return rows[~settled] if kept < draws else rows[:0], totals
