@@ -362,3 +362,11 @@ def test_coded_rows_under_a_gibbs_twin(where, code):
     else:
         # A score moves by less than the log of its tail, whose error is about the density's.
         assert row["score"] == pytest.approx(score, abs=zoo.Z * max(result.mcse, 0.01))
+
+
+def test_a_gibbs_score_counts_sweeps_whose_weights_underflow():
+    """σ is a point in each sweep here, so the tail comes from the few with a huge σ."""
+    X, y = coded(60, 2, "in y", 1e9)
+    row = lz.fit_arrays(X, y, lz.Laplace(1.0, scale_by_noise=False)).loo().pointwise.loc[0]
+    # Far out, a t tail is its density times the distance over the degrees of freedom.
+    assert stats.norm.logsf(row["score"]) == pytest.approx(row["elpd"] + np.log(1e9 / 58), abs=0.5)

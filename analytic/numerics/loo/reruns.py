@@ -14,7 +14,7 @@ from linzoo.analytic.numerics.loo.batches import batch_error, batch_means
 from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.refits import predict, refits
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
-from linzoo.analytic.numerics.loo.scores import normal_scores
+from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
@@ -68,12 +68,11 @@ def refit_rows(
             shared_error += data.counts[row] * whole_error
 
         odds = np.concatenate(_log_odds(new.log_density, old.log_density, log_density))
-        weights = special.softmax(special.log_expit(-odds))
+        log_weights = special.log_softmax(special.log_expit(-odds))
         error, scale = np.append(new.error, old.error), np.append(new.scale, old.scale)
-        df = others.components.df
         result.log_density[row] = log_density + log_root
-        result.score[row] = normal_scores(error[None], scale[None], weights[None], df, False)[0]
-        result.held_out_error[row] = error @ weights
+        result.score[row] = scores_in_logs(error / scale, log_weights, others.components.df)
+        result.held_out_error[row] = error @ np.exp(log_weights)
         result.pareto_k[row], result.refitted[row] = 0.0, True
         spent += _work(others)
         if spent > REFIT_WORK:

@@ -37,8 +37,13 @@ def normal_scores(error: Array, scale: Array, weights: Array, df: float, tabulat
     pit, _ = student.mixture_cdf_and_pdf(zero, rows, -error, scale, weights, df, tabulate)
     scores: Array = special.ndtri(pit)
     far = np.flatnonzero(np.minimum(pit, 1 - pit) < student.TABLE_TAIL)
-    side = np.sign(pit[far] - 0.5)
     with np.errstate(divide="ignore"):
-        terms = np.log(weights[far]) + log_upper_tail(side[:, None] * error[far] / scale[far], df)
-    scores[far] = -side * special.ndtri_exp(log_sum_exp(terms))
+        scores[far] = scores_in_logs(error[far] / scale[far], np.log(weights[far]), df)
     return scores
+
+
+def scores_in_logs(z: Array, log_weights: Array, df: float) -> Array:
+    """`normal_scores`, from error/scale: slower, but right when tails or weights underflow."""
+    above, below = (log_sum_exp(log_weights + log_upper_tail(each, df)) for each in (z, -z))
+    size = -special.ndtri_exp(np.minimum(above, below))
+    return np.where(above < below, size, -size)
