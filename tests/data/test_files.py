@@ -31,6 +31,7 @@ MESSY = {
     "title-over-two-lines": '"Growth\nby g",,\n' + CLEAN,
     "title-with-commas": "Growth, 2024, all, g\n" + SEMICOLONS,
     "padding": CLEAN.replace(",", " , "),
+    "padding-with-nul": CLEAN.replace("a\n", "a\0\0\n", 1),
     "decomposed-accents": unicodedata.normalize("NFD", CLEAN),
     "trailing-delimiters": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "header-with-trailing-delimiter": CLEAN.replace("\n", ",\n", 1),

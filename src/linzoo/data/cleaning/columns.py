@@ -165,7 +165,9 @@ def _factorise(name: str, values: Any, known: Collection[str] = ()) -> tuple[Arr
     if isinstance(values, Cells):
         codes, cells = _factorise(name, values.text.to_pandas().array)
         missing = set(spelling.MISSING).difference(known)
-        tidied = [None if cell.strip() in missing else cell.strip() for cell in cells]
+        # Fixed-width exports pad with spaces or with NUL.
+        cells = [cell.rstrip("\0").strip() for cell in cells]
+        tidied = [None if cell in missing else cell for cell in cells]
         merged, distinct = _factorise(name, np.array(tidied, dtype=object))
         return np.append(merged, -1)[codes], distinct
     try:

@@ -23,10 +23,12 @@ GRID_ODDS = 500.0
 SIZE_POWER = 6
 # A total may have been rounded by this share of itself.
 ROUNDING = 1e-3
+# No more digits than these are compared.
+DIGITS = 10
 # The fewest rows that can hold three values and a total, or two groups, subtotals and a total.
 FEWEST_FOR_SIZE = 4
 FEWEST_WITH_SUBTOTALS = 7
-# Of a longer table, only the first and last rows and each column's extremes are suspected.
+# Of a longer table, only the first and last rows and each column's largest are suspected.
 END_ROWS = 100
 
 
@@ -50,7 +52,7 @@ class Totals:
         if kept is not None:
             columns = [np.where(np.isfinite(column), column, 0.0) for column in columns]
         with np.errstate(over="ignore", invalid="ignore"):
-            sums, squares = np.array([(c.sum(), np.einsum("i,i", c, c)) for c in columns]).T
+            sums, squares = np.array([(c.sum(), c @ c) for c in columns]).T
         chosen = _suspects(columns)
         if kept is not None:
             chosen = chosen[kept[chosen]]
@@ -112,16 +114,13 @@ def _suspects(columns: list[Array]) -> Array:
     rows = len(columns[0])
     if rows <= 2 * END_ROWS:
         return np.arange(rows)
-    extremes = [row for column in columns for row in (column.argmin(), column.argmax())]
+    extremes = [np.abs(column).argmax() for column in columns]
     return np.unique([*range(END_ROWS), *extremes, *range(rows - END_ROWS, rows)])
 
 
 def _last_digit(values: Array) -> Array:
     """For each column, the largest power of ten of which its values are all multiples."""
     first = np.floor(np.log10(np.abs(values).max(axis=0).clip(min=1e-100)))
-    unit = 10.0 ** (first - 9)
-    for digit in range(8, -1, -1):
-        steps = values / 10.0 ** (first - digit)
-        whole = (np.abs(steps - np.rint(steps)) < 1e-5).all(axis=0)
-        unit = np.where(whole, 10.0 ** (first - digit), unit)
-    return np.asarray(unit)
+    units = 10.0 ** (first - np.arange(DIGITS)[:, None])
+    whole = [(np.abs(values / unit - np.rint(values / unit)) < 1e-5).all(axis=0) for unit in units]
+    return np.asarray(np.where(whole, units, units[-1]).max(axis=0))

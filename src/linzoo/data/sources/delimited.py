@@ -52,7 +52,7 @@ def read_csv(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool)
 def _suitability(delimiter: str, lines: list[str], wanted: Wanted) -> tuple[int, bool, int]:
     """The best delimiter finds the most wanted names, and then gives rows of equal length."""
     with suppress(csv.Error):
-        rows = list(itertools.islice(csv.reader(lines, delimiter=delimiter), 2 * HEADER_ROWS))
+        rows = list(itertools.islice(csv.reader(lines, delimiter=delimiter), HEADER_ROWS))
         top, named = find_header(rows, wanted)
         even = len({len(row) for row in rows[top:] if not is_blank(row)}) == 1
         return named, even, len(rows[top])

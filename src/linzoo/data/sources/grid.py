@@ -27,11 +27,13 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int
     """
     filled = [{tidy(cell) for cell in row} - {""} for row in rows[:HEADER_ROWS]] or [set()]
     widest, names = max(map(len, filled)), set(wanted.names)
+    folded = {name.casefold() for name in names}
     scores = [
-        (len(names.intersection(wanted.recase(row))), 2 * len(row) > widest, len(names & row))
+        (len(folded.intersection(map(str.casefold, row))), 2 * len(row) > widest, len(names & row))
         for row in filled
     ]
-    return scores.index(max(scores)), max(scores)[0]
+    top = scores.index(max(scores))
+    return top, len(names.intersection(wanted.recase(filled[top])))
 
 
 def is_blank(cells: Sequence[str]) -> bool:
