@@ -9,12 +9,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
-from linzoo.data.cleaning.chunks import (
-    Cleaner,
-    check_length,
-    check_weights,
-    row_argument,
-)
+from linzoo.data.cleaning.chunks import Cleaner, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind
 from linzoo.data.cleaning.spelling import MISSING, Cells
 from linzoo.data.cleaning.table import Places, Wanted, tidy

@@ -76,10 +76,11 @@ def lay_out(
     for term in formula.terms:
         layouts = [dict.fromkeys(term, False)] if saturated else _layouts(term, levels, spanned)
         for layout in layouts:
-            sizes = [
-                len(levels[name]) - reduced if name in levels else len(numeric[name].names)
-                for name, reduced in layout.items()
-            ]
+            widths = {
+                name: len(levels[name] if name in levels else numeric[name].names)
+                for name in layout
+            }
+            sizes = [widths[name] - 1 if layout[name] else widths[name] for name in layout]
             if start + math.prod(sizes) > MAX_COLUMNS:
                 raise ValueError(
                     f"With the term {':'.join(term)} the formula has {start + math.prod(sizes):,} "

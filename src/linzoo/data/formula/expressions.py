@@ -123,7 +123,7 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
         ):
             function, arity = FUNCTIONS[name]
             if len(arguments) != arity:
-                raise ValueError(f"{name} takes {arity} argument{'s' * (arity > 1)}")
+                raise ValueError(f"{name} takes {arity} argument{'s' if arity > 1 else ''}")
             return Call(function, tuple(map(inner, arguments)))
         case ast.Call(
             ast.Name(name) | ast.Attribute(ast.Name("np"), name), [argument], keywords
