@@ -73,3 +73,19 @@ def test_streamed_fits_need_their_rows_for_loo():
         lz.compare(
             {**fits, "other": fit("year", data=BIRDS.assign(body_mass_g=BIRDS["body_mass_g"] + 1))}
         )
+
+
+def test_fits_without_rows_may_differ_in_their_weights(tmp_path):
+    birds = penguins().dropna().assign(w=lambda t: 200 / t["flipper_length_mm"])
+    formula, parts = "body_mass_g ~ sex", [birds[:100], birds[100:]]
+    held = {w: lz.fit(formula, birds, lz.GPrior(), weights=w) for w in (None, "w")}
+    streamed = {w: lz.fit(formula, iter(parts), lz.GPrior(), weights=w) for w in held}
+    streamed["w"].save(tmp_path / "fit")
+    for weighted in (streamed["w"], lz.load(tmp_path / "fit")):
+        with pytest.warns(lz.LinzooWarning, match="no leave-one-out"):
+            table = lz.compare({"plain": streamed[None], "weighted": weighted})
+        assert table.loc["weighted", "log_evidence"] == pytest.approx(held["w"].log_evidence)
+    other = birds.assign(body_mass_g=birds["body_mass_g"] + 1)
+    shifted = lz.fit(formula, iter([other]), lz.GPrior(), weights="w")
+    with pytest.raises(ValueError, match="different response values"):
+        lz.compare({"plain": streamed[None], "shifted": shifted})
