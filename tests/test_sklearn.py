@@ -11,7 +11,16 @@ import linzoo as lz
 from linzoo.sklearn import BayesianRegressor
 
 
-@parametrize_with_checks([BayesianRegressor(), BayesianRegressor(lz.Ridge(a0=1, b0=1))])
+def cannot_pass(estimator):
+    if estimator.prior is not None:
+        return {}
+    return {"check_sample_weight_equivalence_on_dense_data": "flat slopes, more columns than rows"}
+
+
+@parametrize_with_checks(
+    [BayesianRegressor(), BayesianRegressor(lz.Ridge(a0=1, b0=1))],
+    expected_failed_checks=cannot_pass,
+)
 @pytest.mark.filterwarnings("ignore::linzoo.LinzooWarning")
 def test_estimator_checks(estimator, check):
     check(estimator)

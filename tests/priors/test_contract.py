@@ -70,7 +70,7 @@ def test_a_pair_from_outside_gets_everything(tmp_path):
 
 def test_a_saved_class_that_is_not_defined_is_named(tmp_path, monkeypatch):
     zoo.fit(WeakRidge(1)).save(tmp_path / "fit")
-    monkeypatch.setattr(WeakRidge, "__qualname__", "Renamed")
+    monkeypatch.setattr(WeakRidge, "saved_name", lambda: "another name")
     with pytest.raises(ValueError, match=r"WeakRidge.*Define or import"):
         lz.load(tmp_path / "fit")
 
@@ -84,7 +84,7 @@ def test_the_parameters_describe_the_draws_and_the_template(kind):
     for each in parameters:
         assert draws[each.name].shape == ((5, len(each.labels)) if each.dims else (5,))
         assert each.support == "real" or np.all(draws[each.name] > 0)
-    assert draws.keys() <= fit.to_pymc().named_vars.keys()
+    assert fit.posterior.draw(1, np.random.default_rng(0)).keys() <= set(fit.to_pymc().named_vars)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ It must give:
 
 The posterior then describes the model to tables, draws, plots, storage and the cross-check:
     `parameters` lists each variable with its role, dims and support. The template exposes each
-        under the same name, in the data's units.
+        under the same name, in the data's units, unless it integrates a latent one out.
     `draw` and `log_joint` give and take draws by those names.
     `noise` is the distribution of a response around its mean.
     `tolerance` is the share of an sd to which Monte Carlo error was held; zero if there is none.
