@@ -60,7 +60,9 @@ def test_whole_weights_repeat_rows_and_others_are_precisions(diabetes):
     assert_allclose(BayesianRegressor(prior).fit(X, y, whole).fit_.summary(), repeated.summary())
     kept = whole > 0
     weighted = lz.fit_arrays(X[kept], y[kept], prior, weights=whole[kept] / 3)
-    assert_allclose(BayesianRegressor(prior).fit(X, y, whole / 3).fit_.summary(), weighted.summary())
+    assert_allclose(
+        BayesianRegressor(prior).fit(X, y, whole / 3).fit_.summary(), weighted.summary()
+    )
 
 
 @pytest.mark.parametrize("make", [np.int64, np.random.RandomState, np.random.default_rng])

@@ -8,8 +8,18 @@ import zoo
 
 import linzoo as lz
 
-POSTERIOR = "mean sd cov centre location precision scale scale_matrix mcse".split()
-PREDICTIVE = "mean sd cov variance noise_variance parameter_variance X noise".split()
+POSTERIOR = [
+    "mean",
+    "sd",
+    "cov",
+    "centre",
+    "location",
+    "precision",
+    "scale",
+    "scale_matrix",
+    "mcse",
+]
+PREDICTIVE = ["mean", "sd", "cov", "variance", "noise_variance", "parameter_variance", "X", "noise"]
 
 
 def results(fit, predictive):

@@ -67,7 +67,7 @@ class Summary:
     def response(self) -> "Summary | None":
         """Of y alone without weights, to tell if fits saw the same responses. None if unknown."""
         has_weights = self.weight != self.count or self.log_weight != 0
-        return self.unweighted if has_weights else self.select([])
+        return self.unweighted if has_weights else replace(self.select([]), unweighted=None)
 
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of the same rows with only these columns of X."""

@@ -40,9 +40,7 @@ def rank(fits: Mapping[str, Solved], data: Any) -> pd.DataFrame:
     for name, fit in fits.items():
         try:
             if name not in rows:
-                raise NoPosteriorError(
-                    "It was streamed or loaded, so it holds no rows. Pass data=."
-                )
+                raise NoPosteriorError(f"It holds no rows, since {fit.why_no_rows}. Pass data=.")
             scores[name] = held_out(fit, rows[name]).log_density[repeats(rows[name])]
         except NoPosteriorError as error:
             notes.append(f"There is no leave-one-out score for {name!r}. {error}")
