@@ -48,6 +48,14 @@ def test_an_ordinary_sample_of_transformed_variables():
         lz.bridge_evidence(model, idata.isel(draw=slice(30)))
 
 
+def test_a_chain_of_the_wrong_width_is_reported():
+    with pm.Model() as model:
+        pm.Normal("x")
+    draws = np.random.default_rng(0).normal(size=(4, 1000)) * [[3], [1], [1], [1]]
+    with pytest.warns(lz.ConvergenceWarning, match="R-hat is 1.1"):
+        lz.bridge_evidence(model, {"x": draws})
+
+
 def test_smc_agrees_with_the_closed_form():
     fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0)
     idata = pm.sample_smc(

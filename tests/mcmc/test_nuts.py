@@ -4,12 +4,13 @@ import arviz as az
 import numpy as np
 import planted
 import pytest
+import xarray as xr
 import zoo
 from numpy.testing import assert_allclose
 
 import linzoo as lz
 from linzoo.cli import main
-from linzoo.mcmc import compression, templates
+from linzoo.mcmc import compression, nuts, templates
 from linzoo.mcmc.density import Density
 
 four_columns = pytest.mark.xdist_group("first")
@@ -79,6 +80,17 @@ def test_a_wrong_summary_cannot_reach_both_sides(monkeypatch):
     monkeypatch.setattr(compression, "pseudo_rows", lambda summary: (honest(summary)[0], 1e-3))
     fit = zoo.fit(lz.Reference, n=6, d=4, weights=np.full(6, 2.0), counts=np.full(6, 3))
     assert not fit.sample_nuts(100).posterior.attrs["compressed"]
+
+
+def test_a_chain_of_the_wrong_width_is_reported(monkeypatch):
+    def uneven(density, settings):
+        steps = np.random.default_rng(0).normal(size=(4, 500, len(density.start))) / 100
+        steps[0] *= 3
+        return nuts.Run(density.start + steps, xr.Dataset(), 0.0, 0.0)
+
+    monkeypatch.setattr(nuts, "sample", uneven)
+    with pytest.warns(lz.ConvergenceWarning, match="chains disagree"):
+        zoo.fit(lz.Reference).sample_nuts(500)
 
 
 @zoo.every_pair

@@ -6,7 +6,7 @@ The estimator is Meng and Wong's (1996), and its error Frühwirth-Schnatter's (2
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 from scipy.linalg import solve_triangular
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, row_squares
@@ -15,7 +15,25 @@ from linzoo.analytic.numerics.parallel import blocks
 
 # Past this standard error the two sets of draws barely overlap, and the error is itself unsure.
 UNRELIABLE = 0.3
+
+# The normal scores at which the proposal's marginals meet the draws' quantiles.
 KNOTS = np.array([-2.2, -1.5, -0.75, 0.0, 0.75, 1.5, 2.2])
+# Those quantiles are spread by this share of their range, so that repeated draws leave no tie.
+SPREAD = 1e-3
+# The proposal is fitted to this share of each chain, thinned to about this many numbers.
+FITTING_SHARE, FITTING_NUMBERS = 0.4, 2_000_000
+# The first variables stand for the rest in judging how many of those draws are independent.
+JUDGED_VARIABLES = 50
+BATCH_NUMBERS = 500_000
+
+# This far beyond every log ratio, each term of the bridge identity is zero or one.
+MARGIN = 50.0
+# Enough to halve any bracket that floating point can hold.
+MAX_STEPS = 2200
+
+
+class EvidenceRefusedError(ValueError):
+    """Bridge sampling cannot vouch for the evidence of this model from these draws."""
 
 
 class Proposal:
@@ -26,7 +44,9 @@ class Proposal:
         self.centre = points.mean(axis=0)
         gaps = points - self.centre
         if not gaps.any(axis=0).all():
-            raise ValueError("A variable never moves in these draws, so there is no evidence.")
+            raise EvidenceRefusedError(
+                "A variable never moves in these draws, so there is no evidence."
+            )
         # Each fitted correlation costs the proposal some fit. Unless all of them together gain
         # more, keep only those with the first variable, which callers make the global scale.
         self.slopes = gaps[:, 0] @ gaps / (gaps[:, 0] @ gaps[:, 0])
@@ -38,7 +58,7 @@ class Proposal:
             if gain > size**2 / (2 * min(effective, count)):
                 self.root = root
         self.edges = np.quantile(self._whiten(points), special.ndtr(KNOTS), axis=0)
-        self.edges += 1e-3 * np.outer(KNOTS, self.edges[-1] - self.edges[0])
+        self.edges += SPREAD * np.outer(KNOTS, self.edges[-1] - self.edges[0])
         self.widths = np.diff(self.edges, axis=0) / np.diff(KNOTS)[:, None]
 
     def _whiten(self, points: Array) -> Array:
@@ -49,7 +69,7 @@ class Proposal:
 
     def log_density(self, points: Array) -> Array:
         white = self._whiten(points)
-        cell = sum(white > edge for edge in self.edges[1:-1]) + np.zeros(white.shape, dtype=int)
+        cell = np.count_nonzero(white > self.edges[1:-1, None], axis=0)
         width = np.take_along_axis(self.widths, cell, axis=0)
         normal = KNOTS[cell] + (white - np.take_along_axis(self.edges, cell, axis=0)) / width
         log_det = 0.0 if self.root is None else np.log(np.abs(self.root.diagonal())).sum()
@@ -81,14 +101,13 @@ def bridge(
     makes the estimate, since using the same draws for both would bias it.
     """
     count, size = chains.shape[0], chains.shape[2]
-    first = chains.shape[1] * 2 // 5
+    first = int(FITTING_SHARE * chains.shape[1])
     fitting, rest = chains[:, :first], chains[:, first:].reshape(-1, size)
-    effective = float(np.median(effective_size(fitting.transpose(2, 0, 1)[:50])))
-    proposal = Proposal(
-        fitting.reshape(-1, size)[:: 1 + fitting.size // 2_000_000].astype(float), effective
-    )
+    effective = float(np.median(effective_size(fitting.transpose(2, 0, 1)[:JUDGED_VARIABLES])))
+    thinning = 1 + fitting.size // FITTING_NUMBERS
+    proposal = Proposal(fitting.reshape(-1, size)[::thinning].astype(float), effective)
 
-    batch = 500_000 // size
+    batch = BATCH_NUMBERS // size
     at_draws = log_density(rest) if known is None else known[:, first:].ravel()
     at_draws = at_draws - np.concatenate(
         [proposal.log_density(rest[b]) for b in blocks(len(rest), batch)]
@@ -97,25 +116,32 @@ def bridge(
     for block in blocks(proposals or len(rest), batch):
         points = proposal.draw(block.stop - block.start, rng)
         ratios.append(log_density(points) - proposal.log_density(points))
-    at_proposals = np.nan_to_num(np.concatenate(ratios), nan=-np.inf, neginf=-np.inf)
+    at_proposals = np.concatenate(ratios)
+    # Outside the support, or where a transform has overflowed, there is no mass.
+    at_proposals[~np.isfinite(at_proposals)] = -np.inf
     if not (np.isfinite(at_draws).all() and np.isfinite(at_proposals).any()):
-        raise ValueError("The log density is not finite at the draws. Are they from this model?")
+        raise EvidenceRefusedError(
+            "The log density is not finite at the draws. Are they from this model?"
+        )
     return _solve(at_draws.reshape(count, -1), at_proposals)
 
 
 def _solve(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
     """The root of the bridge identity, given log(target/proposal) at both sets of draws."""
     odds = np.log(min(effective_size(at_draws[None])[0], at_draws.size) / len(at_proposals))
-    lower = min(at_draws.min(), np.median(at_proposals[np.isfinite(at_proposals)])) - 50
-    upper = max(at_draws.max(), at_proposals.max()) + 50
-    for _ in range(60):
-        estimate = (lower + upper) / 2
+
+    def terms(estimate: float) -> tuple[Array, Array]:
         towards = special.expit(at_proposals - estimate + odds)
-        back = special.expit(estimate - odds - at_draws)
-        if towards.mean() > np.exp(odds) * back.mean():
-            lower = estimate
-        else:
-            upper = estimate
+        return towards, special.expit(estimate - odds - at_draws)
+
+    def imbalance(estimate: float) -> float:
+        towards, back = terms(estimate)
+        return float(towards.mean() - np.exp(odds) * back.mean())
+
+    lower = min(at_draws.min(), np.median(at_proposals[np.isfinite(at_proposals)])) - MARGIN
+    upper = max(at_draws.max(), at_proposals.max()) + MARGIN
+    estimate = optimize.brentq(imbalance, lower, upper, maxiter=MAX_STEPS)
+    towards, back = terms(estimate)
     if not (towards.any() and back.any()):
         return float(estimate), np.inf
     towards, back = towards / towards.mean(), back / back.mean()

@@ -1,7 +1,10 @@
 """Any continuous PyMC model, evaluated at many unconstrained points at once."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,56 +13,54 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
 from pytensor.gradient import grad
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
 from linzoo.analytic.numerics.parallel import blocks
-from linzoo.mcmc.graph import batched_function, flatten
+from linzoo.mcmc.batches import Batched, function_of, tensor
+from linzoo.mcmc.graph import Graph, flatten
 
 # Names that no PyMC variable can have.
 LOG_DENSITY, LOG_LIKELIHOOD, LARGEST_TERM = "/density", "/likelihood", "/largest term"
+
+# Points are taken in batches that keep each intermediate array to about this many numbers.
+BATCH_NUMBERS = 2_000_000
 
 
 class Density:
     """Points are rows of unconstrained values. `offset` is added to the log density."""
 
     def __init__(self, model: pm.Model, offset: float = 0.0) -> None:
-        if not isinstance(model, pm.Model):
-            raise ValueError(f"model must be a PyMC model; got {type(model).__name__}.")
-        if model.discrete_value_vars:
-            names = ", ".join(variable.name for variable in model.discrete_value_vars)
-            raise ValueError(f"The model has discrete variables ({names}). Marginalise them first.")
-        if not model.free_RVs:
-            raise ValueError("The model has no free variables.")
+        _require_continuous(model)
         self.model, self.offset = model, offset
-        starts = _initial_values(model)
-        self.start = np.concatenate([value.ravel() for value in starts], dtype=float)
         named = [*model.free_RVs, *model.deterministics]
-        values = dict(zip([v.name for v in named], model.replace_rvs_by_values(named), strict=True))
+        self.names = [variable.name for variable in named]
+        values = dict(zip(self.names, model.replace_rvs_by_values(named), strict=True))
         with _explaining_shapes():
             values[LOG_DENSITY] = model.logp(jacobian=True)
+        _require_deterministic(values[LOG_DENSITY])
         values[LOG_LIKELIHOOD] = model.observedlogp
-        terms = [*model.observed_RVs, *model.potentials]
-        sizes = [each.size for each in (model.logp(terms, sum=False) if terms else [])]
-        values[LARGEST_TERM] = pt.max(pt.stack([pt.constant(0, dtype="int64"), *sizes]))
-        self.names = [variable.name for variable in named]
+        values[LARGEST_TERM] = _largest_term(model)
+
+        starts = _initial_values(model)
+        self.start = np.concatenate([value.ravel() for value in starts], dtype=float)
+        self.shapes = [value.shape for value in starts]
         with _explaining_shapes():
-            self.graph, self.numbers = flatten(model, values, [value.shape for value in starts])
-        self._batch = max(2_000_000 // max([len(self.start), *map(_leading, self.numbers)]), 1)
+            self.graph, self.numbers = flatten(model, values, self.shapes)
 
     def values(self, points: Array, names: Sequence[str]) -> dict[str, Array]:
-        graph = self.graph
-        outputs = [graph.values[name] for name in names]
-        function = graph.once(
-            tuple(names), lambda: batched_function([graph.point], outputs, graph.numbers)
-        )
-        with _explaining_shapes():
-            batches = blocks(len(points), self._batch)
-            parts = [function(points[block], *self.numbers) for block in batches]
-        return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
+        return _evaluate(self.graph, self.numbers, points, names)
 
     def log_density(self, points: Array) -> Array:
         """Per unit of the unconstrained values."""
         return self.values(points, [LOG_DENSITY])[LOG_DENSITY] + self.offset
+
+    def evaluate(self, points: Array, expression: Any) -> Array:
+        """Any expression in the model's value variables, such as one term of its density."""
+        graph, numbers = flatten(self.model, {"/expression": expression}, self.shapes)
+        return _evaluate(graph, numbers, points, ["/expression"])["/expression"]
 
     def with_jacobian(
         self, points: Array, plain: Sequence[str], logged: Sequence[str]
@@ -70,12 +71,12 @@ class Density:
         """
         graph = self.graph
 
-        def compile_pullback() -> Callable[..., list[Array]]:
+        def compile_pullback() -> Batched:
             parts = [graph.values[name] for name in plain]
             parts += [pt.log(graph.values[name]) for name in logged]
             joined, direction = pt.concatenate([part.ravel() for part in parts]), pt.dvector()
             slope = grad((joined * direction).sum(), graph.point, disconnected_inputs="ignore")
-            return batched_function([graph.point, direction], [joined, slope], graph.numbers)
+            return Batched([graph.point, direction], [joined, slope], graph.numbers)
 
         function = graph.once(("/jacobian", *plain, "/", *logged), compile_pullback)
         count, size = points.shape
@@ -85,17 +86,74 @@ class Density:
 
     def unconstrain(self, draws: Mapping[str, Array]) -> Array:
         """The points at which the free variables take the given values."""
-        model = self.model
-        inputs = {variable: variable.type() for variable in model.free_RVs}
-        outputs = []
-        for variable, value in inputs.items():
-            transform = model.rvs_to_transforms[variable]
-            outputs.append(transform.forward(value, *variable.owner.inputs) if transform else value)
-        function = batched_function(
-            list(inputs.values()), graph_replace(outputs, inputs, strict=False)
-        )
-        parts = function(*(draws[variable.name].astype(variable.dtype) for variable in inputs))
+        parts = self._forward(*(draws[variable.name] for variable in self.model.free_RVs))
         return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=float)
+
+    @cached_property
+    def _forward(self) -> Callable[..., list[Array]]:
+        model, outputs = self.model, []
+        for variable in model.free_RVs:
+            transform = model.rvs_to_transforms[variable]
+            inputs = variable.owner.inputs
+            outputs.append(transform.forward(variable, *inputs) if transform else variable)
+        # A bound may be an observed variable, which stands for its data.
+        free = {variable: variable.type() for variable in model.free_RVs}
+        observed = {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
+        return function_of(
+            list(free.values()), graph_replace(outputs, free | observed, strict=False)
+        )
+
+
+def _evaluate(
+    graph: Graph, numbers: Sequence[Array], points: Array, names: Sequence[str]
+) -> dict[str, Array]:
+    outputs = [graph.values[name] for name in names]
+    function = graph.once(tuple(names), lambda: Batched([graph.point], outputs, graph.numbers))
+    batch = BATCH_NUMBERS // graph.once("/width", lambda: _width(graph))
+    with _explaining_shapes():
+        parts = [function(points[block], *numbers) for block in blocks(len(points), batch)]
+    return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
+
+
+def _width(graph: Graph) -> int:
+    """The size of the largest array that one point needs, as far as shapes are known."""
+    varying = {graph.point}
+    for node in toposort(graph.values.values()):
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
+    shapes = [getattr(variable.type, "shape", ()) for variable in varying]
+    shapes += [number.type.shape[:1] for number in graph.numbers]
+    return max(math.prod(length or 1 for length in shape) for shape in shapes)
+
+
+def _require_continuous(model: pm.Model) -> None:
+    if not isinstance(model, pm.Model):
+        raise ValueError(f"model must be a PyMC model; got {type(model).__name__}.")
+    outside = set(model.root.free_RVs) - set(model.free_RVs)
+    if not outside.isdisjoint(ancestors([*model.basic_RVs, *model.potentials])):
+        raise ValueError(
+            "The model is nested in another, and uses its variables. Give the outermost."
+        )
+    if model.discrete_value_vars:
+        names = ", ".join(variable.name for variable in model.discrete_value_vars)
+        raise ValueError(f"The model has discrete variables ({names}). Marginalise them first.")
+    if not model.free_RVs:
+        raise ValueError("The model has no free variables.")
+
+
+def _require_deterministic(log_density: Any) -> None:
+    if any(isinstance(leaf.type, RandomType) for leaf in graph_inputs([log_density])):
+        raise EvidenceRefusedError(
+            "The model's log density is random, as with pm.Minibatch or pm.Simulator, so it has "
+            "no one value to check or integrate. Give a model with the full likelihood."
+        )
+
+
+def _largest_term(model: pm.Model) -> Any:
+    """The number of values in the largest term of the likelihood."""
+    terms = [*model.observed_RVs, *model.potentials]
+    sizes = [tensor(each).size for each in model.logp(terms, sum=False)] if terms else []
+    return pt.max(pt.stack([pt.constant(0, dtype="int64"), *sizes]))
 
 
 @contextmanager
@@ -107,10 +165,6 @@ def _explaining_shapes() -> Iterator[None]:
             f"The model cannot be evaluated: {str(error).splitlines()[0]}. Check that the "
             "response and its mean have the same shape, (n,) and not (n, 1)."
         ) from error
-
-
-def _leading(number: Array) -> int:
-    return len(number) if number.ndim else 1
 
 
 def _initial_values(model: pm.Model) -> list[Array]:

@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from numpy.typing import NDArray
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, bridge
+from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.health import r_hat
+from linzoo.mcmc.restriction import log_share
 from linzoo.mcmc.traces import Trace
+from linzoo.mcmc.transforms import free_variables, require_jacobian, require_one_to_one
 
-MIN_DRAWS = 100
+MIN_DRAWS, MIN_CHAIN_LENGTH = 100, 20
 
 
 def bridge_evidence(model: pm.Model, idata: Any, seed: int = 0) -> tuple[float, float]:
@@ -44,8 +47,46 @@ def points_of(density: Density, trace: Trace) -> Array:
 
 
 def evidence_at(density: Density, points: Array, seed: int) -> tuple[float, float]:
-    count = points.shape[0] * points.shape[1]
-    if count < MIN_DRAWS or points.shape[1] < 20:
-        raise ValueError(f"Bridge sampling needs at least {MIN_DRAWS} draws, and 20 in each chain.")
+    """The log evidence and its standard error, or an `EvidenceRefusedError` with the reason."""
+    chains, length, size = points.shape
+    if chains * length < MIN_DRAWS or length < MIN_CHAIN_LENGTH:
+        raise EvidenceRefusedError(
+            f"Bridge sampling needs at least {MIN_DRAWS} draws, and {MIN_CHAIN_LENGTH} in each "
+            "chain."
+        )
+    variables = free_variables(density)
+    untested = [free for free in variables if free.untested]
+    for free in untested:
+        require_jacobian(density, free, points.reshape(-1, size))
+
+    angles = np.zeros(size, dtype=bool)
+    for free in variables:
+        angles[free.columns] = free.circular
+    points, centres = _one_turn(points, angles)
+
+    def log_density(at: Array) -> Array:
+        values = density.log_density(at)
+        supported = at[np.isfinite(values)]
+        if len(supported):
+            for free in untested:
+                require_one_to_one(density, free, supported)
+        within_turn = np.all(np.abs(at[:, angles] - centres) <= np.pi, axis=1)
+        return np.where(within_turn, values, -np.inf)
+
     rng = Stream.BRIDGE.generator(seed)
-    return bridge(points, density.log_density, rng, proposals=count)
+    share, share_error = log_share(density, variables, rng)
+    estimate, error = bridge(points, log_density, rng, proposals=chains * length)
+    return estimate - share, float(np.hypot(error, share_error))
+
+
+def _one_turn(points: Array, angles: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """The points with each angle in the turn about its circular mean, and those means.
+
+    An angle's density repeats every turn, and only one may be counted. This one does not cut
+    through the posterior's peak.
+    """
+    directions = np.exp(1j * points[..., angles])
+    centres = np.angle(directions.mean(axis=(0, 1)))
+    turned = points.copy()
+    turned[..., angles] = centres + np.angle(directions * np.exp(-1j * centres))
+    return turned, centres

@@ -15,10 +15,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.sparse.type import SparseTensorType
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.mcmc.batches import has_dims, substitute
 
 CACHED_GRAPHS = 32
 _graphs: OrderedDict[Hashable, "Graph"] = OrderedDict()
@@ -38,29 +39,6 @@ class Graph:
             self._compiled[key] = make()
         result: T = self._compiled[key]
         return result
-
-
-def batched_function(
-    inputs: Sequence[Any], outputs: Sequence[Any], fixed: Sequence[Any] = ()
-) -> Callable[..., list[Array]]:
-    """The outputs for a batch of each input. NumPy runs it, so there is nothing to wait for."""
-    batches = [pt.tensor(shape=(None, *each.type.shape), dtype=each.dtype) for each in inputs]
-    results = vectorize_graph(list(outputs), dict(zip(inputs, batches, strict=True)))
-    function = pm.compile(
-        [*batches, *fixed], results, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
-    ranks = [output.ndim for output in outputs]
-
-    def call(*arguments: Array) -> list[Array]:
-        with np.errstate(all="ignore"):
-            values = function(*arguments)
-        # An output that does not depend on the inputs comes back without the batch axis.
-        return [
-            value if value.ndim > rank else np.repeat(value[None], len(arguments[0]), axis=0)
-            for value, rank in zip(values, ranks, strict=True)
-        ]
-
-    return call
 
 
 def unpack(vector: Any, like: Sequence[Any]) -> list[Any]:
@@ -87,28 +65,39 @@ def flatten(
 
     written = set(graph_inputs([*model.basic_RVs, *model.deterministics, *model.potentials]))
     symbols, numbers = [], []
-    leaves: list[Any] = list(graph_inputs(values.values()))
+    leaves: list[Any] = [leaf for leaf in graph_inputs(values.values()) if leaf not in swaps]
     for leaf in leaves:
-        if not isinstance(leaf.type, pt.TensorType) or leaf in swaps:
+        if not isinstance(leaf.type, pt.TensorType) and not has_dims(leaf):
             continue
         number = leaf.get_value(borrow=True) if isinstance(leaf, SharedVariable) else leaf.data
-        # Whole numbers and halves that PyMC itself brings stay, so that powers compile well.
-        if leaf.dtype.startswith("float") and (
-            leaf in written or leaf.ndim or 2 * float(number) % 1 > 0
-        ):
+        # What stays in the graph is copied, since the cache outlives changes to a user's array.
+        if _is_sparse(leaf):
+            swaps[leaf] = leaf.type.constant_type(leaf.type, number.copy())
+        elif _is_replaceable(np.asarray(number), leaf in written):
             numbers.append(np.asarray(number))
             symbols.append(pt.tensor(shape=number.shape, dtype=leaf.dtype))
             swaps[leaf] = symbols[-1]
-        elif isinstance(leaf, SharedVariable):
-            swaps[leaf] = pt.constant(number, dtype=leaf.type.dtype)
+        elif isinstance(leaf, SharedVariable) or leaf.ndim:
+            swaps[leaf] = pt.constant(np.array(number), dtype=leaf.dtype)
 
-    outputs = graph_replace(list(values.values()), swaps, strict=False)
+    outputs = substitute(values.values(), swaps)
     key = (tuple(values), _structure([point, *symbols], outputs))
     graph = _graphs.setdefault(key, Graph(point, symbols, dict(zip(values, outputs, strict=True))))
     _graphs.move_to_end(key)
     if len(_graphs) > CACHED_GRAPHS:
         _graphs.popitem(last=False)
     return graph, numbers
+
+
+def _is_sparse(variable: Any) -> bool:
+    return isinstance(variable.type, SparseTensorType)
+
+
+def _is_replaceable(number: Array, written_by_user: bool) -> bool:
+    """Integers stay, and so do PyMC's own whole numbers and halves, so powers compile well."""
+    if number.dtype.kind != "f":
+        return False
+    return written_by_user or number.ndim > 0 or 2 * float(number) % 1 > 0
 
 
 def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
@@ -118,10 +107,19 @@ def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
     def label(variable: Any) -> Any:
         if variable in labels:
             return labels[variable]
-        return variable.signature() if isinstance(variable, Constant) else variable
+        return _contents(variable) if isinstance(variable, Constant) else variable
 
     steps = []
     for k, node in enumerate(toposort(outputs)):
         steps.append((node.op, tuple(map(label, node.inputs))))
         labels.update({output: (k, j) for j, output in enumerate(node.outputs)})
     return tuple(steps), tuple(map(label, outputs)), tuple(each.type for each in inputs)
+
+
+def _contents(constant: Any) -> Any:
+    """PyTensor's own signature calls two sparse matrices equal when they are merely close."""
+    data = constant.data
+    if _is_sparse(constant):
+        parts = (data.data, data.indices, data.indptr)
+        return constant.type, data.shape, *(part.tobytes() for part in parts)
+    return constant.signature()

@@ -43,6 +43,6 @@ def tail_size(chains: Array) -> Array:
 
 def _arviz() -> Any:
     """Imported on first use, because it takes about a second."""
-    from arviz_stats.base import array_stats
+    from arviz_stats.base.array import array_stats
 
     return array_stats

@@ -27,6 +27,8 @@ class Settings:
     def of(cls, given: Mapping[str, Any], seed: int) -> Self:
         """A setting that is not given, or is None, takes its default; the seed takes the fit's."""
         known = [each.name for each in fields(cls)]
-        for name in given.keys() - set(known):
-            raise ValueError(f"There is no setting {name!r}. Choose from {', '.join(known)}.")
-        return cls(**{"seed": seed, **{k: v for k, v in given.items() if v is not None}})
+        unknown = [name for name in given if name not in known]
+        if unknown:
+            raise ValueError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
+        chosen = {name: value for name, value in given.items() if value is not None}
+        return cls(**{"seed": seed, **chosen})

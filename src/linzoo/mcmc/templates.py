@@ -10,7 +10,6 @@ import xarray as xr
 
 from linzoo import validation
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.maths.diagnostics import r_hat
 from linzoo.analytic.numerics.posterior.parameters import Role
 from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.data import Rows
@@ -18,6 +17,7 @@ from linzoo.estimates.draws import generator, group, in_chains, require_room_for
 from linzoo.estimates.observations import repeated
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.compression import Sampled, sample_template
+from linzoo.mcmc.health import r_hat
 from linzoo.mcmc.settings import Settings
 
 # Row-by-draw groups of up to this many numbers are cheap enough to add unasked.
@@ -69,7 +69,8 @@ def nuts_draws(
     groups = {"posterior": posterior, "sample_stats": run.statistics}
     if predictive or (predictive is None and total * solved.n_rows <= SMALL_GROUP):
         groups |= row_groups(solved, draws, rows, generator(solved, settings.seed))
-    if settings.draws >= 4 and (worst := r_hat(run.points.transpose(2, 0, 1)).max()) > MAX_R_HAT:
+    worst = r_hat(run.points).max()
+    if worst > MAX_R_HAT:
         message = f"The NUTS chains disagree (R-hat {worst:.2f}). Raise tune and draws."
         warn(message, ConvergenceWarning)
     return xr.DataTree.from_dict(groups)
@@ -85,9 +86,10 @@ def prior_draws(solved: Solved, n: int, seed: int | None, data: Any) -> xr.DataT
     wanted = [each.name for each in solved.parameters if each.role is not Role.LATENT]
     with np.errstate(all="ignore"):
         drawn = pm.draw([model[name] for name in wanted], n, random_seed=rng, mode="FAST_COMPILE")
-    shaped = {
-        name: x[None] if n > 1 else x[None, None] for name, x in zip(wanted, drawn, strict=True)
-    }
+    if n == 1:
+        # PyMC gives a single draw no axis of its own.
+        drawn = [x[None] for x in drawn]
+    shaped = in_chains(dict(zip(wanted, drawn, strict=True)), 1)
     groups = row_groups(solved, shaped, rows, rng)
     return xr.DataTree.from_dict(
         {

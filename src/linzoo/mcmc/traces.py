@@ -39,10 +39,11 @@ class Trace:
         shapes = {each.shape[:2] for each in self._arrays.values()}
         if not shapes:
             raise ValueError("idata holds no posterior draws.")
-        if len(shapes) > 1 or len(next(iter(shapes))) < 2 or 0 in next(iter(shapes)):
+        shape, *others = shapes
+        if others or len(shape) < 2 or 0 in shape:
             found = ", ".join(f"{name} {each.shape}" for name, each in self._arrays.items())
             raise ValueError(f"Every variable needs the same chains and draws; got {found}.")
-        self.shape: tuple[int, int] = shapes.pop()
+        self.shape: tuple[int, int] = shape
         self.size = self.shape[0] * self.shape[1]
 
     def _from_xarray(self, variable: Any) -> Array:
@@ -82,6 +83,6 @@ class Trace:
                 f"the fit has {len(labels)}: {', '.join(labels[:8])}."
             )
         own = self._labels.get(names[0], []) if len(names) == 1 else []
-        return (
-            joined[..., [own.index(x) for x in labels]] if sorted(own) == sorted(labels) else joined
-        )
+        if sorted(own) == sorted(labels):
+            return joined[..., [own.index(label) for label in labels]]
+        return joined
