@@ -21,13 +21,18 @@ import math
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.compiling import compiled
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
-from linzoo.analytic.numerics.solvers.gibbs import kernels
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
-from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture, tau_density
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import (
+    DENSITY,
+    UPDATE,
+    ScaleMixture,
+    tau_density,
+)
 from linzoo.analytic.numerics.solvers.orthogonal.integration import (
     Orthogonal,
     on_orthogonal_columns,
@@ -63,14 +68,14 @@ def posterior(
         power=0.5,
         shared_tail=0.5,
         local_tail=df,
-        knee=2 * math.log(scale),
+        typical_log_shared=2 * math.log(scale),
     )
     if sampling_free:
         return on_orthogonal_columns(problem, NoisePrior(a0, b0), prior)
     return Gibbs.run(problem, NoisePrior(a0, b0), prior, simulation)
 
 
-@kernels.compiled(kernels.UPDATE)
+@compiled(UPDATE)
 def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Generator) -> None:
     """local = s²/τ² ~ InvGamma((df + 1)/2, (df + u²)/2)."""
     df = parameters[1]
@@ -78,7 +83,7 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
         local[j] = (df + squares[j]) / (2 * rng.standard_gamma((df + 1) / 2))
 
 
-@kernels.compiled(kernels.DENSITY)
+@compiled(DENSITY)
 def _local_density(log_local: float, parameters: Array) -> float:
     """local ~ InvGamma(df/2, df/2), whose log constant is the last parameter."""
     return float(parameters[2] - parameters[1] / 2 * (log_local + math.exp(-log_local)))

@@ -19,12 +19,13 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.compiling import compiled
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
-from linzoo.analytic.numerics.solvers.gibbs import kernels
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import (
+    UPDATE,
     ScaleMixture,
     half_cauchy_density,
     tau_density,
@@ -63,14 +64,14 @@ def posterior(
         power=0.5,
         shared_tail=0.5,
         local_tail=1.0,
-        knee=2 * math.log(scale),
+        typical_log_shared=2 * math.log(scale),
     )
     if sampling_free:
         return on_orthogonal_columns(problem, NoisePrior(a0, b0), prior)
     return Gibbs.run(problem, NoisePrior(a0, b0), prior, simulation)
 
 
-@kernels.compiled(kernels.UPDATE)
+@compiled(UPDATE)
 def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Generator) -> None:
     """η = 1/l² has density ∝ exp(−η u²/2)/(1 + η). Repeating the pair of draws is cheap."""
     for j in range(len(local)):

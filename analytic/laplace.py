@@ -25,6 +25,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
+from linzoo.analytic.numerics.compiling import compiled
 from linzoo.analytic.numerics.errors import no_best_penalty
 from linzoo.analytic.numerics.maths.peaks import highest
 from linzoo.analytic.numerics.posterior.mixture import Mode
@@ -32,9 +33,8 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.gibbs import kernels
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
-from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import DENSITY, UPDATE, ScaleMixture
 from linzoo.analytic.numerics.solvers.lasso import lasso
 from linzoo.analytic.numerics.solvers.orthogonal.integration import (
     Orthogonal,
@@ -77,7 +77,7 @@ def posterior(
     return result
 
 
-@kernels.compiled(kernels.UPDATE)
+@compiled(UPDATE)
 def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Generator) -> None:
     """1/local ~ InverseGaussian(1/|u|, 1), arranged so that u near zero does not cancel."""
     for j in range(len(local)):
@@ -86,13 +86,13 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
         local[j] = root if rng.random() * (root + size) <= root else squares[j] / root
 
 
-@kernels.compiled(kernels.DENSITY)
+@compiled(DENSITY)
 def _local_density(log_local: float, parameters: Array) -> float:
     """local ~ Exponential(rate 1/2)."""
     return log_local - math.exp(log_local) / 2 - math.log(2)
 
 
-@kernels.compiled(kernels.DENSITY)
+@compiled(DENSITY)
 def _shared_density(log_shared: float, parameters: Array) -> float:
     """1/shared = λ² ~ Gamma(shape, rate)."""
     shape, scaled = parameters[0], math.log(parameters[1]) - log_shared
@@ -110,7 +110,7 @@ def _prior(penalty: float | None, shape: float, rate: float, scale_by_noise: boo
         power=-0.5,
         shared_tail=shape if penalty is None else np.inf,
         local_tail=np.inf,
-        knee=math.log(rate / shape),
+        typical_log_shared=math.log(rate / shape),
         fixed=None if penalty is None else penalty**-2.0,
         scale_by_noise=scale_by_noise,
     )
@@ -155,12 +155,9 @@ class LaplacePosterior(Gibbs):
         if prior.fixed is None:
             raise ValueError("The mode needs a fixed penalty. Give it as a number.")
         penalty, scaled = prior.fixed**-0.5, prior.scale_by_noise
-        power = (
-            2 * self.noise_prior.shape(problem)
-            + 2
-            + problem.flat_root.shape[1]
-            + scaled * problem.shrunk
-        )
+        power = 2 * self.noise_prior.shape(problem) + 2 + problem.flat_root.shape[1]
+        if scaled:
+            power += problem.shrunk
 
         def profile(log_sigma: float) -> tuple[float, float, Array, float]:
             """The log joint density at the best γ for this σ, its slope, that γ, and α."""
@@ -171,7 +168,8 @@ class LaplacePosterior(Gibbs):
             squares = (2 * self.noise_prior.b0 + spectrum.residual + float(left)) / sigma**2
             cost = classical * np.abs(shrunk).sum() / (2 * sigma**2)
             height = -power * log_sigma - squares / 2 - cost
-            return height, squares + scaled * cost - power, shrunk, classical
+            slope = squares + cost - power if scaled else squares - power
+            return height, slope, shrunk, classical
 
         # Scaled by σ there is one mode. Unscaled there can be two, so every one is found.
         high = math.log((2 * self.noise_prior.b0 + problem.total_squares) / power) / 2 + 1

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limits: list[Any] = []
+_watcher: ContextVar[Callable[[int, int], None] | None] = ContextVar("watcher", default=None)
 
 
 @cache
@@ -56,13 +58,31 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+@contextmanager
+def watched(report: Callable[[int, int], None]) -> Iterator[None]:
+    """Have this thread's calls of `thread_map` report how many items are done, and of how many."""
+    token = _watcher.set(report)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
 def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`map` on all cores, in order. It pays when `function` releases the GIL."""
+    """`map` on all cores, in order. It pays when `function` releases the GIL.
+
+    Ctrl-C waits for the items under way, so each should be brief.
+    """
     with serial_blas():
         if len(items) <= 1:
             return [function(item) for item in items]
-        pool = ThreadPoolExecutor(min(cores(), len(items)))
+        pool, report = ThreadPoolExecutor(min(cores(), len(items))), _watcher.get()
+        results = []
         try:
-            return list(pool.map(function, items))
+            for result in pool.map(function, items):
+                results.append(result)
+                if report:
+                    report(len(results), len(items))
         finally:
             pool.shutdown(cancel_futures=True)
+        return results

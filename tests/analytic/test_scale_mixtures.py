@@ -1,5 +1,7 @@
 """The Gibbs twins, against brute force, the sampling-free solution and published figures."""
 
+from functools import partial
+
 import numpy as np
 import planted
 import pytest
@@ -10,6 +12,7 @@ from sklearn.linear_model import Lasso
 
 import linzoo as lz
 from linzoo.analytic.numerics.maths import diagnostics
+from linzoo.analytic.numerics.solvers.gibbs import progress, runner, sampler
 
 NODES = np.arange(-36, 14, 0.4)
 
@@ -225,11 +228,39 @@ def test_a_run_that_hits_its_cap_says_so():
         zoo.fit(lz.Horseshoe, n=15, d=60, max_sweeps=100)
 
 
-def test_a_long_run_can_show_its_progress(capsys):
+def test_the_cap_may_be_a_whole_float():
+    with pytest.warns(lz.ConvergenceWarning, match="cap of 10,000 sweeps"):
+        assert zoo.fit(lz.Laplace, tolerance=1e-4, max_sweeps=1e4).posterior.chains.sweeps == 10_000
+
+
+@pytest.mark.parametrize("cap", [1000.5, np.inf, np.nan, "1000", True, 99])
+def test_any_other_cap_is_refused(cap):
+    with pytest.raises(ValueError, match="max_sweeps must be a whole number"):
+        zoo.fit(lz.Laplace, max_sweeps=cap)
+
+
+def test_a_long_run_can_show_its_progress(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 60)
     zoo.fit(lz.Laplace)
     assert capsys.readouterr().err == ""
-    zoo.fit(lz.Laplace, progress=True)
-    assert "Gibbs sweeps" in capsys.readouterr().err
+    monkeypatch.setattr(progress, "tqdm", partial(progress.tqdm, mininterval=0))
+    assert np.isfinite(zoo.fit(lz.Laplace, d=10, progress=True).log_evidence)
+    shown = capsys.readouterr().err
+    assert all(stage in shown for stage in ("Gibbs sweeps", "warming up", "solving", "Evidence"))
+
+
+def test_how_the_work_is_cut_up_does_not_change_the_chains(monkeypatch):
+    """Large problems run a few sweeps at a time, fewer than lie between two that are kept."""
+
+    def chains():
+        with pytest.warns(lz.ConvergenceWarning):
+            return zoo.fit(lz.Horseshoe, tolerance=0.5, max_sweeps=400).posterior.chains
+
+    monkeypatch.setattr(runner, "FEWEST_KEPT", 40)
+    whole = chains()
+    monkeypatch.setattr(sampler, "BURST_WORK", 8e5)
+    assert whole.log_shared.size < whole.sweeps / 8
+    assert np.array_equal(whole.log_local, chains().log_local)
 
 
 @pytest.mark.parametrize(

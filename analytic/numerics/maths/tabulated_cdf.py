@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.compiling import compiled
 from linzoo.analytic.numerics.maths import student
 
 CELLS = 2048
@@ -33,7 +33,7 @@ def _cubics(df: float) -> Array:
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@compiled()
 def _evaluate(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, cubics: Array
 ) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 # What a posterior needs, beyond its prior and the summary, to be made again without simulating.
@@ -23,7 +24,7 @@ class Simulation:
 
     seed: int = 0
     tolerance: float = 0.01
-    max_sweeps: int | None = None
+    max_sweeps: float | None = None
     progress: bool | None = None
     min_sweeps: int = 4000
     saved: State | None = None
@@ -31,7 +32,10 @@ class Simulation:
     def __post_init__(self) -> None:
         if not 0 < self.tolerance < 1:
             raise ValueError(f"tolerance must lie between 0 and 1; got {self.tolerance!r}.")
-        if self.max_sweeps is not None and not self.max_sweeps >= 100:
-            raise ValueError(f"max_sweeps must be at least 100; got {self.max_sweeps!r}.")
+        cap = self.max_sweeps
+        if cap is not None and not (
+            isinstance(cap, Real) and float(cap).is_integer() and cap >= 100
+        ):
+            raise ValueError(f"max_sweeps must be a whole number, at least 100; got {cap!r}.")
         if not (hasattr(self.seed, "__index__") and self.seed >= 0):
             raise ValueError(f"seed must be a whole number, zero or more; got {self.seed!r}.")

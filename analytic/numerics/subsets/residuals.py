@@ -5,12 +5,12 @@ step of modified Gram-Schmidt on the few columns still undecided.
 """
 
 import numpy as np
-from numba import njit
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.compiling import compiled
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@compiled()
 def residual_squares(columns: Array, edges: Array, first: int, count: int) -> Array:
     """For `count` masks from `first` on. `count` is a power of two that divides `first`.
 

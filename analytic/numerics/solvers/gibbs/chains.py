@@ -1,4 +1,4 @@
-"""What a Gibbs run keeps, which is also what a saved fit holds of it."""
+"""What a Gibbs run keeps, which is also what a saved fit holds of it, and what it lacks."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -24,3 +24,15 @@ class Chains:
         if log_shared.ndim != 2 or log_local.shape != (*log_shared.shape, coefficients):
             raise IndexError("the chains do not fit the design")
         return cls(log_local, log_shared, int(state["sweeps"]))
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """How many times more draws a result needs, and what is wrong with it if that exceeds one.
+
+    `kept` is how many sweeps must be kept for enough of them to fall in a light mode.
+    """
+
+    factor: float
+    reason: str
+    kept: float = 0.0

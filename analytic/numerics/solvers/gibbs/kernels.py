@@ -1,41 +1,33 @@
-"""The compiled linear algebra and sweep of the Gibbs sampler.
+"""The compiled linear algebra of γ given its prior variances, D = shared · local in units of σ².
 
-The prior variances of γ are D = shared · local, in units of σ². With a Gram matrix to hand
-(tall data) the kernels factorise A = RᵀR + D⁻¹. Without (wide data) they factorise
-M = I + R D Rᵀ, at a cost of n²d. They share a file because numba's cache watches only one.
+With a Gram matrix to hand (tall data) the kernels factorise A = RᵀR + D⁻¹. Without (wide data)
+they factorise M = I + R D Rᵀ, at a cost of n²d.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit, types
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.compiling import compiled, subroutine
 
-# Reassociation lets sums use vector instructions; infinities and NaN keep their meaning.
-OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
-}
-REAL, VECTOR, MATRIX = types.float64, types.float64[::1], types.float64[:, ::1]
-GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-UPDATE = types.void(VECTOR, VECTOR, VECTOR, GENERATOR)
-DENSITY = REAL(REAL, VECTOR)
-# The share of proposals that a one-dimensional random walk does best to accept.
-TARGET_ACCEPTANCE = 0.44
-SWAP_RATE = 0.2
+# R, z, RᵀR (empty for wide data) and Rᵀz.
+type Data = tuple[Array, Array, Array, Array]
 
 
-def compiled[F: Callable[..., Any]](signature: Any = None) -> Callable[[F], F]:
-    """numba's `njit`, cached on disk."""
-    decorator: Callable[[F], F] = njit(signature, **OPTIONS)
-    return decorator
+class Conditional(NamedTuple):
+    """The Cholesky factor of A or M, γ's mean, and the two terms of the likelihood.
+
+    If the factorisation fails, those are NaN.
+    """
+
+    root: Array
+    mean: Array
+    log_det: float
+    misfit: float
 
 
-@compiled()
+@subroutine
 def _dot(matrix: Array, row: int, vector: Array, length: int) -> float:
     total = 0.0
     for k in range(length):
@@ -43,7 +35,7 @@ def _dot(matrix: Array, row: int, vector: Array, length: int) -> float:
     return total
 
 
-@compiled()
+@subroutine
 def _substitute(root: Array, j: int, rows: Array, first: int, last: int) -> None:
     """Step j of forward substitution on some rows.
 
@@ -68,13 +60,13 @@ def _substitute(root: Array, j: int, rows: Array, first: int, last: int) -> None
         rows[row, j] = (rows[row, j] - total) * inverse
 
 
-@compiled()
+@subroutine
 def _forward(root: Array, vector: Array) -> None:
     for i in range(len(vector)):
         vector[i] = (vector[i] - _dot(root, i, vector, i)) / root[i, i]
 
 
-@compiled()
+@subroutine
 def _backward(root: Array, vector: Array) -> None:
     for i in range(len(vector) - 1, -1, -1):
         value = vector[i] = vector[i] / root[i, i]
@@ -82,9 +74,10 @@ def _backward(root: Array, vector: Array) -> None:
             vector[k] -= value * root[i, k]
 
 
-@compiled()
-def _cross(design: Array, gram: Array, local: Array) -> Array:
+@subroutine
+def cross_product(data: Data, local: Array) -> Array:
     """The part of A or M that the shared scale does not touch."""
+    design, _, gram, _ = data
     if len(gram):
         return gram
     scaled = np.empty_like(design)
@@ -95,7 +88,7 @@ def _cross(design: Array, gram: Array, local: Array) -> Array:
     return product
 
 
-@compiled()
+@subroutine
 def _add_row_space(design: Array, dual: Array, local: Array, shared: float, out: Array) -> None:
     """out += D Rᵀ dual."""
     for i in range(len(design)):
@@ -103,26 +96,21 @@ def _add_row_space(design: Array, dual: Array, local: Array, shared: float, out:
             out[j] += shared * dual[i] * local[j] * design[i, j]
 
 
-@compiled()
-def _squares_left(design: Array, target: Array, shrunk: Array) -> float:
+@subroutine
+def squares_left(data: Data, shrunk: Array) -> float:
+    """‖z − Rγ‖²."""
+    design, target, _, _ = data
     total = 0.0
     for i in range(len(design)):
         total += (target[i] - _dot(design, i, shrunk, len(shrunk))) ** 2
     return total
 
 
-@compiled()
-def _factorise(
-    data: tuple[Array, Array, Array, Array],
-    cross: Array,
-    local: Array,
-    shared: float,
-    root: Array,
-    mean: Array,
-) -> tuple[float, float]:
-    """Fill in the Cholesky factor and the mean; give log_det and misfit, or NaN on failure."""
+@subroutine
+def condition(data: Data, cross: Array, local: Array, shared: float) -> Conditional:
     design, target, gram, pull = data
     tall, log_det, misfit = len(gram) > 0, 0.0, 0.0
+    root, mean = np.empty_like(cross), np.empty_like(local)
     factor = 1.0 if tall else shared
     for i in range(len(root)):
         for j in range(i + 1):
@@ -140,35 +128,28 @@ def _factorise(
         _backward(root, mean)
         for j in range(len(mean)):
             misfit += mean[j] ** 2 / (shared * local[j])
-        return log_det, misfit + _squares_left(design, target, mean)
+        return Conditional(root, mean, log_det, misfit + squares_left(data, mean))
     dual = target.copy()
     _forward(root, dual)
-    misfit = np.sum(dual * dual)
+    for i in range(len(dual)):
+        misfit += dual[i] ** 2
     _backward(root, dual)
     mean.fill(0.0)
     _add_row_space(design, dual, local, shared, mean)
-    return log_det, misfit
+    return Conditional(root, mean, log_det, misfit)
 
 
-@compiled()
-def _draw(
-    data: tuple[Array, Array, Array, Array],
-    local: Array,
-    shared: float,
-    root: Array,
-    normals: Array,
-    out: Array,
-) -> None:
+@subroutine
+def deviation(data: Data, local: Array, shared: float, root: Array, normals: Array) -> Array:
     """N(0, A⁻¹) from standard normals: one per coefficient, and on wide data one per row too.
 
     The wide case is Bhattacharya, Chakraborty and Mallick's (2016).
     """
     design, _, gram, _ = data
-    for j in range(len(out)):
-        out[j] = normals[j]
+    out = normals[: len(local)].copy()
     if len(gram):
         _backward(root, out)
-        return
+        return out
     for j in range(len(out)):
         out[j] *= np.sqrt(shared * local[j])
     dual = np.empty(len(design))
@@ -177,177 +158,34 @@ def _draw(
     _forward(root, dual)
     _backward(root, dual)
     _add_row_space(design, dual, local, shared, out)
+    return out
 
 
 @compiled()
-def solve(
-    data: tuple[Array, Array, Array, Array],
-    local: Array,
-    shared: Array,
-    means: Array,
-    inverses: Array,
-) -> Array:
+def solve(data: Data, local: Array, shared: Array, means: Array, inverses: Array) -> Array:
     """log_det and misfit of each component. Fills its mean and, if given room, L⁻ᵀ."""
-    size = inverses.shape[1]
-    root, result = np.empty((size, size)), np.empty((2, len(shared)))
+    result = np.empty((2, len(shared)))
     for c in range(len(shared)):
-        cross = _cross(data[0], data[2], local[c])
-        result[0, c], result[1, c] = _factorise(data, cross, local[c], shared[c], root, means[c])
+        given = condition(data, cross_product(data, local[c]), local[c], shared[c])
+        result[0, c], result[1, c] = given.log_det, given.misfit
+        for j in range(len(given.mean)):
+            means[c, j] = given.mean[j]
         if len(inverses):
             inverse = inverses[c]
             inverse.fill(0.0)
-            for j in range(size):
+            for j in range(len(inverse)):
                 inverse[j, j] = 1.0
-                _substitute(root, j, inverse, 0, j + 1)
+                _substitute(given.root, j, inverse, 0, j + 1)
     return result
 
 
 @compiled()
-def draw(
-    data: tuple[Array, Array, Array, Array], local: Array, shared: Array, normals: Array
-) -> Array:
+def draw(data: Data, local: Array, shared: Array, normals: Array) -> Array:
     """One draw from N(0, A⁻¹) for each component."""
-    size = len(data[2]) or len(data[0])
-    root, out = np.empty((size, size)), np.empty_like(local)
+    out = np.empty_like(local)
     for c in range(len(shared)):
-        _factorise(data, _cross(data[0], data[2], local[c]), local[c], shared[c], root, out[c])
-        _draw(data, local[c], shared[c], root, normals[c], out[c])
+        root = condition(data, cross_product(data, local[c]), local[c], shared[c]).root
+        drawn = deviation(data, local[c], shared[c], root, normals[c])
+        for j in range(len(drawn)):
+            out[c, j] = drawn[j]
     return out
-
-
-@compiled(VECTOR(types.FunctionType(DENSITY), VECTOR, VECTOR))
-def evaluate(density: Callable[[float, Array], float], points: Array, parameters: Array) -> Array:
-    values = np.empty(len(points))
-    for k in range(len(points)):
-        values[k] = density(points[k], parameters)
-    return values
-
-
-@compiled()
-def _try_swap(
-    data: tuple[Array, Array, Array, Array],
-    noise: Array,
-    local: Array,
-    shared: float,
-    pair: Array,
-    scratch: tuple[Array, Array],
-    rng: np.random.Generator,
-) -> None:
-    """A Metropolis exchange of two local scales, which the prior treats alike.
-
-    When either of two near-copies of a column could carry an effect, the modes are far apart.
-    """
-    gain, (root, mean), i, j = 0.0, scratch, pair[0], pair[1]
-    for sign in (-1.0, 1.0):
-        cross = _cross(data[0], data[2], local)
-        log_det, misfit = _factorise(data, cross, local, shared, root, mean)
-        gain -= sign * (noise[0] * np.log(noise[1] + misfit / 2) + log_det / 2)
-        local[i], local[j] = local[j], local[i]
-    if gain > -rng.standard_exponential():
-        local[i], local[j] = local[j], local[i]
-
-
-@compiled(
-    types.void(
-        types.FunctionType(UPDATE),
-        types.FunctionType(DENSITY),
-        types.FunctionType(DENSITY),
-        VECTOR,
-        types.Tuple((MATRIX, VECTOR, MATRIX, VECTOR)),
-        VECTOR,
-        types.int64[:, ::1],
-        types.boolean,
-        VECTOR,
-        VECTOR,
-        types.int64,
-        types.boolean,
-        GENERATOR,
-        types.float32[:, :],
-        types.float64[:],
-    )
-)
-def sweep(
-    update_local: Callable[[Array, Array, Array, np.random.Generator], None],
-    local_density: Callable[[float, Array], float],
-    shared_density: Callable[[float, Array], float],
-    parameters: Array,
-    data: tuple[Array, Array, Array, Array],
-    noise: Array,
-    near_copies: Array,
-    learned: bool,
-    local: Array,
-    state: Array,
-    thin: int,
-    adapt: bool,
-    rng: np.random.Generator,
-    kept_local: Array,
-    kept_shared: Array,
-) -> None:
-    """Advance one chain, keeping the log scales of every `thin`-th sweep.
-
-    `noise` is (aₙ, b0 + residual/2, tie). A positive tie is the fixed product σ² · shared, for
-    a prior that does not scale with σ. `state` is log shared and the two Metropolis step sizes.
-    """
-    design, target, gram, _ = data
-    shape, floor, tie = noise[0], noise[1], noise[2]
-    size, count = len(gram) or len(design), len(local)
-    roots, means = np.empty((2, size, size)), np.empty((2, count))
-    shrunk, heights, misfits = np.empty(count), np.empty(2), np.empty(2)
-    for step in range(len(kept_shared) * thin):
-        if len(near_copies) and rng.random() < SWAP_RATE:
-            pair = near_copies[int(rng.random() * len(near_copies))]
-            _try_swap(data, noise, local, np.exp(state[0]), pair, (roots[0], means[0]), rng)
-
-        # The shared scale given the local ones, with γ integrated out. Tried second: a proposal,
-        # now and then a long one to cross between modes.
-        cross, chosen = _cross(design, gram, local), 0
-        jump = state[1] * rng.standard_normal() * (8.0 if step % 16 == 15 else 1.0)
-        for k in range(2 if learned or tie > 0 else 1):
-            t = state[0] + k * jump
-            log_det, misfits[k] = _factorise(data, cross, local, np.exp(t), roots[k], means[k])
-            scale = floor + misfits[k] / 2
-            if tie > 0:
-                heights[k] = shape * t - scale * np.exp(t) / tie - log_det / 2
-            else:
-                heights[k] = shared_density(t, parameters) - shape * np.log(scale) - log_det / 2
-        if learned or tie > 0:
-            chosen = int(heights[1] - heights[0] > -rng.standard_exponential())
-            state[0] += chosen * jump
-            state[1] *= np.exp(adapt * (chosen - TARGET_ACCEPTANCE) / np.sqrt(step + 4))
-        shared = np.exp(state[0])
-        if step % thin == thin - 1:
-            kept_shared[step // thin] = state[0]
-            for j in range(count):
-                kept_local[step // thin, j] = np.log(local[j])
-
-        # σ² and γ in one block, then the local scales from (γ / its prior's scale)².
-        variance = (
-            tie / shared if tie > 0 else (floor + misfits[chosen] / 2) / rng.standard_gamma(shape)
-        )
-        normals = rng.standard_normal(count + (0 if len(gram) else size))
-        _draw(data, local, shared, roots[chosen], normals, shrunk)
-        for j in range(count):
-            shrunk[j] = means[chosen, j] + np.sqrt(variance) * shrunk[j]
-        if tie > 0:
-            scale = floor + _squares_left(design, target, shrunk) / 2
-            state[0] = np.log(tie * rng.standard_gamma(shape) / scale)
-        for j in range(count):
-            shrunk[j] = shrunk[j] ** 2 / (variance * shared)
-        update_local(shrunk, local, parameters, rng)
-
-        # The shared scale again, holding shared · local fixed. Large effects pin that product,
-        # and would otherwise leave both factors to crawl.
-        if learned:
-            jump = state[2] * rng.standard_normal()
-            gain = shared_density(state[0] + jump, parameters) - shared_density(
-                state[0], parameters
-            )
-            for j in range(count):
-                t = np.log(local[j])
-                gain += local_density(t - jump, parameters) - local_density(t, parameters)
-            chosen = int(gain > -rng.standard_exponential())
-            state[0] += chosen * jump
-            state[2] *= np.exp(adapt * (chosen - TARGET_ACCEPTANCE) / np.sqrt(step + 4))
-            shift = np.exp(-chosen * jump)
-            for j in range(count):
-                local[j] *= shift

@@ -23,9 +23,12 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.gibbs.chains import Chains
+from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
-from linzoo.analytic.numerics.solvers.gibbs.runner import Shortfall, sample
+from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
+from linzoo.analytic.numerics.solvers.gibbs.progress import progress_bar
+from linzoo.analytic.numerics.solvers.gibbs.runner import sample
+from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
@@ -46,20 +49,26 @@ class Gibbs(Posterior):
         prior: ScaleMixture,
         chains: Chains,
         simulation: Simulation,
+        modes: Modes | None = None,
     ) -> None:
+        self._modes, self._progress = modes, simulation.progress
         self.noise_prior, self.prior, self.chains = noise, prior, chains
         self.seed, self.tolerance = simulation.seed, simulation.tolerance
         self.evidence_is_quick = problem.size <= QUICK_EVIDENCE
         count = chains.log_shared.size
         log_local = chains.log_local.reshape(count, problem.shrunk)
-        self.components = Scaled.at(problem, noise, prior.tie, log_local, chains.log_shared.ravel())
+        self.components = Scaled.at(
+            problem, noise, prior.unscaled_variance, log_local, chains.log_shared.ravel()
+        )
         self.weights = np.full(count, 1 / count)
         self.method = f"Gibbs, {chains.sweeps:,} sweeps in {chains.log_shared.shape[1]} chains"
         self.improper_noise = noise.improper
         spectrum, shape = problem.spectrum, noise.shape(problem)
         # When the columns can fit every row, σ² falls as the shared variance grows.
         bounded = spectrum.residual + noise.b0 == 0
-        self._shared_rate = prior.shared_tail + spectrum.rank / 2 - shape * bounded
+        self._shared_rate = prior.shared_tail + spectrum.rank / 2
+        if bounded:
+            self._shared_rate -= shape
         self.tails = Tails(
             2 * shape, np.inf if bounded else 2 * self._shared_rate, prior.local_tail
         )
@@ -70,16 +79,17 @@ class Gibbs(Posterior):
     ) -> Self:
         settings = simulation or Simulation()
         prior.require_posterior(problem, noise)
-        if settings.saved is not None:
-            return cls(
-                problem, noise, prior, Chains.restore(settings.saved, problem.shrunk), settings
-            )
+        with progress_bar("Gibbs sweeps", settings.progress) as bar:
+            if settings.saved is not None:
+                chains = Chains.restore(settings.saved, problem.shrunk)
+                return cls(problem, noise, prior, chains, settings)
+            sampler = Sampler(problem, noise, prior, settings.seed, bar)
 
-        def assess(chains: Chains) -> tuple[Self, Shortfall]:
-            posterior = cls(problem, noise, prior, chains, settings)
-            return posterior, posterior.shortfall(settings.tolerance)
+            def assess(chains: Chains) -> tuple[Self, Shortfall]:
+                posterior = cls(problem, noise, prior, chains, settings, sampler.modes)
+                return posterior, posterior.shortfall(settings.tolerance)
 
-        return sample(problem, noise, prior, settings, assess)
+            return sample(sampler, settings, assess)
 
     def state(self) -> State:
         return {**super().state(), **self.chains.state()}
@@ -113,10 +123,21 @@ class Gibbs(Posterior):
 
         return np.hstack(thread_map(judge, blocks(self.problem.size, 500_000 // len(self.weights))))
 
+    @cached_property
+    def _coverage(self) -> Coverage:
+        problem, noise, prior, modes = self.problem, self.noise_prior, self.prior, self._modes
+        if modes is None:
+            # A saved fit holds no modes, but its seed finds the same ones again.
+            with progress_bar("Gibbs sweeps", self._progress) as bar:
+                sampler = Sampler(problem, noise, prior, self.seed, bar)
+                sampler.find_modes(self.chains.sweeps // CHAINS)
+            modes = sampler.modes
+        return Coverage.of(self.components, noise, prior, modes, self.chains)
+
     @property
     def mcse(self) -> Array:
         """The Monte Carlo error of each coefficient's mean."""
-        return read_only(self._mixing[0])
+        return read_only(np.maximum(self._mixing[0], self._coverage.mean_errors))
 
     @property
     def summary_mcse(self) -> Array:
@@ -130,12 +151,17 @@ class Gibbs(Posterior):
         return np.where(tails > 2, errors, np.nan)
 
     def shortfall(self, tolerance: float) -> Shortfall:
+        mixing = self._mixing_shortfall(tolerance)
+        # The second question costs more, so it waits until the first is settled.
+        return mixing if mixing.factor > 1 else self._coverage.shortfall(tolerance)
+
+    def _mixing_shortfall(self, tolerance: float) -> Shortfall:
         components = self.components
         scales = self.by_chain(np.array([components.log_shared, np.log(components.scale_squared)]))
         scales = scales - scales[:, :1, :1]
         r_hat = max(diagnostics.r_hat(scales).max(), self._mixing[1].max())
         effective = diagnostics.effective_size(scales).min()
-        error = (self.mcse / np.sqrt(self.mixture_variances)).max()
+        error = (self._mixing[0] / np.sqrt(self.mixture_variances)).max()
         if r_hat > TARGET_R_HAT:
             factor = max((r_hat - 1) / (TARGET_R_HAT - 1), (error / tolerance) ** 2)
             return Shortfall(factor, f"the chains have not mixed (R-hat {r_hat:.3f})")
@@ -152,7 +178,7 @@ class Gibbs(Posterior):
 
     @cached_property
     def sigma(self) -> Distribution:
-        if not self.prior.tie:
+        if self.prior.scale_by_noise:
             return super().sigma
         # σ is a point in each component, but inverse-gamma given a draw of γ.
         components, spectrum = self.components, self.problem.spectrum
@@ -176,53 +202,58 @@ class Gibbs(Posterior):
         It is in units of σ, unless the prior is not scaled by the noise.
         """
         components, prior = self.components, self.prior
-        log_shared = np.log(prior.tie) if prior.tie else components.log_shared
+        if prior.scale_by_noise:
+            log_shared, shared_index = components.log_shared, 2 * self._shared_rate
+        else:
+            log_shared, shared_index = np.log(prior.unscaled_variance), np.inf
         # The rows cut one more power from the tail of any scale that they see.
         seen = self.problem.design[:, column].any()
-        tail_index = min(prior.local_tail + seen, np.inf if prior.tie else 2 * self._shared_rate)
+        tail_index = min(prior.local_tail + 1 if seen else prior.local_tail, shared_index)
         return Sampled((components.log_local[:, column] + log_shared) / 2, tail_index)
 
     @property
     def mode(self) -> Mode:
         raise ValueError("The mode needs a fixed penalty, and this prior learns its scales.")
 
-    def _log_scale_prior(self, log_local: Array, log_shared: Array) -> Array:
-        """Per unit of each log variance."""
-        total: Array = self.prior.log_local(log_local).sum(axis=1)
-        if self.prior.tie:
-            return total + self.noise_prior.log_density(np.log(self.prior.tie) - log_shared)
-        return total + self.prior.log_shared(log_shared) if self.prior.learned else total
-
     @cached_property
     def log_normaliser(self) -> tuple[float, float]:
         """By bridge sampling on the log scales, with the coefficients integrated out."""
         problem, prior, stored = self.problem, self.prior, self.components
-        free = int(prior.learned or prior.tie > 0)
+        free = int(prior.shared_varies)
         if problem.shrunk + free == 0:
             return float(stored.log_likelihood()[0]), 0.0
 
         def of_batch(points: Array) -> Array:
             local = points[:, free:]
-            shared = points[:, 0] * 1.0 if free else np.full(len(points), stored.log_shared[0])
+            shared = points[:, 0].copy() if free else np.full(len(points), stored.log_shared[0])
             (log_det, misfit), _, _ = solve(stored.data, local, shared, with_roots=False)
-            noise = prior.tie * np.exp(-shared) if prior.tie else self.noise_prior
+            noise = (
+                self.noise_prior
+                if prior.scale_by_noise
+                else prior.unscaled_variance * np.exp(-shared)
+            )
             misfit += problem.spectrum.residual
             with np.errstate(all="ignore"):
                 likelihood = collapsed_log_likelihood(problem, noise, log_det, misfit)
-            return likelihood + self._log_scale_prior(local, shared)
+            return likelihood + prior.log_density(self.noise_prior, local, shared)
 
         def log_density(points: Array) -> Array:
             parts = [points[block] for block in batches(stored.data, len(points))]
-            return np.concatenate(thread_map(of_batch, parts))
+            values = np.concatenate(thread_map(of_batch, parts))
+            bar.update(len(points))
+            return values
 
         known = stored.log_likelihood()
         for block in blocks(len(known), 10**6 // (problem.shrunk + 1)):
-            known[block] += self._log_scale_prior(stored.log_local[block], stored.log_shared[block])
+            known[block] += prior.log_density(
+                self.noise_prior, stored.log_local[block], stored.log_shared[block]
+            )
         points = self.chains.log_local
         if free:
             points = np.dstack([self.chains.log_shared.astype(np.float32), points])
         rng, chained = Stream.GIBBS_EVIDENCE.generator(self.seed), self.by_chain(known[None])[0]
-        estimate, error = bridge(points.transpose(1, 0, 2), log_density, rng, chained)
+        with progress_bar("Evidence", self._progress) as bar:
+            estimate, error = bridge(points.transpose(1, 0, 2), log_density, rng, chained)
         if error > 2 * EVIDENCE_ERROR:
             warn(
                 f"The log evidence is rough: its standard error is at least {error:.2f}. "
@@ -253,21 +284,25 @@ class Gibbs(Posterior):
                 np.log(value) / prior.power,
                 -np.log(abs(prior.power) * value),
             )
-        elif prior.tie:
-            log_shared, log_jacobian = np.log(prior.tie / sigma**2), np.log(2 / sigma)
+        elif not prior.scale_by_noise:
+            log_shared, log_jacobian = np.log(prior.unscaled_variance / sigma**2), np.log(2 / sigma)
         else:
             log_shared, log_jacobian = np.full(len(sigma), np.log(prior.fixed)), np.zeros(1)
         if "slope_scale" in given:
             log_local = 2 * np.log(given["slope_scale"]) - log_shared[:, None]
             log_jacobian = log_jacobian + np.log(2 / given["slope_scale"]).sum(axis=1)
-            components = Scaled.at(problem, self.noise_prior, prior.tie, log_local, log_shared)
-            return components, self._log_scale_prior(log_local, log_shared) + log_jacobian
+            components = Scaled.at(
+                problem, self.noise_prior, prior.unscaled_variance, log_local, log_shared
+            )
+            return components, prior.log_density(
+                self.noise_prior, log_local, log_shared
+            ) + log_jacobian
 
         # With the local scales integrated out: set them all to one, then swap that Gaussian
         # prior on γ for the true one.
         shrunk, _, _ = problem.coordinates(coefficients - problem.base)
         standard = shrunk / (sigma * np.exp(log_shared / 2))[:, None]
         swap = prior.coefficient_density(standard) - student.log_density(standard**2, np.inf)
-        log_prior = self._log_scale_prior(standard[:, :0], log_shared) + log_jacobian
-        noise = sigma**2 if prior.tie else self.noise_prior
+        log_prior = prior.log_density(self.noise_prior, standard[:, :0], log_shared) + log_jacobian
+        noise = self.noise_prior if prior.scale_by_noise else sigma**2
         return Spectral.at(problem, noise, np.exp(-log_shared)), log_prior + swap.sum(axis=1)

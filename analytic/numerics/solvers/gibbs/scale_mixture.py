@@ -5,11 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numba import types
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.compiling import compiled
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.gibbs import kernels
+
+# The signatures of a prior's compiled functions. Being fixed, they let one sweep serve every prior.
+REAL, VECTOR = types.float64, types.float64[::1]
+GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+UPDATE = types.void(VECTOR, VECTOR, VECTOR, GENERATOR)
+DENSITY = REAL(REAL, VECTOR)
+
+type Update = Callable[[Array, Array, Array, np.random.Generator], None]
+type Density = Callable[[float, Array], float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +38,19 @@ class ScaleMixture:
         scale_by_noise: if false, σ² drops out of the prior, and `fixed` must be set.
         shared_tail: the rate at which shared_density decays upwards.
         local_tail: the tail index of coefficient_density.
-        knee: where shared_density bends.
+        typical_log_shared: where shared_density peaks.
     """
 
-    update_local: Callable[[Array, Array, Array, np.random.Generator], None]
-    local_density: Callable[[float, Array], float]
-    shared_density: Callable[[float, Array], float]
+    update_local: Update
+    local_density: Density
+    shared_density: Density
     coefficient_density: Callable[[Array], Array]
     parameters: Array
     name: str
     power: float
     shared_tail: float
     local_tail: float
-    knee: float
+    typical_log_shared: float
     fixed: float | None = None
     scale_by_noise: bool = True
 
@@ -49,12 +59,17 @@ class ScaleMixture:
         return self.fixed is None
 
     @property
-    def tie(self) -> float:
-        """σ² times the variance ratio `shared`, if the prior fixes that product; otherwise zero."""
+    def shared_varies(self) -> bool:
+        """Whether shared is unknown: because it is learned, or because it stands for 1/σ²."""
+        return self.learned or not self.scale_by_noise
+
+    @property
+    def unscaled_variance(self) -> float:
+        """σ² · shared, which is fixed if the prior does not scale with σ; otherwise zero."""
         return 0.0 if self.scale_by_noise or self.fixed is None else self.fixed
 
     def require_posterior(self, problem: Problem, noise: NoisePrior) -> None:
-        if self.tie:
+        if self.unscaled_variance:
             noise.require_unscaled_posterior(problem)
         else:
             noise.require_posterior(problem, self.shared_tail)
@@ -65,19 +80,34 @@ class ScaleMixture:
     def log_shared(self, log_shared: Array) -> Array:
         return self._evaluate(self.shared_density, log_shared)
 
-    def _evaluate(self, density: Callable[[float, Array], float], points: Array) -> Array:
+    def log_density(self, noise: NoisePrior, log_local: Array, log_shared: Array) -> Array:
+        """The prior of the scales that are free, per unit of each log variance."""
+        total: Array = self.log_local(log_local).sum(axis=1)
+        if self.unscaled_variance:
+            return total + noise.log_density(np.log(self.unscaled_variance) - log_shared)
+        return total + self.log_shared(log_shared) if self.learned else total
+
+    def _evaluate(self, density: Density, points: Array) -> Array:
         flat = np.array(points, dtype=float).ravel()
-        return kernels.evaluate(density, flat, self.parameters).reshape(points.shape)
+        return _at_each(density, flat, self.parameters).reshape(points.shape)
 
 
-@kernels.compiled(kernels.DENSITY)
+@compiled(VECTOR(types.FunctionType(DENSITY), VECTOR, VECTOR))
+def _at_each(density: Density, points: Array, parameters: Array) -> Array:
+    values = np.empty(len(points))
+    for k in range(len(points)):
+        values[k] = density(points[k], parameters)
+    return values
+
+
+@compiled(DENSITY)
 def half_cauchy_density(log_square: float, parameters: Array) -> float:
     """The log density of log x², for x ~ HalfCauchy(1)."""
     size = abs(log_square)
     return -size / 2 - math.log1p(math.exp(-size)) - math.log(math.pi)
 
 
-@kernels.compiled(kernels.DENSITY)
+@compiled(DENSITY)
 def tau_density(log_square: float, parameters: Array) -> float:
     """The log density of log τ², for τ ~ HalfCauchy(parameters[0])."""
     return half_cauchy_density(log_square - 2 * math.log(parameters[0]), parameters)

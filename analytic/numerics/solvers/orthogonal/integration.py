@@ -114,12 +114,12 @@ def on_orthogonal_columns(
     )
     log_noise = np.linspace(max(floor, total - 70) - 6, total + 3 + 2 * DEPTH / shape, 65)
     if prior.fixed is None:
-        knees = [
-            prior.knee,
-            *(-2 * np.log(lengths)),
-            np.log((estimates**2).max() + 1e-300) - log_noise[0],
-        ]
-        log_shared = np.linspace(min(knees[:-1]) - 2.5 * DEPTH, max(knees) + 2.5 * DEPTH, 129)
+        # The density bends at the prior's peak, where each column comes into view, and where
+        # the largest estimate is no longer shrunk.
+        bends = np.append(-2 * np.log(lengths), prior.typical_log_shared)
+        unshrunk = np.log((estimates**2).max() + 1e-300) - log_noise[0]
+        low, high = bends.min(), max(bends.max(), unshrunk)
+        log_shared = np.linspace(low - 2.5 * DEPTH, high + 2.5 * DEPTH, 129)
     else:
         log_shared = np.log([prior.fixed])
 
@@ -130,7 +130,7 @@ def on_orthogonal_columns(
         finer = _improve(log_noise, weights.sum(axis=1)), _improve(log_shared, weights.sum(axis=0))
         if finer[0] is log_noise and finer[1] is log_shared:
             area = np.prod([axis[1] - axis[0] for axis in finer if len(axis) > 1])
-            tail_index = np.inf if prior.tie else 2 * shape
+            tail_index = 2 * shape if prior.scale_by_noise else np.inf
             marginals = tuple(
                 slopes.marginal(j, weights / weights.sum(), unit, tail_index)
                 for j, unit in enumerate(problem.lift.scale)

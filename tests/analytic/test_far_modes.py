@@ -1,0 +1,47 @@
+"""The Gibbs twins on posteriors with two modes, against a dense grid over the scales."""
+
+import numpy as np
+import pytest
+import scale_grid
+import zoo
+from scale_grid import large_effects, near_copies, triple, years
+from scipy import stats
+
+import linzoo as lz
+from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
+
+SEEDS = 6
+UNSCALED = lz.Laplace(10, scale_by_noise=False)
+# In each, the lighter mode has between 0.05% and 3% of the mass, and most of a variance.
+CASES = {
+    "Laplace, a year and its square": (lz.Laplace(), years(0.162)),
+    "Laplace, a lighter mode": (lz.Laplace(), years(0.152)),
+    "Laplace, the shrunk mode is the light one": (lz.Laplace(), years(0.445, others=10)),
+    "Laplace, near-copies": (lz.Laplace(), near_copies(1.0)),
+    "unscaled, light at large sigma": (UNSCALED, large_effects(4.5)),
+    "horseshoe, beside other columns": (lz.Horseshoe(), years(0.17, others=10)),
+    "horseshoe, a triple": (lz.Horseshoe(), triple(0.55)),
+    "hierarchical": (lz.HierarchicalScale(), years(0.115)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_means_sds_and_errors_match_the_grid(case):
+    prior, (X, y, blocks) = CASES[case]
+    mean, sd = scale_grid.moments(X, y, prior, blocks)
+    fits = [lz.fit_arrays(X, y, prior, seed=seed).posterior for seed in range(SEEDS)]
+    misses = np.array([(fit.mean[1:] - mean) / fit.mcse[1:] for fit in fits])
+    assert np.all((misses**2).sum(axis=0) < stats.chi2.isf(stats.norm.sf(zoo.Z), SEEDS))
+    ratios = np.mean([fit.sd[1:] / sd for fit in fits], axis=0)
+    assert np.all(np.abs(ratios - 1) < zoo.Z * SD_ALLOWANCE * 0.01 / np.sqrt(SEEDS))
+
+
+def test_a_mode_that_was_never_visited_is_counted_in_the_error(tmp_path):
+    X, y, blocks = years(0.13)
+    mean, sd = scale_grid.moments(X, y, lz.Laplace(), blocks)
+    with pytest.warns(lz.ConvergenceWarning, match=r"far mode with about \de-0[56].*only 0 visits"):
+        fit = lz.fit_arrays(X, y, lz.Laplace(), max_sweeps=8000)
+    assert fit.posterior.sd[2] < sd[1] / 10
+    assert abs(fit.posterior.mean[2] - mean[1]) < zoo.Z * fit.posterior.mcse[2]
+    fit.save(tmp_path / "fit.npz")
+    assert np.array_equal(lz.load(tmp_path / "fit.npz").posterior.mcse, fit.posterior.mcse)
