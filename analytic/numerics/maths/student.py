@@ -4,6 +4,8 @@ Infinite degrees of freedom are the normal. Arrays are one row per distribution 
 per component.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -24,6 +26,11 @@ def log_density(squares: Array, df: float, dimension: int = 1) -> Array:
     ratio = special.gammaln(dimension / 2) - special.betaln(df / 2, dimension / 2)
     constant = float(ratio - dimension / 2 * np.log(df * np.pi))
     return constant - (df + dimension) / 2 * np.log1p(squares / df)
+
+
+def scale_per_sd(df: float) -> float:
+    """A t's scale over its sd. Where there is no sd, the scale stands in for it."""
+    return float(np.sqrt(1 - 2 / df)) if df > 2 else 1.0
 
 
 def cdf(z: Array, df: float) -> Array:
@@ -62,22 +69,56 @@ def mixture_moments(loc: Array, scale: Array, weights: Array, df: float) -> tupl
 def mixture_quantiles(
     probabilities: Array, loc: Array, scale: Array, weights: Array, df: float
 ) -> tuple[Array, Array, Array]:
-    """The quantiles, one column per probability, and each mixture's centre and scale."""
+    """The quantiles, one column per probability, and each mixture's centre and scale.
+
+    A scale of zero is a point mass. All those in a row must be at the same place.
+    """
     centre, spread = mixture_moments(loc, scale, weights, df)
     quantiles = centre[:, None] + spread[:, None] * quantile(probabilities, df)
     if loc.shape[1] == 1:
         return quantiles, centre, spread
-    varies = np.flatnonzero(spread > 0)
+    varies = spread > 0
+    if not scale.all():
+        for row in np.flatnonzero(scale.any(axis=1) & ~scale.all(axis=1)):
+            quantiles[row] = _beside_a_point(probabilities, loc[row], scale[row], weights, df)
+        varies &= scale.all(axis=1)
+    rows = np.flatnonzero(varies)
     for column, probability in enumerate(probabilities):
         tail = min(probability, 1 - probability)
         if not tail > 0:
             continue
+        # A probability next to one has lost its digits, so an upper tail is solved in the mirror.
+        side = 1.0 if probability <= 0.5 else -1.0
         table = loc.size > TABLE_WORK and tail >= TABLE_TAIL
-
-        def evaluate(x: Array, which: Indices, table: bool = table) -> tuple[Array, Array]:
-            return mixture_cdf_and_pdf(x, varies[which], loc, scale, weights, df, table)
-
-        quantiles[varies, column] = invert_cdf(
-            evaluate, np.full(len(varies), probability), quantiles[varies, column], spread[varies]
-        )
+        evaluate = partial(_of_rows, rows, loc if side > 0 else -loc, scale, weights, df, table)
+        start = side * quantiles[rows, column]
+        solved = invert_cdf(evaluate, np.full(len(rows), tail), start, spread[rows])
+        quantiles[rows, column] = side * solved
     return quantiles, centre, spread
+
+
+def _of_rows(
+    rows: Indices,
+    loc: Array,
+    scale: Array,
+    weights: Array,
+    df: float,
+    table: bool,
+    x: Array,
+    which: Indices,
+) -> tuple[Array, Array]:
+    return mixture_cdf_and_pdf(x, rows[which], loc, scale, weights, df, table)
+
+
+def _beside_a_point(levels: Array, loc: Array, scale: Array, weights: Array, df: float) -> Array:
+    """One mixture's quantiles: each is below its point mass, on it, or above it."""
+    smooth = scale > 0
+    quantiles = np.full(len(levels), loc[~smooth][0])
+    loc, scale, weights = loc[smooth] - quantiles[0], scale[smooth], weights[smooth]
+    mass, below = weights.sum(), cdf(-loc / scale, df) @ weights
+    for side, tails, room in ((1, levels, below), (-1, 1 - levels, mass - below)):
+        off = tails < room
+        if off.any():
+            rest = side * loc[None], scale[None], weights / mass
+            quantiles[off] += side * mixture_quantiles(tails[off] / mass, *rest, df)[0][0]
+    return quantiles

@@ -9,16 +9,30 @@ and σ² is inverse-gamma or a single point. Variances below are in units of σ�
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices, row_squares
 from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+
+# An array of so many numbers stays in the processor's cache.
+BLOCK_NUMBERS = 300_000
+
+
+def semidefinite_root(covariance: Array) -> Array:
+    """F with F Fᵀ = covariance, less any direction that holds only rounding error."""
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+    unit = np.where(sd > 0, sd, 1.0)
+    factor, order, rank, _ = lapack.dpstrf(covariance / np.outer(unit, unit))
+    return np.asarray(sd[:, None] * np.triu(factor[:rank]).T[np.argsort(order)])
 
 
 def collapsed_log_likelihood(
@@ -65,7 +79,7 @@ class Components(ABC):
     @cached_property
     def noise_variance(self) -> Array:
         """E[σ²]. Where that is infinite, callers overwrite the result by its tail index."""
-        return self.scale_squared / (1 - 2 / self.df if self.df > 2 else 1.0)
+        return self.scale_squared / student.scale_per_sd(self.df) ** 2
 
     def log_likelihood(self) -> Array:
         return collapsed_log_likelihood(self.problem, self.noise, self.log_det, self.misfit)
@@ -104,6 +118,21 @@ class Components(ABC):
         gaussian: Array = -(squares / sigma**2 + size * (LOG_2PI + 2 * np.log(sigma))) / 2
         return np.asarray(common + of_sigma + gaussian)
 
+    @property
+    def quick_variances(self) -> bool:
+        """Whether `variances` costs much less than `project`."""
+        return True
+
+    def batches(self, rows: int = 0) -> list[slice]:
+        """Slices of the components whose products with so many rows are small."""
+        return blocks(len(self), BLOCK_NUMBERS // (max(rows, 1) * max(rows, self.problem.size)))
+
+    def map_rows[T](self, function: Callable[[slice], T], count: int) -> list[T]:
+        """Apply a function that projects rows to each block of so many, in brief steps."""
+        parts = blocks(count, BLOCK_NUMBERS // max(len(self), self.problem.size))
+        # The first runs alone, so that the others find everything cached.
+        return thread_map(function, parts[:1]) + thread_map(function, parts[1:])
+
     def affordable(self, rows: int = 0, fewest: int = 256) -> int:
         """How many components can have their matrix built, and applied to so many rows, quickly."""
         return len(self)
@@ -130,33 +159,54 @@ class Components(ABC):
     def project(self, rows: Array) -> tuple[Array, Array]:
         """The mean and variance of H @ γ: one row per row of H, one column per component."""
 
-    @abstractmethod
     def axes(self, which: Indices) -> tuple[Array, Array]:
         """`project` for rows of the identity matrix."""
+        return self.project(np.eye(self.problem.shrunk)[which])
 
-    @abstractmethod
     def mixed_axes(self, which: Indices) -> tuple[Array, Array]:
         """`project` for rows of the lift's mixing matrix."""
+        return self.project(self.problem.lift.mixing[which])
 
     @abstractmethod
-    def mean(self, weights: Array) -> Array:
-        """The mixture's mean of γ."""
+    def matrices(self, rows: Array) -> Array:
+        """H A⁻¹ Hᵀ for each component."""
 
-    @abstractmethod
-    def axis_variances(self, weights: Array) -> Array:
-        """The mixture's variance of each coordinate of γ, in the data's units."""
-
-    @abstractmethod
-    def variances(self, rows: Array, weights: Array) -> Array:
-        """The mixture's variance of each element of H @ γ, in the data's units."""
-
-    @abstractmethod
-    def within(self, rows: Array, weights: Array) -> Array:
-        """Σ weight · H A⁻¹ Hᵀ."""
-
-    @abstractmethod
     def residuals(self, rows: Array) -> tuple[Array, Array]:
         """uᵀM⁻¹z and uᵀM⁻¹u, with M = I + R D Rᵀ, for each row u in the spectrum's basis."""
+        spectrum = self.problem.spectrum
+        fitted, leverage = self.project(rows @ (spectrum.values[:, None] * spectrum.vectors))
+        return (rows @ spectrum.target)[:, None] - fitted, row_squares(rows)[:, None] - leverage
+
+    def mean(self, weights: Array) -> Array:
+        """The mixture's mean of γ."""
+        return weights @ self.means()
+
+    def axis_variances(self, weights: Array) -> Array:
+        """The mixture's variance of each coordinate of γ, in the data's units."""
+        return self.variances(np.eye(self.problem.shrunk), weights)
+
+    def variances(self, rows: Array, weights: Array) -> Array:
+        """The mixture's variance of each element of H @ γ, in the data's units."""
+        return row_squares(rows @ self._root(weights))
+
+    def covariance(self, rows: Array, weights: Array) -> Array:
+        """The mixture's covariance of H @ γ, in the data's units. It is positive semi-definite."""
+        root = rows @ self._root(weights)
+        return root @ root.T
+
+    @cached_property
+    def _roots_by_weights(self) -> dict[bytes, Array]:
+        return {}
+
+    def _root(self, weights: Array) -> Array:
+        key = weights.tobytes()
+        if key not in self._roots_by_weights:
+            self._roots_by_weights[key] = self._covariance_root(weights)
+        return self._roots_by_weights[key]
+
+    @abstractmethod
+    def _covariance_root(self, weights: Array) -> Array:
+        """F, where F Fᵀ is the covariance that `variances` and `covariance` here apply."""
 
     @abstractmethod
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:

@@ -176,6 +176,14 @@ class Point(Distribution):
         return np.full(len(probability), self.value)
 
 
+def student_mixture(
+    loc: Array, scale: Array, weights: Array, df: float, tail_index: float
+) -> Distribution:
+    if not scale.any():
+        return Point(float(loc[0]))
+    return StudentMixture(loc, scale, weights, df, tail_index)
+
+
 class Integrated(Positive):
     """exp(power · t), for t with the density that a quadrature grid covers."""
 

@@ -9,11 +9,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
-from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
+from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.parallel import serial_blas
-from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.posterior.components import Components, semidefinite_root
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -76,37 +75,29 @@ class Spectral(Components):
         spectrum = self.problem.spectrum
         return self._project(spectrum.vectors.T[which], spectrum.unseen_axes[which])
 
-    def mixed_axes(self, which: Indices) -> tuple[Array, Array]:
-        return self.project(self.problem.lift.mixing[which])
-
     def mean(self, weights: Array) -> Array:
         return np.asarray(weights @ self._means @ self.problem.spectrum.vectors)
 
-    @cached_property
-    def _summaries(self) -> dict[bytes, tuple[Array, float, Array]]:
-        return {}
+    def _covariance_root(self, weights: Array) -> Array:
+        """Of the components' means alone, in the spectrum's basis. The rest is diagonal there."""
+        root = (self._means - weights @ self._means).T * np.sqrt(weights)
+        if min(root.shape) <= FULL_RANK:
+            return np.asarray(root)
+        # The means lie on a smooth curve, so a few directions hold all their variance.
+        with serial_blas():
+            return semidefinite_root(root @ root.T)
 
-    def _summarise(self, weights: Array) -> tuple[Array, float, Array]:
-        """The mean variance along each vector and off them, and a root of the means' covariance."""
-        key = weights.tobytes()
-        if key not in self._summaries:
-            noise = weights * self.noise_variance
-            along = noise @ self._variances
-            root = (self._means - weights @ self._means) * np.sqrt(weights)[:, None]
-            if min(root.shape) > FULL_RANK:
-                # The means lie on a smooth curve, so a few directions hold all their variance.
-                unit = np.sqrt(along)
-                with serial_blas():
-                    root /= unit
-                    factor, order, rank, _ = lapack.dpstrf(root.T @ root, tol=1e-13)
-                root = np.triu(factor[:rank])[:, np.argsort(order)] * unit
-            self._summaries[key] = along, float(noise @ (1 / self.penalty)), root
-        return self._summaries[key]
+    def _within(self, weights: Array) -> tuple[Array, float]:
+        """The components' mean variance along each singular vector, and off them."""
+        noise = weights * self.noise_variance
+        return noise @ self._variances, float(noise @ (1 / self.penalty))
 
     def _mixture_variances(self, seen: Array, unseen: Array, weights: Array) -> Array:
-        along, off, root = self._summarise(weights)
+        along, off = self._within(weights)
         variances: Array = np.einsum("ij,ij,j->i", seen, seen, along) + unseen * off
-        return variances + row_squares(seen @ root.T) if len(self) > 1 else variances
+        if len(self) > 1:
+            variances += super().variances(seen, weights)
+        return variances
 
     def axis_variances(self, weights: Array) -> Array:
         spectrum = self.problem.spectrum
@@ -115,14 +106,24 @@ class Spectral(Components):
     def variances(self, rows: Array, weights: Array) -> Array:
         return self._mixture_variances(*self._split(rows), weights)
 
-    def within(self, rows: Array, weights: Array) -> Array:
+    def _products(self, rows: Array) -> tuple[Array, Array | float]:
+        """The rows in the spectrum's basis, and the cross-product of what that basis misses."""
         spectrum = self.problem.spectrum
         seen = rows @ spectrum.vectors.T
-        within: Array = (seen * (weights @ self._variances)) @ seen.T
-        if spectrum.rank < self.problem.shrunk:
-            unseen = rows - seen @ spectrum.vectors
-            within += weights @ (1 / self.penalty) * (unseen @ unseen.T)
-        return within
+        if spectrum.rank == self.problem.shrunk:
+            return seen, 0.0
+        unseen = rows - seen @ spectrum.vectors
+        return seen, unseen @ unseen.T
+
+    def covariance(self, rows: Array, weights: Array) -> Array:
+        (seen, unseen), (along, off) = self._products(rows), self._within(weights)
+        within: Array = (seen * along) @ seen.T + off * unseen
+        return np.asarray(within + super().covariance(seen, weights))
+
+    def matrices(self, rows: Array) -> Array:
+        seen, unseen = self._products(rows)
+        along = (seen * self._variances[:, None]) @ seen.T
+        return np.asarray(along + unseen / self.penalty[:, None, None])
 
     def residuals(self, rows: Array) -> tuple[Array, Array]:
         shrinkage = self.shrinkage.T

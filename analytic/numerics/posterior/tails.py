@@ -28,7 +28,7 @@ class Tails:
     def of_coefficients(self, components: Components) -> Array:
         problem, lift = components.problem, components.problem.lift
         indices = np.full(problem.size, self.noise)
-        if self._all_alike(components):
+        if self.all_alike(components):
             return indices
         flat_variance = row_squares(problem.flat_root[lift.mixed])
         indices[lift.mixed] = self.of_rows(components, lift.mixing, flat_variance)
@@ -40,7 +40,7 @@ class Tails:
     def of_rows(self, components: Components, pulled: Array, flat_variance: Array) -> Array:
         """Of pulled @ γ, plus σ times Gaussian noise of the given variance."""
         problem, spectrum = components.problem, components.problem.spectrum
-        if self._all_alike(components):
+        if self.all_alike(components):
             return np.broadcast_to(self.noise, len(pulled))
         if spectrum.rank == problem.shrunk:
             return self._lowest(components, flat_variance > 0, False, False)
@@ -49,7 +49,7 @@ class Tails:
         unused = row_squares(pulled[:, ~problem.design.any(axis=0)]) > TOUCHES * size
         return self._lowest(components, flat_variance > 0, unseen, unused)
 
-    def _all_alike(self, components: Components) -> bool:
+    def all_alike(self, components: Components) -> bool:
         """Whether everything has the tail of σ, as is usual."""
         problem, df = components.problem, components.df
         all_seen = problem.spectrum.rank == problem.shrunk

@@ -1,22 +1,31 @@
-"""Components with one prior variance per coefficient. Each stores its scales, not a matrix."""
+"""Components with one prior variance per coefficient. Each stores its scales, not a matrix.
 
-from collections.abc import Iterator
+A matrix is factorised when it is needed, and its inverse root L⁻ᵀ then gives A⁻¹:
+
+    tall data:  LLᵀ = A,                A⁻¹ = L⁻ᵀL⁻¹
+    wide data:  LLᵀ = M = I + R D Rᵀ,   A⁻¹ = D − (D Rᵀ L⁻ᵀ)(D Rᵀ L⁻ᵀ)ᵀ
+
+On wide data, the second term is the part of the prior's variance that the rows explain.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
-from linzoo.analytic.numerics.parallel import blocks, serial_blas, thread_map
-from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
+from linzoo.analytic.numerics.posterior.components import Components, semidefinite_root
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs import kernels
 
-# Work on a matrix per component uses as many components as this many multiplications allow.
-MATRIX_WORK = 4e9
+# Inverse roots are kept if they take no more numbers than this.
 CACHED_NUMBERS = 10_000_000
+# Up to this many multiplications for each row and component, a block of rows takes a moment.
+BRIEF_WORK = 5000
 
 type KernelData = tuple[Array, Array, Array, Array]
 
@@ -42,7 +51,7 @@ def solve(
     """(log_det, misfit), the means, and if asked each L⁻ᵀ, where LLᵀ is A or on wide data M."""
     size = _side(data)
     means = np.empty(log_local.shape)
-    roots = np.empty((len(log_shared) * with_roots, size, size))
+    roots = np.empty((len(log_shared) if with_roots else 0, size, size))
     local = np.exp(log_local, dtype=float, order="C")
     return kernels.solve(data, local, np.exp(log_shared), means, roots), means, roots
 
@@ -53,28 +62,37 @@ def batches(data: KernelData, count: int, rows: int = 0) -> list[slice]:
     return blocks(count, 200_000 // (size * max(data[0].shape[1], rows, 1)))
 
 
-def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
-    """hᵀA⁻¹h for each component and each row h; for the identity's rows if `rows` is None."""
+def _factors(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
+    """H L⁻ᵀ, or on wide data H D Rᵀ L⁻ᵀ, for each component. H is `rows`, or else the identity."""
     design, _, gram, _ = data
     if len(gram):
-        # Transposed, so that the sum runs along the rows' long axis.
-        return row_squares(roots if rows is None else (roots.mT @ rows.T).mT)
-    if rows is None:
-        before, explained = prior, prior**2 * row_squares(design.T @ roots)
-    else:
-        # Either order of multiplication gives R D h; this picks the cheaper.
-        few = len(rows) < len(design)
-        left, right = (
-            (rows * prior[:, None], design.T) if few else (rows, prior[..., None] * design.T)
-        )
-        before = prior @ (rows * rows).T
-        explained = row_squares(left @ right @ roots if few else left @ (right @ roots))
-    return np.asarray(np.maximum(before - explained, 0.0))
+        # Transposed, so that a sum of squares runs along the rows' long axis.
+        return roots if rows is None else (roots.mT @ rows.T).mT
+    if rows is not None and len(rows) < len(design):
+        return np.asarray((rows * prior[:, None]) @ design.T @ roots)
+    gain: Array = prior[..., None] * (design.T @ roots)
+    return gain if rows is None else rows @ gain
+
+
+def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
+    """The diagonal of H A⁻¹ Hᵀ for each component."""
+    _, _, gram, _ = data
+    squares = row_squares(_factors(data, roots, prior, rows))
+    if len(gram):
+        return squares
+    before = prior if rows is None else prior @ (rows * rows).T
+    # A smaller difference is rounding error.
+    return np.asarray(np.maximum(before - squares, EPSILON * before))
 
 
 @dataclass(frozen=True, eq=False)
 class Scaled(Components):
-    """`unit` holds the variances of γ's coordinates, then of the lift's mixed rows."""
+    """D is exp(log_local + log_shared).
+
+    Attributes:
+        mean_of_each: m.
+        unit: the variances of γ's coordinates, then of the lift's mixed rows, in units of σ².
+    """
 
     data: KernelData
     log_local: Array
@@ -113,20 +131,51 @@ class Scaled(Components):
     def tall(self) -> bool:
         return len(self.data[2]) > 0
 
-    def _roots(self, block: slice) -> Array:
-        size = _side(self.data)
-        if len(self) * size**2 > CACHED_NUMBERS:
-            return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
-        return self._all_roots[block]
+    @property
+    def quick_variances(self) -> bool:
+        # On wide data, the covariance of γ costs more than projecting hundreds of rows.
+        return self.tall
+
+    def batches(self, rows: int = 0) -> list[slice]:
+        return batches(self.data, len(self), rows)
+
+    def map_rows[T](self, function: Callable[[slice], T], count: int) -> list[T]:
+        if self._brief:
+            return super().map_rows(function, count)
+        # Large blocks repay the factorising. `_map` then shares each among the cores.
+        size = CACHED_NUMBERS // 4 // max(len(self), self.problem.size)
+        return [function(block) for block in blocks(count, size)]
+
+    @property
+    def _cached(self) -> bool:
+        return len(self) * _side(self.data) ** 2 <= CACHED_NUMBERS
+
+    @property
+    def _brief(self) -> bool:
+        return self._cached and _side(self.data) * self.problem.shrunk <= BRIEF_WORK
+
+    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
+        size, count = _side(self.data), self.problem.shrunk
+        return max(int(4e9 / (1 + size * count * (size + rows))), fewest)
+
+    def _factorise(self, block: slice) -> Array:
+        return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
 
     @cached_property
     def _all_roots(self) -> Array:
-        return solve(self.data, self.log_local, self.log_shared, True)[2]
+        return np.concatenate(thread_map(self._factorise, self.batches()))
 
-    def _each(self, rows: int) -> Iterator[tuple[slice, Array, Array]]:
-        for block in batches(self.data, len(self), rows):
+    def _map[T](self, function: Callable[[slice, Array, Array], T], parts: list[slice]) -> list[T]:
+        """function(batch, its inverse roots, its prior variances) for each batch."""
+        kept = self._all_roots if self._cached else None
+
+        def of_batch(block: slice) -> T:
+            roots = self._factorise(block) if kept is None else kept[block]
             prior = np.exp(self.log_local[block] + self.log_shared[block, None])
-            yield block, self._roots(block), prior
+            return function(block, roots, prior)
+
+        # Brief work is shared among the cores by rows instead.
+        return [of_batch(block) for block in parts] if self._brief else thread_map(of_batch, parts)
 
     def prior_variances(self) -> Array:
         return np.exp(self.log_local + self.log_shared[:, None])
@@ -136,9 +185,11 @@ class Scaled(Components):
 
     def project(self, rows: Array) -> tuple[Array, Array]:
         unit = np.empty((len(rows), len(self)))
-        with serial_blas():
-            for block, roots, prior in self._each(len(rows)):
-                unit[:, block] = _variances(self.data, roots, prior, rows).T
+
+        def fill(block: slice, roots: Array, prior: Array) -> None:
+            unit[:, block] = _variances(self.data, roots, prior, rows).T
+
+        self._map(fill, self.batches(len(rows)))
         return rows @ self.mean_of_each.T, unit
 
     def axes(self, which: Indices) -> tuple[Array, Array]:
@@ -148,8 +199,27 @@ class Scaled(Components):
         mixing = self.problem.lift.mixing[which]
         return mixing @ self.mean_of_each.T, self.unit.T[self.problem.shrunk + which]
 
-    def mean(self, weights: Array) -> Array:
-        return weights @ self.mean_of_each
+    def matrices(self, rows: Array) -> Array:
+        def of_batch(_: slice, roots: Array, prior: Array) -> Array:
+            factors = _factors(self.data, roots, prior, rows)
+            products: Array = factors @ factors.mT
+            return products if self.tall else (rows * prior[:, None]) @ rows.T - products
+
+        return np.concatenate(self._map(of_batch, self.batches(len(rows))))
+
+    def residuals(self, rows: Array) -> tuple[Array, Array]:
+        if self.tall:
+            return super().residuals(rows)
+        _, target, _, _ = self.data
+        errors, squares = np.empty((2, len(rows), len(self)))
+
+        def fill(block: slice, roots: Array, _: Array) -> None:
+            whitened = rows @ roots
+            errors[:, block] = np.einsum("crk,ck->rc", whitened, target @ roots)
+            squares[:, block] = row_squares(whitened).T
+
+        self._map(fill, self.batches(len(rows)))
+        return errors, squares
 
     def axis_variances(self, weights: Array) -> Array:
         size, mean = self.problem.shrunk, self.mean(weights)
@@ -158,57 +228,37 @@ class Scaled(Components):
             variances += weights[block] @ (self.mean_of_each[block] - mean) ** 2
         return variances
 
-    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
-        size, count = _side(self.data), self.problem.shrunk
-        return max(int(MATRIX_WORK / (1 + size * count * (size + rows))), fewest)
+    def covariance(self, rows: Array, weights: Array) -> Array:
+        if self.tall or len(rows) >= self.problem.shrunk:
+            return super().covariance(rows, weights)
+        root = semidefinite_root(self._summed_covariance(rows, weights))
+        return root @ root.T
 
-    @cached_property
-    def _few(self) -> Self:
-        return self.spaced(self.affordable())
+    def _covariance_root(self, weights: Array) -> Array:
+        return semidefinite_root(self._summed_covariance(None, weights))
 
-    @cached_property
-    def _covariance_root(self) -> Array:
-        """A root of the covariance of γ over the components, which weigh the same."""
-        gaps = self.mean_of_each - self.mean_of_each.mean(axis=0)
-        covariance = self.within(np.eye(self.problem.shrunk), self.noise_variance) + gaps.T @ gaps
-        return np.linalg.cholesky(covariance / len(self))
+    def _summed_covariance(self, rows: Array | None, weights: Array) -> Array:
+        """The mean of the components' covariances, plus the covariance of their means."""
+        size = self.problem.shrunk if rows is None else len(rows)
+        noise, mean = weights * self.noise_variance, self.mean(weights)
 
-    def variances(self, rows: Array, weights: Array) -> Array:
-        if self.tall:
-            return row_squares(rows @ self._covariance_root)
-        within = self._few.project(rows)[1] @ self._few.noise_variance / len(self._few)
-        total: Array = within + (rows @ self.mean_of_each.T).var(axis=1)
+        def of_batch(block: slice, roots: Array, prior: Array) -> Array:
+            factors = _factors(self.data, roots, prior, rows) * np.sqrt(noise[block, None, None])
+            side_by_side = np.hstack(list(factors))
+            within = side_by_side @ side_by_side.T
+            if not self.tall:
+                before = noise[block] @ prior
+                within = (np.diag(before) if rows is None else (rows * before) @ rows.T) - within
+            gaps = (self.mean_of_each[block] - mean) * np.sqrt(weights[block, None])
+            if rows is not None:
+                gaps = gaps @ rows.T
+            return np.asarray(within + gaps.T @ gaps)
+
+        # A few batches at a time, since each gives a whole matrix.
+        total, parts = np.zeros((size, size)), self.batches(size)
+        for some in blocks(len(parts), max(cores(), CACHED_NUMBERS // max(size, 1) ** 2)):
+            total += sum(self._map(of_batch, parts[some]))
         return total
-
-    def within(self, rows: Array, weights: Array) -> Array:
-        if len(self) > self.affordable():
-            kept = weights[np.linspace(0, len(self) - 1, len(self._few)).astype(np.intp)]
-            return self._few.within(rows, kept * weights.sum() / kept.sum())
-        # With many rows, it is cheaper to sum over γ's own coordinates and project once.
-        late = len(rows) >= self.problem.shrunk
-        total = np.zeros((min(len(rows), self.problem.shrunk),) * 2)
-        with serial_blas():
-            for block, roots, prior in self._each(len(total)):
-                if not self.tall:
-                    before = weights[block] @ prior
-                    total += np.diag(before) if late else (rows * before) @ rows.T
-                    roots = prior[:, :, None] * (self.data[0].T @ roots)
-                roots = (roots if late else rows @ roots) * np.sqrt(weights[block])[:, None, None]
-                stacked = roots.transpose(1, 0, 2).reshape(len(total), len(roots) * roots.shape[2])
-                total += stacked @ stacked.T * (1 if self.tall else -1)
-        return rows @ total @ rows.T if late else total
-
-    def residuals(self, rows: Array) -> tuple[Array, Array]:
-        design, target, _, _ = self.data
-        if self.tall:
-            fitted, leverage = self.project(rows @ design)
-            return (rows @ target)[:, None] - fitted, row_squares(rows)[:, None] - leverage
-        errors, spare = np.empty((2, len(rows), len(self)))
-        for block, roots, _ in self._each(len(rows)):
-            whitened = rows @ roots
-            errors[:, block] = np.einsum("crk,ck->rc", whitened, target @ roots)
-            spare[:, block] = row_squares(whitened).T
-        return errors, spare
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
         count = self.problem.shrunk + (0 if self.tall else len(self.data[0]))
@@ -218,5 +268,5 @@ class Scaled(Components):
         def part(block: slice) -> Array:
             return kernels.draw(self.data, local[block], shared[block], normals[block])
 
-        noise = np.vstack(thread_map(part, batches(self.data, len(self))))
+        noise = np.vstack(thread_map(part, self.batches()))
         return np.asarray(self.mean_of_each + sigma[:, None] * noise)
