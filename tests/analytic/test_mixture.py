@@ -1,5 +1,7 @@
 """What is written once on the mixture, for every pair."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import zoo
@@ -8,6 +10,8 @@ from scipy import integrate, signal, special
 
 import linzoo as lz
 from linzoo.analytic.numerics.maths import diagnostics, student
+from linzoo.analytic.numerics.posterior import subsamples
+from linzoo.analytic.numerics.solvers.gibbs import components as gibbs_components
 from linzoo.analytic.numerics.summary import summarise
 
 
@@ -101,23 +105,102 @@ def test_quantiles_of_awkward_mixtures(df):
     assert_allclose(reached, np.tile(levels, (300, 1)), rtol=2e-5)
 
 
-@pytest.mark.parametrize("kind", zoo.SIMULATED)
+@cache
+def awkward_fit(case):
+    """A Gibbs fit, and new rows from beside the old ones to ten sds away."""
+    rng = np.random.default_rng(0)
+    rows, columns = {"copies": (100, 2), "tiny": (6, 2), "wide": (8, 12), "ordinary": (400, 4)}[
+        case
+    ]
+    X, y = rng.normal(size=(rows, columns)), rng.normal(size=rows)
+    y += 0.4 * X[:, 1]
+    if case == "copies":
+        X[:, 1] = X[:, 0] + 0.002 * X[:, 1]
+    new = X[rng.integers(rows, size=12)]
+    new += np.geomspace(1e-3, 10, 12)[:, None] * rng.normal(size=new.shape)
+    return lz.fit_arrays(X, y, lz.Horseshoe(a0=1, b0=1)), new
+
+
+every_awkward_fit = pytest.mark.parametrize("case", ["copies", "tiny", "wide", "ordinary"])
+
+
+def each_component(posterior, rows):
+    """The means and covariances of rows @ θ in units of σ², by dense algebra."""
+    problem, components = posterior.problem, posterior.components
+    precision = np.eye(problem.shrunk) / components.prior_variances()[:, None]
+    inverse = np.linalg.inv(problem.design.T @ problem.design + precision)
+    pulled, flat = problem.lift.pull(rows), rows @ problem.flat_root
+    means = inverse @ (problem.target @ problem.design) @ pulled.T + rows @ problem.base
+    return means, pulled @ inverse @ pulled.T + flat @ flat.T
+
+
+@every_awkward_fit
 @pytest.mark.parametrize("noise", [True, False])
-def test_few_components_give_the_whole_mixtures_intervals(kind, noise):
-    fit, new = zoo.fit(kind, n=80, d=6), zoo.data(200, 6, seed=1)[0]
-    posterior, rows = fit.posterior, np.column_stack([np.ones(200), new])
-    components, problem = posterior.components, posterior.problem
-    loc, unit = components.project(problem.lift.pull(rows))
-    scale = np.sqrt((unit + noise + 1 / 80) * components.scale_squared)
+@pytest.mark.parametrize("prob", [0.5, 0.95, 0.9999])
+def test_intervals_are_the_whole_mixtures_to_the_tolerance(case, noise, prob):
+    fit, new = awkward_fit(case)
+    posterior, components = fit.posterior, fit.posterior.components
+    means, units = each_component(posterior, posterior.problem.rows(new))
+    variances = (units.diagonal(0, 1, 2) + noise) * components.scale_squared[:, None]
+    levels = np.array([1 - prob, 1 + prob]) / 2
     whole = student.mixture_quantiles(
-        np.array([0.025, 0.975]), loc, scale, posterior.weights, components.df
+        levels, means.T, np.sqrt(variances.T), posterior.weights, components.df
     )[0]
-    table = fit.predict(new, noise=noise)
-    gaps = (table[["lower", "upper"]] - whole - problem.base[0]).to_numpy() / table[
-        ["sd"]
-    ].to_numpy()
-    assert np.sqrt(np.mean(gaps**2)) < 0.01
-    assert_allclose(fit.predict(new[7], noise=noise).iloc[0], table.iloc[7], rtol=1e-7)
+    sd = np.sqrt(means.var(axis=0) + variances.mean(axis=0) / (1 - 2 / components.df))
+    table = fit.predict(new, prob, noise)
+    assert_allclose(table["sd"], sd, rtol=1e-5)
+    gaps = np.abs(table[["lower", "upper"]].to_numpy() - whole)
+    assert np.all(gaps < posterior.tolerance * sd[:, None])
+    assert_allclose(fit.predict(new[7], prob, noise).iloc[0], table.iloc[7], rtol=1e-7)
+
+
+def test_intervals_on_near_copies_hold_their_share_of_the_draws():
+    fit, _ = awkward_fit("copies")
+    new, count = [[0, 0.1], [0, 0.5], [0, 3]], 100_000
+    table, draws = fit.predict(new), fit.predictive(new).rvs(count, 0)
+    for outside in (draws < table["lower"].to_numpy(), draws > table["upper"].to_numpy()):
+        assert_allclose(outside.mean(axis=0), 0.025, atol=zoo.Z * np.sqrt(0.025 / count))
+
+
+def test_a_sample_that_missed_a_rare_component_is_not_trusted():
+    """Both samples are of equal components, but the second holds only 90% of the variance."""
+    sd = np.sqrt([[1.0], [0.9]]) * np.ones(16)
+    settled, quantiles = subsamples.matched_quantiles(np.array([0.975]), 0 * sd, sd, np.inf, 0.05)
+    assert settled.tolist() == [True, False]
+    assert_allclose(quantiles, special.ndtri(0.975))
+
+
+@every_awkward_fit
+@pytest.mark.parametrize("cached", [True, False])
+def test_covariances_and_densities_count_every_component(case, cached, monkeypatch):
+    fit, new = awkward_fit(case)
+    if not cached:
+        monkeypatch.setattr(gibbs_components.Scaled, "_cached", False)
+    posterior, components, new = fit.posterior, fit.posterior.components, new[::4]
+    predictive = fit.predictive(new)
+    for rows, noise, found, sd in (
+        (np.eye(posterior.size), 0, posterior.cov, posterior.sd),
+        (posterior.problem.rows(new), np.eye(3), predictive.cov, predictive.sd),
+    ):
+        means, units = each_component(posterior, rows)
+        scales = (units + noise) * components.scale_squared[:, None, None]
+        expected = scales.mean(axis=0) / (1 - 2 / components.df) + np.cov(means.T, bias=True)
+        assert_allclose(found / np.outer(sd, sd), expected / np.outer(sd, sd), atol=1e-5)
+        assert_allclose(found.diagonal(), sd**2, rtol=1e-14)
+    gaps = predictive.mean + 1 - means
+    squares = np.vecdot(gaps, np.linalg.solve(scales, gaps[..., None])[..., 0])
+    terms = student.log_density(squares, components.df, 3) - np.linalg.slogdet(scales)[1] / 2
+    expected = special.logsumexp(terms, b=posterior.weights)
+    assert predictive.logpdf(predictive.mean + 1) == pytest.approx(expected, abs=1e-5)
+
+
+@every_awkward_fit
+def test_the_covariance_of_repeated_rows_is_semidefinite(case):
+    fit, new = awkward_fit(case)
+    for rows in (new[[0, 0, 11, 11]], np.vstack([new, new])):
+        cov = fit.predictive(rows, weights=np.full(len(rows), 1e20)).cov
+        sd = np.sqrt(cov.diagonal())
+        assert np.linalg.eigvalsh(cov / np.outer(sd, sd))[0] > -1e-13
 
 
 @pytest.mark.parametrize("phi", [-0.4, 0.0, 0.8])

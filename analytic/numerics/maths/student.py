@@ -78,7 +78,7 @@ def mixture_quantiles(
     if loc.shape[1] == 1:
         return quantiles, centre, spread
     varies = spread > 0
-    if not scale.all():
+    if not scale.min(initial=1.0) > 0:
         for row in np.flatnonzero(scale.any(axis=1) & ~scale.all(axis=1)):
             quantiles[row] = _beside_a_point(probabilities, loc[row], scale[row], weights, df)
         varies &= scale.all(axis=1)
@@ -87,12 +87,12 @@ def mixture_quantiles(
         tail = min(probability, 1 - probability)
         if not tail > 0:
             continue
-        # A probability next to one has lost its digits, so an upper tail is solved in the mirror.
-        side = 1.0 if probability <= 0.5 else -1.0
+        # A probability next to one has lost its digits, so that tail is solved in the mirror.
+        side, target = (-1, tail) if probability > 1 - TABLE_TAIL else (1, probability)
         table = loc.size > TABLE_WORK and tail >= TABLE_TAIL
         evaluate = partial(_of_rows, rows, loc if side > 0 else -loc, scale, weights, df, table)
         start = side * quantiles[rows, column]
-        solved = invert_cdf(evaluate, np.full(len(rows), tail), start, spread[rows])
+        solved = invert_cdf(evaluate, np.full(len(rows), target), start, spread[rows])
         quantiles[rows, column] = side * solved
     return quantiles, centre, spread
 
