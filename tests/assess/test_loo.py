@@ -93,7 +93,8 @@ def test_loo_holds_the_g_prior_fixed():
 def test_simulated_loo_matches_refits(prior):
     X, y = zoo.data(16, 3)
     whole, fits, _ = refits(X, y, prior, np.ones(16))
-    some = [fit.posterior.components.spaced(2000) for fit in fits]
+    everything = [fit.posterior.components for fit in fits]
+    some = [each.take(np.linspace(0, len(each) - 1, 2000).astype(int)) for each in everything]
     expected, variance = 0.0, 0.0
     for i, (fit, components) in enumerate(zip(fits, some, strict=True)):
         problem, row = fit.posterior.problem, np.append(1, X[i])[None]

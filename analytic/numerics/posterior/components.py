@@ -133,16 +133,6 @@ class Components(ABC):
         # The first runs alone, so that the others find everything cached.
         return thread_map(function, parts[:1]) + thread_map(function, parts[1:])
 
-    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
-        """How many components can have their matrix built, and applied to so many rows, quickly."""
-        return len(self)
-
-    def spaced(self, count: int) -> Self:
-        """At most `count` of the components, evenly spaced."""
-        if count >= len(self):
-            return self
-        return self.take(np.linspace(0, len(self) - 1, count).astype(np.intp))
-
     @abstractmethod
     def take(self, which: Indices) -> Self:
         """Some of the components."""

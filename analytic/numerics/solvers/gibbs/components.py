@@ -154,10 +154,6 @@ class Scaled(Components):
     def _brief(self) -> bool:
         return self._cached and _side(self.data) * self.problem.shrunk <= BRIEF_WORK
 
-    def affordable(self, rows: int = 0, fewest: int = 256) -> int:
-        size, count = _side(self.data), self.problem.shrunk
-        return max(int(4e9 / (1 + size * count * (size + rows))), fewest)
-
     def _factorise(self, block: slice) -> Array:
         return solve(self.data, self.log_local[block], self.log_shared[block], True)[2]
 
