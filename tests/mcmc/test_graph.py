@@ -124,10 +124,10 @@ def test_models_that_differ_in_their_numbers_share_a_graph():
     )
 
 
-def test_changing_an_array_in_place_does_not_reach_the_cache():
+def test_changing_one_models_array_does_not_reach_another_that_shares_its_graph():
     counts = np.array([4, 9])
-    density_with(lambda x: np.exp(x) * counts)
+    first = density_with(lambda x: np.exp(x) * counts)
+    second = density_with(lambda x: np.exp(x) * np.array([4, 9]))
     counts[:] = [9, 4]
-    assert_allclose(term_of(density_with(lambda x: np.exp(x) * counts)), np.exp(POINT) @ [9, 4])
-    again = density_with(lambda x: np.exp(x) * np.array([4, 9]))
-    assert_allclose(term_of(again), np.exp(POINT) @ [4, 9])
+    assert first.graph is second.graph
+    assert_allclose(term_of(second), np.exp(POINT) @ [4, 9])
