@@ -17,6 +17,7 @@ Reference:
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def posterior(
         _update,
         _local_density,
         tau_density,
-        coefficient_density=lambda u: student.log_density(u * u, df),
+        coefficient_density=partial(_coefficient_density, df=df),
         parameters=np.array([scale, df, df / 2 * math.log(df / 2) - math.lgamma(df / 2)]),
         name="tau",
         power=0.5,
@@ -87,3 +88,7 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
 def _local_density(log_local: float, parameters: Array) -> float:
     """local ~ InvGamma(df/2, df/2), whose log constant is the last parameter."""
     return float(parameters[2] - parameters[1] / 2 * (log_local + math.exp(-log_local)))
+
+
+def _coefficient_density(u: Array, df: float) -> Array:
+    return student.log_density(u * u, df)

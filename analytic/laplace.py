@@ -99,12 +99,16 @@ def _shared_density(log_shared: float, parameters: Array) -> float:
     return float(shape * scaled - math.exp(scaled) - math.lgamma(shape))
 
 
+def _coefficient_density(u: Array) -> Array:
+    return -np.abs(u) - math.log(2)
+
+
 def _prior(penalty: float | None, shape: float, rate: float, scale_by_noise: bool) -> ScaleMixture:
     return ScaleMixture(
         _update,
         _local_density,
         _shared_density,
-        coefficient_density=lambda u: -np.abs(u) - math.log(2),
+        coefficient_density=_coefficient_density,
         parameters=np.array([shape, rate], dtype=float),
         name="penalty",
         power=-0.5,
