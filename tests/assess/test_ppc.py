@@ -1,32 +1,149 @@
 import tracemalloc
+import warnings
 
 import misfits
 import numpy as np
 import pytest
+import statsmodels.api as sm
 import zoo
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import linzoo as lz
-from linzoo.assess import nulls, residual_scores
+from linzoo.assess import ppc
+from linzoo.assess.residuals import holding_out, nulls, passes
 
-KINDS = ["skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence"]
-
-
-def flags(kind, trials):
-    rng = np.random.default_rng(0)
-    return [
-        lz.fit_arrays(*misfits.misfit(kind, rng), seed=k).ppc()["flagged"] for k in range(trials)
-    ]
+KINDS = misfits.KINDS
+ANSCOMBE_X = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
+PARABOLA = [9.14, 8.14, 8.74, 8.77, 9.26, 8.10, 6.13, 3.10, 9.13, 7.26, 4.74]
+ONE_STRAY = [7.46, 6.77, 12.74, 7.11, 7.81, 8.84, 6.08, 5.39, 8.15, 6.42, 5.73]
 
 
-def test_a_correct_model_is_rarely_flagged():
-    assert sum(each.any() for each in flags(None, 600)) <= 0.05 * 600
+def residuals_of(fit):
+    return holding_out.held_out_residuals(fit.solved, fit.rows())
+
+
+@pytest.mark.parametrize(
+    ("case", "n"),
+    [
+        ("Three normal columns", 200),
+        ("n/3 columns", 12),
+        ("A factor with up to n/3 levels", 30),
+        ("Three lognormal(0, 2) columns", 200),
+        ("Counts", 30),
+        ("`Ridge()`, n columns", 12),
+        ("`GPrior()`, 3n/4 columns", 12),
+    ],
+)
+def test_a_correct_model_is_rarely_flagged(case, n):
+    rng, trials = np.random.default_rng(0), 150
+    alarms = sum(misfits.CORRECT[case](rng, n).ppc()["flagged"].any() for _ in range(trials))
+    assert alarms <= stats.binom.isf(1e-3, trials, ppc.FAMILY_RATE)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_misfit_is_flagged_by_name(kind):
-    assert sum(each[kind] for each in flags(kind, 150)) >= 0.9 * 150
+    rng = np.random.default_rng(0)
+    assert sum(misfits.fit_with(kind, rng).ppc()["flagged"][kind] for _ in range(150)) >= 0.9 * 150
+
+
+def test_eleven_rows_show_a_curve_and_an_outlier():
+    curved, stray = (lz.fit_arrays(ANSCOMBE_X, y).ppc() for y in (PARABOLA, ONE_STRAY))
+    assert curved.index[curved["flagged"]].tolist() == ["curvature"]
+    assert curved.loc[~curved["flagged"], "meaning"].str.contains("not detected").all()
+    assert stray.loc["outliers", "flagged"] and "Row 2 " in stray.loc["outliers", "meaning"]
+
+
+@zoo.every_pair
+def test_the_residuals_are_those_of_least_squares_under_every_prior(kind):
+    weights = np.linspace(1, 9, 20)
+    fit = zoo.fit(kind, weights=weights)
+    rows, roots, ours = fit.rows(), np.sqrt(weights), residuals_of(fit)
+    theirs = sm.OLS(rows.y * roots, sm.add_constant(rows.X) * roots[:, None]).fit()
+    assert_allclose(ours.held_out(), theirs.get_influence().resid_studentized_internal)
+    assert_allclose(ours.studentised(), theirs.get_influence().resid_studentized_external)
+    assert_allclose(fit.ppc().loc["outliers", "p_value"], theirs.outlier_test()[:, 2].min())
+
+
+def test_a_curve_is_tested_as_an_added_column():
+    rng = np.random.default_rng(0)
+    x, weights = rng.lognormal(size=150), rng.uniform(1, 4, 150)
+    y = x + 0.1 * x**2 + rng.normal(size=150) / np.sqrt(weights)
+    X = np.vander(x, 3)
+    line, parabola = (sm.WLS(y, columns, weights).fit() for columns in (X[:, 1:], X))
+    check = lz.fit_arrays(x, y, weights=weights).ppc().loc["curvature"]
+    assert_allclose(check["statistic"] ** 2, (line.ssr - parabola.ssr) / line.scale)
+    assert_allclose(check["p_value"], 2 * parabola.pvalues[0], rtol=1e-4)
+    assert not lz.fit_arrays(X[:, :2], y, weights=weights).ppc().loc["curvature", "flagged"]
+
+
+def test_pairs_of_rows_are_expected_to_oppose_each_other():
+    n = 1200
+    pairs = np.repeat(np.eye(n // 2), 2, axis=0)[:, 1:]
+    fit = lz.fit_arrays(pairs, np.random.default_rng(0).normal(size=n))
+    assert residuals_of(fit).usual_autocorrelation == pytest.approx(-0.5)
+    assert not fit.ppc()["flagged"].any()
+
+
+def test_replicates_have_the_residuals_covariance():
+    residuals, count = residuals_of(zoo.fit(lz.Ridge(1.0), n=10, d=15)), 20_000
+    raw, basis = (
+        residuals.replicate(count, np.random.default_rng(0)).raw,
+        residuals.basis(slice(10)),
+    )
+    expected = np.eye(10) - basis.T @ basis
+    assert_allclose(expected.diagonal(), residuals.spare)
+    assert_allclose(raw.T @ raw / count, expected, atol=zoo.Z * np.sqrt(2 / count))
+
+
+def test_the_only_row_of_a_level_is_left_out():
+    X, y = zoo.data(n=30)
+    y[7] += 50
+    others = np.arange(30) != 7
+    alone = lz.fit_arrays(np.column_stack([X, ~others]), y).ppc()
+    assert_allclose(alone["statistic"], lz.fit_arrays(X[others], y[others]).ppc()["statistic"])
+
+
+@pytest.mark.parametrize("code", [-999, 99_999, 1e9])
+@pytest.mark.parametrize("kind", [lz.Reference, lz.Ridge])
+def test_a_missing_value_code_is_the_outlier(kind, code):
+    X, y = zoo.data(n=30)
+    X[7, 0] = code
+    others, columns = np.arange(30) != 7, sm.add_constant(X)
+    without = sm.OLS(y[others], columns[others]).fit().get_prediction(columns[7])
+    check = lz.fit_arrays(X, y, kind()).ppc().loc["outliers"]
+    assert_allclose(check["statistic"], abs(y[7] - without.predicted) / without.se_obs, rtol=1e-5)
+    assert check["flagged"] and "Row 7 " in check["meaning"]
+
+
+def test_a_known_noise_that_is_too_small_is_flagged():
+    X, y = misfits.misfit(None, np.random.default_rng(0))
+    right, small = (lz.fit_arrays(X, y, lz.IndependentNormal(0, 9, sigma=s)) for s in (1, 0.3))
+    assert not right.ppc()["flagged"].any()
+    assert small.ppc()["flagged"].tolist() == [kind == "outliers" for kind in KINDS]
+
+
+def test_wide_data_is_checked_by_leave_one_out_without_its_warnings(monkeypatch):
+    def doubtful(solved, rows, held_out=holding_out.held_out):
+        warnings.warn("Pareto k", lz.ConvergenceWarning, stacklevel=1)
+        return held_out(solved, rows)
+
+    monkeypatch.setattr(holding_out, "held_out", doubtful)
+    X, y = zoo.data(n=30, d=60)
+    y[3] += 20 * y.std()
+    fit = lz.fit_arrays(X, y, lz.Ridge(a0=1, b0=1))
+    with warnings.catch_warnings(action="error"):
+        check, residuals = fit.ppc().loc["outliers"], residuals_of(fit)
+    assert check["flagged"] and "Row 3 " in check["meaning"]
+    assert_allclose(stats.norm.cdf(residuals.held_out()), fit.loo().pit, atol=1e-12)
+
+
+def test_rows_that_leave_no_residual_are_not_checked():
+    x = np.arange(10.0)
+    for fit in (lz.fit_arrays(x, 1 + 2 * x, zoo.N0), zoo.fit(lz.Reference, n=9, d=7)):
+        table = fit.ppc({"mean": np.mean})
+        assert table.loc[KINDS, "meaning"].str.startswith("Not checked").all()
+        assert table["p_value"].notna().tolist() == [False] * 6 + [True]
 
 
 @zoo.every_pair
@@ -57,7 +174,7 @@ def test_the_null_distributions_are_scipys():
 def test_blocks_do_not_change_the_answer(monkeypatch):
     fit = zoo.fit(lz.Reference, n=5000, weights=np.linspace(1, 2, 5000))
     whole = fit.ppc()
-    monkeypatch.setattr(residual_scores, "BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(passes, "BLOCK_NUMBERS", 1)
     assert_allclose(fit.ppc()[["statistic", "p_value"]], whole[["statistic", "p_value"]], rtol=1e-7)
 
 
@@ -86,3 +203,13 @@ def test_no_rows_by_draws_array_is_built(kind):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 8 * 100
+
+
+def test_many_columns_need_less_memory_than_the_data():
+    fit = zoo.fit(lz.Reference, n=12_000, d=250)
+    rows = fit.rows()
+    tracemalloc.start()
+    ppc.ppc(fit.solved, rows, {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.X.nbytes / 2

@@ -1,151 +1,166 @@
-"""Posterior predictive checks for what breaks regressions.
-
-Given the parameters, replicated standardised residuals are independent standard normals. So the
-chance that a replicate is more extreme than the data is known for each posterior draw, and the
-p-value is its average: no replicate need be simulated.
-"""
+"""Predictive checks for what breaks regressions, as a table with a sentence for each."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.streams import Stream
-from linzoo.assess import nulls
-from linzoo.assess.residual_scores import Scores, residual_scores
+from linzoo.assess.residuals import nulls
+from linzoo.assess.residuals.holding_out import held_out_residuals
+from linzoo.assess.residuals.measures import Measures, furthest, strongest
+from linzoo.assess.residuals.record import Residuals
+from linzoo.assess.residuals.trends import Directions, Trends
 from linzoo.data import Rows
 from linzoo.estimates.observations import labels, repeated
 from linzoo.estimates.solved import Solved
 
+BUILT_IN = ("skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence")
 # The chance of any flag on a correct model, shared equally among the checks. It is under the
-# promised 5% because the null distributions are approximate.
+# promised 5% because some null distributions are approximate.
 FAMILY_RATE = 0.04
-# With many rows the parameters barely vary, so few draws are needed.
-DRAW_WORK, MIN_DRAWS, MAX_DRAWS = 4_000_000, 16, 400
-REPLICATES = 1000
+MIN_ROWS = 8
+RESIDUAL_REPLICATES, RESPONSE_REPLICATES = 2000, 1000
+RESPONSES_AT_ONCE = 8
 FITTED = "the fitted value"
 
-# The statistic, its p-value, and what to say if it is flagged and if it is not.
-type Check = tuple[float, float, str, str]
+type Statistics = Mapping[str, Callable[[Array], float]]
 
 
-def ppc(
-    solved: Solved, rows: Rows, statistics: Mapping[str, Callable[[Array], float]]
-) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Check:
+    """`along` is the column along which a trend is strongest; None is the fitted value."""
+
+    statistic: float
+    p_value: float
+    if_flagged: str
+    otherwise: str
+    along: str | None = None
+
+
+def ppc(solved: Solved, rows: Rows, statistics: Statistics) -> pd.DataFrame:
+    return checked(solved, rows, statistics)[0]
+
+
+def checked(
+    solved: Solved, rows: Rows, statistics: Statistics
+) -> tuple[pd.DataFrame, Residuals | None]:
+    """The table, and the residuals that were tested, if the rows leave any."""
     solved.posterior.require_noise("residual to check")
     if not (isinstance(statistics, Mapping) and all(map(callable, statistics.values()))):
         raise ValueError('statistics must be a dict of functions, such as {"minimum": np.min}.')
-    if solved.n_rows < nulls.MIN_ROWS:
-        raise ValueError(
-            f"Predictive checks need {nulls.MIN_ROWS} rows; the fit has {solved.n_rows}."
-        )
+    if taken := [name for name in statistics if name in BUILT_IN]:
+        raise ValueError(f"{taken[0]!r} is a built-in check. Give your statistic another name.")
+    if solved.n_rows < MIN_ROWS:
+        raise ValueError(f"Predictive checks need {MIN_ROWS} rows; the fit has {solved.n_rows}.")
     ordered, rows = rows.counts is None or rows.counts.max() <= 1, repeated(rows)
     rng = Stream.PREDICTIVE_CHECKS.generator(solved.seed)
-    draws = solved.posterior.draw(int(np.clip(DRAW_WORK // len(rows.y), MIN_DRAWS, MAX_DRAWS)), rng)
-    checks, along = _built_in(solved, rows, residual_scores(solved.posterior, rows, draws))
+    level = flagging_level(statistics)
+    # Enough replicates that the smallest two-sided p-value is half of the level.
+    fewest = int(4 / level)
+
+    try:
+        residuals = held_out_residuals(solved, rows)
+    except NoPosteriorError as error:
+        residuals, checks = None, dict.fromkeys(BUILT_IN, _not_checked(str(error)))
+    else:
+        checks = _built_in(solved, residuals, max(RESIDUAL_REPLICATES, fewest), rng)
     if not ordered:
-        checks["dependence"] = (np.nan, np.nan, "", "Rows with counts have no order to check.")
-    for name in statistics.keys() & checks.keys():
-        raise ValueError(f"{name!r} is a built-in check. Give your statistic another name.")
-    checks |= _replicated(solved, rows, statistics, len(checks) + len(statistics), rng)
+        checks["dependence"] = _not_checked("Rows with counts have no order.")
+    if statistics:
+        checks |= _users_own(solved, rows, statistics, max(RESPONSE_REPLICATES, fewest), rng)
 
-    table = pd.DataFrame(
-        list(checks.values()), list(checks), ["statistic", "p_value", "bad", "good"]
-    )
-    table["flagged"] = table["p_value"] < FAMILY_RATE / len(table)
-    table["meaning"] = table.pop("bad").where(table["flagged"], table.pop("good"))
-    table.attrs["along"] = along
-    return table
+    def row(check: Check) -> tuple[float, float, bool, str]:
+        flagged = check.p_value < level
+        meaning = check.if_flagged if flagged else check.otherwise
+        return check.statistic, check.p_value, flagged, meaning
 
-
-def _two_sided(normal: Array) -> Array:
-    below = ndtr(normal).mean(axis=-1)
-    p_value: Array = 2 * np.minimum(below, ndtr(-normal).mean(axis=-1))
-    return p_value
+    columns = ["statistic", "p_value", "flagged", "meaning"]
+    table = pd.DataFrame([row(check) for check in checks.values()], list(checks), columns)
+    table.attrs["along"] = {name: checks[name].along for name in ("changing spread", "curvature")}
+    return table, residuals
 
 
-def _strongest(solved: Solved, scores: Array) -> tuple[float, float, str | None]:
-    """The largest score, its p-value allowing for how many were tried, and its column if any."""
-    sizes = np.abs(scores.mean(axis=-1))
-    tried = int(np.count_nonzero(scores.any(axis=-1)))
-    # With one column, the fitted value is that column again.
-    if len(scores) == 2:
-        sizes[0], tried = 0.0, tried // 2
-    direction, degree = np.unravel_index(sizes.argmax(), sizes.shape)
-    where = solved.design.names[direction - 1] if direction else None
-    p_value = min(1.0, max(tried, 1) * float(_two_sided(scores[direction, degree])))
-    return float(sizes.max()), p_value, where
+def flagging_level(statistics: Statistics) -> float:
+    return FAMILY_RATE / (len(BUILT_IN) + len(statistics))
+
+
+def _not_checked(reason: str) -> Check:
+    return Check(np.nan, np.nan, "", f"Not checked. {reason}")
 
 
 def _built_in(
-    solved: Solved, rows: Rows, scores: Scores
-) -> tuple[dict[str, Check], dict[str, str | None]]:
-    """The checks, and the column along which the spread and the curvature are worst."""
-    n = scores.rows
-    skew, kurtosis = float(scores.skewness.mean()), float(scores.kurtosis.mean()) - 3
-    largest, lag = float(scores.largest.mean()), float(scores.autocorrelation.mean())
-    beyond = -np.expm1(n * np.log1p(-2 * ndtr(-scores.largest)))
-    spread, spread_p, spread_along = _strongest(solved, scores.spread)
-    bend, bend_p, bend_along = _strongest(solved, scores.curvature)
-    checks = {
-        "skew": (
+    solved: Solved, residuals: Residuals, count: int, rng: np.random.Generator
+) -> dict[str, Check]:
+    slopes = solved.posterior.centre[int(solved.design.intercept) :]
+    trends = Trends.of(Directions.of(residuals, slopes))
+    seen = Measures.of(residuals, trends)
+    p = nulls.p_values(residuals, trends, seen, count, rng)
+    skew, lag = seen.skewness[0], seen.autocorrelation[0]
+    position, largest = furthest(residuals)
+    spread_along, curve_along = _along(solved, seen.spread), _along(solved, seen.curvature)
+    return {
+        "skew": Check(
             skew,
-            float(_two_sided(nulls.skewness(scores.skewness, n))),
+            p.skewness,
             f"The residuals lean to the {'right' if skew > 0 else 'left'}. Try transforming "
             "the response.",
-            "The residuals are as symmetric as the model expects.",
+            "Skew was not detected.",
         ),
-        "heavy tails": (
-            kurtosis,
-            float(ndtr(-nulls.kurtosis(scores.kurtosis, n)).mean()),
+        "heavy tails": Check(
+            seen.kurtosis[0] - 3,
+            p.kurtosis,
             "Large residuals are too common for normal noise. Try Student-t noise.",
-            "Large residuals are no more common than the model expects.",
+            "Heavy tails were not detected.",
         ),
-        "outliers": (
+        "outliers": Check(
             largest,
-            float(beyond.mean()),
-            f"Row {labels(rows)[scores.largest_row]} is {largest:.1f} sds from its fitted "
-            "value. Check it.",
-            "No row is further out than the model expects.",
+            nulls.of_furthest(residuals, largest),
+            f"Row {labels(residuals.rows)[position]} is {largest:,.1f} sds from what the other "
+            "rows predict. Check it.",
+            "Outliers were not detected.",
         ),
-        "changing spread": (
-            spread,
-            spread_p,
+        "changing spread": Check(
+            strongest(seen.spread)[0],
+            p.spread,
             f"The noise changes with {spread_along or FITTED}. Try weights, or transforming "
             "the response.",
-            "The noise is as even as the model expects.",
+            "Changing spread was not detected.",
+            spread_along,
         ),
-        "curvature": (
-            bend,
-            bend_p,
-            f"The residuals curve with {bend_along or FITTED}. Try a polynomial, a spline or an "
+        "curvature": Check(
+            strongest(seen.curvature)[0],
+            p.curvature,
+            f"The residuals curve with {curve_along or FITTED}. Try a polynomial, a spline or an "
             "interaction.",
-            "The residuals show no curve that the model misses.",
+            "Curvature was not detected.",
+            curve_along,
         ),
-        "dependence": (
+        "dependence": Check(
             lag,
-            float(_two_sided(nulls.autocorrelation(scores.autocorrelation, n))),
-            f"Neighbouring rows' residuals have correlation {lag:.2f}. Look for a trend or a "
-            "grouping in the row order.",
-            "Neighbouring rows look independent.",
+            p.autocorrelation,
+            f"Neighbouring rows' residuals have correlation {lag:.2f}, where the model expects "
+            f"{residuals.usual_autocorrelation:z.2f}. Look for a trend or a grouping in the row "
+            "order.",
+            "Dependence between neighbouring rows was not detected.",
         ),
     }
-    return checks, {"changing spread": spread_along, "curvature": bend_along}
 
 
-def _replicated(
-    solved: Solved,
-    rows: Rows,
-    statistics: Mapping[str, Callable[[Array], float]],
-    family: int,
-    rng: np.random.Generator,
+def _along(solved: Solved, scores: Array) -> str | None:
+    if not scores.any():
+        return None
+    return [*solved.design.names, None][int(np.abs(scores).max(axis=(1, 2)).argmax())]
+
+
+def _users_own(
+    solved: Solved, rows: Rows, statistics: Statistics, count: int, rng: np.random.Generator
 ) -> dict[str, Check]:
-    """The user's statistics, on replicated responses made a few at a time."""
-    if not statistics:
-        return {}
+    """The user's statistics, on responses drawn from the posterior predictive a few at a time."""
 
     def measure(y: Array) -> list[float]:
         values = [np.asarray(function(y.copy()), dtype=float) for function in statistics.values()]
@@ -154,25 +169,21 @@ def _replicated(
                 raise ValueError(f"The statistic {name!r} must give one number; got {value!r}.")
         return [float(value) for value in values]
 
-    # Enough replicates that the smallest possible p-value can be flagged.
-    count, first = max(REPLICATES, int(4 * family / FAMILY_RATE)), int(solved.design.intercept)
-    observed, draws = np.array(measure(rows.y)), solved.posterior.draw(count, rng)
-    sd, replicates = 1.0 if rows.weights is None else rows.weights**-0.5, []
-    for block in blocks(count, 16):
-        theta = solved.posterior.coefficients(draws)[block]
-        for mean, sigma in zip(
-            theta[:, first:] @ rows.X.T + first * theta[:, :1], draws["sigma"][block], strict=True
-        ):
-            replicates.append(measure(mean + sigma * sd * rng.standard_normal(len(mean))))
+    posterior, observed, replicates = solved.posterior, measure(rows.y), []
+    draws = posterior.draw(count, rng)
+    for block in blocks(count, RESPONSES_AT_ONCE):
+        some = {name: values[block] for name, values in draws.items()}
+        responses = posterior.line(posterior.coefficients(some), rows.X)
+        responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
+        replicates += [measure(y) for y in responses]
     checks = {}
     for name, value, others in zip(statistics, observed, np.array(replicates).T, strict=True):
-        tail = min(int((others >= value).sum()), int((others <= value).sum()))
         low, high = np.quantile(others, [0.025, 0.975])
         facts = f"It is {value:.4g} in the data, and {low:.4g} to {high:.4g} in 95% of replicates"
-        checks[name] = (
+        checks[name] = Check(
             value,
-            min(1.0, 2 * (tail + 1) / (count + 1)),
+            nulls.share_beyond(others, value),
             f"{facts}: the model misses it.",
-            f"{facts}.",
+            f"{facts}: a misfit was not detected.",
         )
     return checks

@@ -15,6 +15,7 @@ from linzoo.plots.band import numeric_columns
 from linzoo.result import Fit
 
 MAX_BANDS = 4
+NOT_DETECTED = "A misfit that was not detected may still be there, above all with few rows."
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; overflow-wrap: anywhere; }
 body { max-width: 58rem; margin: 2rem auto; padding: 0 1rem; }
@@ -72,7 +73,8 @@ def _checks(fit: Fit) -> str:
     checks = fit.ppc()
     checks["flagged"] = checks["flagged"].map({True: "yes", False: "no"})
     table = checks.to_html(float_format="{:.3f}".format, na_rep="", border=0, classes="checks")
-    return table + _image(fit.plot_ppc(), "Residual plots for each check")
+    panel = _or_reason(lambda: _image(fit.plot_ppc(), "Residual plots for each check"))
+    return f"{table}<p>{NOT_DETECTED}</p>{panel}"
 
 
 def _image(figure: Figure, description: str) -> str:

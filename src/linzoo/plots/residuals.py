@@ -1,83 +1,98 @@
-"""The predictive-check panel: one view for each built-in check."""
+"""The predictive-check panel: one view for each built-in check, of the residuals that it tests."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.assess.ppc import ppc
+from linzoo.analytic.numerics.maths import student
+from linzoo.assess.ppc import checked, flagging_level
+from linzoo.assess.residuals.record import Residuals
 from linzoo.data import Rows
-from linzoo.estimates.observations import repeated
 from linzoo.estimates.solved import Solved
+from linzoo.plots.smoother import smooth
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, scatter, text
+
+RESIDUAL = "Held-out residual, in sds"
+# A wild row would flatten the rest, so it makes the axis logarithmic beyond a few sds.
+WILD_SDS, LINEAR_SDS = 30, 10
 
 
 def panel(solved: Solved, rows: Rows) -> Figure:
-    checks, rows, first = ppc(solved, rows, {}), repeated(rows), int(solved.design.intercept)
-    centre, n = solved.posterior.centre, len(rows.y)
-    fitted = rows.X @ centre[first:] + first * centre[0]
-    residuals = (rows.y - fitted) * np.sqrt(1.0 if rows.weights is None else rows.weights)
-    residuals /= residuals.std() or 1.0
+    checks, tested = checked(solved, rows, {})
+    if tested is None:
+        raise ValueError(f"There is no residual to plot. {checks['meaning'].iloc[0]}")
+    n, X, used, residuals = len(tested), tested.rows.X, tested.at(slice(None)), tested.held_out()
     made, axes = figure(10, 6, 2, 3)
-    fitted_label, residual_label = f"Fitted {text(solved.design.response, 24)}", "Residual, in sds"
+    skew, tails, outliers, spread, curvature, dependence = axes
 
-    axes[0].hist(residuals, bins=int(np.clip(n**0.5, 8, 60)), density=True, color=GREY, alpha=0.6)
+    skew.hist(residuals, bins=int(np.clip(n**0.5, 8, 60)), density=True, color=GREY, alpha=0.6)
     z = np.linspace(-4, 4, 200)
-    axes[0].plot(z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi), color=BLUE)
-    axes[0].set(xlabel=residual_label, yticks=[])
+    skew.plot(z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi), color=BLUE)
+    skew.set(xlabel=RESIDUAL, yticks=[])
 
-    normal = special.ndtri((np.arange(n) + 0.5) / n)
-    scatter(axes[1], normal, np.sort(residuals))
-    axes[1].axline((0, 0), slope=1, color=BLUE)
-    axes[1].set(xlabel="Normal quantile", ylabel=residual_label)
+    scatter(tails, special.ndtri((np.arange(n) + 0.5) / n), np.sort(residuals))
+    tails.axline((0, 0), slope=1, color=BLUE)
+    tails.set(xlabel="Normal quantile", ylabel=RESIDUAL)
 
-    scatter(axes[2], np.arange(n), residuals)
-    for side in (-1, 1):
-        axes[2].axhline(side * special.ndtri(0.025 / n), color=BLUE, linestyle="--", linewidth=1)
-    axes[2].set(xlabel="Position among the rows used", ylabel=residual_label)
+    _outliers(outliers, tested)
 
-    views = {
-        "changing spread": (axes[3], np.abs(residuals), np.sqrt(2 / np.pi), "Size of residual"),
-        "curvature": (axes[4], residuals, 0.0, residual_label),
-    }
-    for view, (ax, values, expected, label) in views.items():
-        column = checks.attrs["along"][view] if checks.loc[view, "flagged"] else None
-        x = fitted if column is None else rows.X[:, solved.design.names.index(column)] * 1.0
-        _with_trend(ax, x, values, expected)
-        ax.set(xlabel=fitted_label if column is None else text(column, 30), ylabel=label)
-    _with_trend(axes[5], residuals[:-1], residuals[1:], 0.0)
-    axes[5].set(xlabel="Previous row's residual", ylabel=residual_label)
+    def along(name: str) -> tuple[Array, str]:
+        column = checks.attrs["along"][name]
+        # A wide model's fitted value echoes the residual, so it is neither tested nor shown.
+        if column is None or (tested.least_squares and not checks.loc[name, "flagged"]):
+            fitted = solved.posterior.line(solved.posterior.centre, X)
+            return fitted[used], f"Fitted {text(solved.design.response, 24)}"
+        return X[used, solved.design.names.index(column)].astype(float), text(column, 30)
+
+    _with_trend(spread, *along("changing spread"), np.abs(residuals), np.sqrt(2 / np.pi))
+    spread.set(ylabel="Size of residual")
+    _with_trend(curvature, *along("curvature"), residuals, 0.0)
+    previous, slope = residuals[:-1], tested.usual_autocorrelation
+    _with_trend(dependence, previous, "Previous row's residual", residuals[1:], 0.0, slope)
 
     for ax, (name, check) in zip(axes, checks.iterrows(), strict=True):
-        p_value = "p < 0.001" if check["p_value"] < 0.001 else f"p = {check['p_value']:.3f}"
-        title = (
-            f"{str(name).capitalize()}: {'not checked' if np.isnan(check['p_value']) else p_value}"
-        )
         ax.set_title(
-            title + ", flagged" * check["flagged"],
+            f"{str(name).capitalize()}: {_finding(check['p_value'], check['flagged'])}",
             color=ORANGE if check["flagged"] else "black",
             fontsize="medium",
         )
     made.supxlabel(
-        "Blue is what the model expects; black is the average of nearby rows.", fontsize="medium"
+        "Blue is what the model expects; black is a smooth curve through the points.",
+        fontsize="medium",
     )
     return made
 
 
-def _with_trend(ax: Any, x: Array, y: Array, expected: float) -> None:
+def _finding(p_value: float, flagged: bool) -> str:
+    if np.isnan(p_value):
+        return "not checked"
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    return f"{'flagged' if flagged else 'not detected'}, {chance}"
+
+
+def _outliers(ax: Any, tested: Residuals) -> None:
+    """Rows too far from the others to be used appear here alone, as in the checks."""
+    used = np.arange(len(tested.rows.y))[tested.at(slice(None))]
+    values = np.append(tested.studentised(), list(tested.far.values()))
+    if np.abs(values).max() > WILD_SDS:
+        ax.set_yscale("symlog", linthresh=LINEAR_SDS, linscale=2)
+    scatter(ax, np.append(used, list(tested.far)), values)
+    (limit,) = student.quantile(np.array([flagging_level({}) / 2 / len(values)]), tested.df)
+    for side in (limit, -limit):
+        ax.axhline(side, color=BLUE, linestyle="--", linewidth=1)
+    ax.set(xlabel="Position among the rows used", ylabel="Residual, in the other rows' sds")
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def _with_trend(ax: Any, x: Array, label: str, y: Array, level: float, slope: float = 0) -> None:
+    """`level` and `slope` give the line that the model expects."""
     scatter(ax, x, y)
-    ax.axhline(expected, color=BLUE)
-    # Equal values stay in one group, so that no average falls between two clusters.
-    cuts = np.quantile(x, np.linspace(0, 1, int(np.clip(len(x) // 20, 2, 12)) + 1)[1:-1])
-    bins = np.searchsorted(cuts, x)
-    groups = [bins == k for k in np.unique(bins)]
-    ax.plot(
-        [x[g].mean() for g in groups],
-        [y[g].mean() for g in groups],
-        ".-",
-        color="black",
-        linewidth=1,
-    )
+    ends = np.array([x.min(), x.max()])
+    ax.plot(ends, level + slope * ends, color=BLUE)
+    ax.plot(*smooth(x, y), color="black", linewidth=1)
+    ax.set(xlabel=label, ylabel=RESIDUAL)
     ax.locator_params(axis="x", nbins=5)

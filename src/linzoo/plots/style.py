@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 # From Okabe and Ito's palette, which survives colour blindness.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8C8C8C"
 MAX_POINTS = 2000
+POINT_AREA = 12
 
 
 def figure(
@@ -28,9 +29,10 @@ def text(name: object, limit: int = 40) -> str:
     return (name if len(name) <= limit else name[: limit - 1] + "…").replace("$", r"\$")
 
 
-def scatter(ax: Any, x: Any, y: Any, **options: Any) -> None:
+def scatter(ax: Any, x: Any, y: Any, areas: Any = 1.0, **options: Any) -> None:
     """Up to MAX_POINTS evenly spaced points, with the two extremes of y among them."""
     shown = np.linspace(0, len(x) - 1, min(len(x), MAX_POINTS)).astype(int)
     shown = np.union1d(shown, [np.argmin(y), np.argmax(y)])
     alpha = 0.7 if len(shown) < 200 else 0.3
-    ax.scatter(x[shown], y[shown], s=12, color="#444444", alpha=alpha, linewidths=0, **options)
+    sizes = POINT_AREA * np.broadcast_to(areas, len(x))[shown]
+    ax.scatter(x[shown], y[shown], s=sizes, color="#444444", alpha=alpha, linewidths=0, **options)

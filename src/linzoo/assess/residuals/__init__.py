@@ -1,0 +1,1 @@
+"""Held-out residuals, their statistics, and how those are distributed if the model is right."""

@@ -1,0 +1,168 @@
+"""The held-out residuals that the checks are made on.
+
+Least squares removes from the response whatever the coefficients put there. So its residuals have
+one known distribution under every prior, and a poor prior cannot pass for a flaw in the noise.
+Where the columns leave too few rows for that, the prior must help to predict each row.
+"""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError
+from linzoo.analytic.numerics.posterior.parameters import Draws, Role
+from linzoo.analytic.numerics.summary import summarise
+from linzoo.assess.held_out import held_out
+from linzoo.assess.residuals.passes import total
+from linzoo.assess.residuals.record import Residuals, roots
+from linzoo.assess.residuals.span import Span
+from linzoo.data import Rows
+from linzoo.estimates.solved import Solved
+
+# The share of the rows that the columns must leave over, for least squares to be used.
+MIN_FREE_SHARE = 1 / 3
+# Holding out a row takes one degree of freedom, and the others need one to estimate the noise.
+MIN_FREEDOM = 2
+# A row whose leverage is this near to one is predicted by a fit to the others, not by division.
+MIN_SPARE = 1e-6
+# Residuals no larger than this share of the response are rounding error.
+ROUNDING = 100 * EPSILON
+
+
+def held_out_residuals(solved: Solved, rows: Rows) -> Residuals:
+    """`rows` has no counts. Raises NoPosteriorError if the rows leave nothing to check."""
+    span = Span.of(solved.summary)
+    freedom = len(rows.y) - span.rank
+    if freedom < MIN_FREEDOM:
+        return _by_the_model(solved, rows)
+    if freedom < MIN_FREE_SHARE * len(rows.y) and not solved.posterior.improper.slopes:
+        return _by_the_model(solved, rows)
+
+    residuals, _ = _by_least_squares(solved, rows, span, None)
+    apart = residuals.spare < MIN_SPARE
+    if apart.any():
+        del span, residuals
+        return _with_some_apart(solved, rows, apart)
+    return residuals
+
+
+def _typical_noise(solved: Solved) -> Draws:
+    """The posterior median of each parameter of the noise."""
+    typical = {}
+    for each in solved.parameters:
+        if each.role is Role.NOISE:
+            medians = np.array([each.marginal(k).median() for k in range(len(each.labels))])
+            typical[each.name] = medians if each.dims else medians.reshape(())
+    return typical
+
+
+def _as_normal(solved: Solved, noise: Draws, rows: Rows, which: slice | Indices) -> Array:
+    """Residuals from the posterior's centre, on the scale where the noise is standard normal."""
+    posterior, X = solved.posterior, rows.X[which]
+    weights = None if rows.weights is None else rows.weights[which]
+    residuals = rows.y[which] - posterior.line(posterior.centre, X)
+    # The lower tail keeps its digits. Where even that underflows, the scale alone is used.
+    tail = posterior.noise.cdf(-np.abs(residuals), noise, X, weights)
+    plain = residuals / posterior.noise.scale(noise, X, weights)
+    return np.where(tail > np.finfo(float).tiny, np.copysign(special.ndtri(tail), plain), plain)
+
+
+def _by_least_squares(
+    solved: Solved, rows: Rows, span: Span, used: Indices | None
+) -> tuple[Residuals, Array]:
+    """The residuals, and the coefficients on the basis of what was removed from them."""
+    n, noise = len(rows.y if used is None else used), _typical_noise(solved)
+    raw, spare, summary = np.empty(n), np.empty(n), span.summary
+
+    def at(block: slice) -> slice | Indices:
+        return block if used is None else used[block]
+
+    def basis(block: slice) -> Array:
+        return span.basis(rows.X[at(block)], roots(rows, at(block)))
+
+    def project(block: slice) -> list[Array]:
+        # One row of overlap gives the pair of neighbours that straddles two blocks.
+        vectors = basis(slice(block.start, block.stop + 1))
+        shared = np.vecdot(vectors[:, 1:], vectors[:, :-1])
+        vectors = vectors[:, : block.stop - block.start]
+        raw[block] = _as_normal(solved, noise, rows, at(block))
+        spare[block] = 1 - np.einsum("ij,ij->j", vectors, vectors)
+        return [vectors @ raw[block], shared]
+
+    explained, shared = total(project, n, summary.columns)
+    slopes, level = span.root @ explained[1:], explained[0] / np.sqrt(summary.weight)
+
+    def remove(block: slice) -> list[Array]:
+        line = level + (rows.X[at(block)] - summary.mean[:-1]) @ slopes
+        raw[block] -= roots(rows, at(block)) * line
+        return []
+
+    total(remove, n, summary.columns)
+    rounding = ROUNDING * (abs(summary.mean[-1]) + summary.spreads[-1])
+    scale = solved.posterior.noise.scale(noise, rows.X[:1], np.array([summary.weight / n]))
+    if np.sqrt(row_squares(raw) / n) * scale[0] <= rounding:
+        raise NoPosteriorError("The columns fit the response exactly.")
+    known = all(each.known for each in solved.parameters if each.role is Role.NOISE)
+    df = np.inf if known else n - span.rank - 1
+    usual = float(-shared.sum() / (n - span.rank))
+    residuals = Residuals(
+        rows, summary, raw, basis, spare, usual, df, least_squares=True, used=used
+    )
+    return residuals, explained
+
+
+def _with_some_apart(solved: Solved, rows: Rows, apart: Array) -> Residuals:
+    """Set aside rows that fit themselves, and predict those that the others can.
+
+    They can predict a row that holds a missing-value code, but not the only row of a level.
+    """
+    span = Span.of(summarise(rows.X, rows.y, rows.weights, np.where(apart, 0.0, 1.0)))
+    residuals, explained = _by_least_squares(solved, rows, span, np.flatnonzero(~apart))
+    far = np.flatnonzero(apart)[span.predicts(rows.X[apart])]
+    basis = span.basis(rows.X[far], roots(rows, far))
+    errors = _as_normal(solved, _typical_noise(solved), rows, far) - explained @ basis
+    variance = 1.0 if np.isinf(residuals.df) else residuals.variance
+    errors /= np.sqrt(variance * (1 + row_squares(basis.T)))
+    return replace(residuals, far=dict(zip(far.tolist(), errors.tolist(), strict=True)))
+
+
+def _by_the_model(solved: Solved, rows: Rows) -> Residuals:
+    """Leave-one-out's normal scores.
+
+    They are taken to be correlated as under a normal prior whose variance for each slope is that
+    slope's posterior mean square.
+    """
+    with warnings.catch_warnings():
+        # Rough importance weights spoil a total of log densities long before they move a score.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        scores = held_out(solved, rows).score
+    posterior, first = solved.posterior, int(solved.design.intercept)
+    scale = posterior.noise.scale(_typical_noise(solved), rows.X, rows.weights)
+    columns = rows.X * np.sqrt(posterior.centre**2 + posterior.mixture_variances)[first:]
+    columns /= scale[:, None]
+    signal = columns @ columns.T
+    # With an intercept, the residuals lie among the vectors that are orthogonal to the constant.
+    axes = np.linalg.qr(1 / scale[:, None], mode="complete").Q
+    if solved.design.intercept:
+        constant, axes = axes[:, :1], axes[:, 1:]
+    else:
+        constant = axes[:, :0]
+    strengths, turn = np.linalg.eigh(axes.T @ signal @ axes)
+    # Only the correlations matter, so the largest variance can be made one.
+    variances = (1 + max(strengths[0], 0.0)) / (1 + np.maximum(strengths, 0.0))
+    axes = axes @ turn
+    basis = np.hstack([constant, axes * np.sqrt(1 - variances)]).T
+    spare = axes**2 @ variances
+    return Residuals(
+        rows,
+        solved.summary,
+        raw=scores * np.sqrt(spare),
+        basis=lambda block: basis[:, block],
+        spare=spare,
+        usual_autocorrelation=float(-np.vecdot(basis[:, 1:], basis[:, :-1]).sum() / spare.sum()),
+        df=np.inf,
+        least_squares=False,
+    )

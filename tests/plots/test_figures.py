@@ -1,0 +1,114 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import zoo
+from matplotlib.text import Text
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import linzoo as lz
+from linzoo.datasets import penguins
+from linzoo.plots.smoother import smooth
+
+
+def words(figure):
+    """Everything written on a figure, once it has been drawn."""
+    figure.savefig(io.BytesIO(), dpi=30)
+    found = " ".join(each.get_text() for each in figure.findobj(Text))
+    plt.close(figure)
+    return found
+
+
+def test_every_plot_is_labelled_in_the_datas_names():
+    awkward = r"$\bad{$"
+    data = penguins().rename(columns={"bill_length_mm": awkward})
+    formula = f"body_mass_g ~ `{awkward}` + species"
+    fit = lz.fit(formula, data, lz.Ridge())
+    assert "species[T.Gentoo]" in words(fit.plot_coefficients())
+    assert "bad{" in words(fit.plot_predictive())
+    assert "Fitted body_mass_g" in words(fit.plot_ppc())
+    assert "Leave-one-out" in words(fit.plot_penalty_curve())
+    assert "log penalty" in words(fit.crosscheck(fit.draws(seed=1)).plot())
+    assert "species" in words(lz.select(formula, data).plot_inclusion())
+    with pytest.raises(ValueError, match="numeric column"):
+        fit.plot_predictive("species")
+
+
+def test_the_band_follows_a_transform_along_the_raw_column():
+    fit = lz.fit("body_mass_g ~ poly(flipper_length_mm, 2)", penguins())
+    (ax,) = fit.plot_predictive().axes
+    x, line = ax.lines[0].get_data()
+    assert (x.min(), x.max()) == (172, 231)
+    assert_allclose(line, fit.predict({"flipper_length_mm": x})["mean"])
+    assert_allclose(np.sort(ax.collections[-1].get_offsets()[:, 1]), np.sort(fit.rows().y))
+    plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("shape", [(20, 1), (20, 100), (30_000, 2)])
+def test_plots_at_any_size(shape):
+    fit = zoo.fit(lz.Ridge, *shape)
+    assert ("30 largest of 100" in words(fit.plot_coefficients())) == (shape[1] == 100)
+    assert "x0" in words(fit.plot_predictive()) and "Skew" in words(fit.plot_ppc())
+
+
+def points(ax):
+    return np.asarray(ax.collections[-1].get_offsets())
+
+
+def test_moved_points_are_not_called_data():
+    one, two = (words(zoo.fit(lz.Reference, d=d).plot_predictive()) for d in (1, 2))
+    assert "Data" in one and "Partial residuals" not in one
+    assert "Partial residuals" in two and "Data" not in two
+
+
+def test_each_band_is_for_the_weight_that_it_names():
+    X, y = zoo.data(n=30, d=1)
+    fit = lz.fit("y ~ x", {"x": X[:, 0], "y": y, "w": np.tile([1, 4, 25], 10)}, weights="w")
+    (ax,) = fit.plot_predictive().axes
+    drawn = {each.get_label(): each for each in (*ax.lines, *ax.collections)}
+    for weight in (1, 25):
+        x, lower = drawn[f"95% with w = {weight}"].get_data()
+        assert_allclose(lower, fit.predict({"x": x}, weights=weight)["lower"])
+    outline = drawn["95% for a new row with w = 4"].get_paths()[0].vertices
+    assert_allclose(outline[:, 1].max(), fit.predict({"x": x}, weights=4)["upper"].max())
+    assert_allclose(
+        ax.collections[-1].get_sizes()[:3] / ax.collections[-1].get_sizes()[0], [1, 4, 25]
+    )
+    plt.close(ax.figure)
+
+
+def test_a_band_along_the_weights_follows_them():
+    w = np.linspace(1, 9, 30)
+    fit = lz.fit("y ~ w", {"y": zoo.data(n=30)[1], "w": w}, weights="w")
+    (ax,) = fit.plot_predictive().axes
+    outline = ax.collections[1].get_paths()[0].vertices
+    for end in (1, 9):
+        edges = outline[outline[:, 0] == end, 1]
+        assert_allclose(edges.max(), fit.predict({"w": [end]})["upper"].iloc[0])
+    plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("shape", [(11, 1), (20, 40)])
+def test_the_panel_shows_the_residuals_that_are_tested(shape):
+    fit = zoo.fit(lz.Ridge, *shape)
+    checks, axes = fit.ppc()["statistic"], fit.plot_ppc().axes
+    assert_allclose(stats.skew(points(axes[1])[:, 1]), checks["skew"])
+    assert_allclose(np.abs(points(axes[2])[:, 1]).max(), checks["outliers"])
+    assert_allclose(np.sort(points(axes[4])[:, 1]), points(axes[1])[:, 1])
+    assert "not detected" in words(axes[0].figure)
+
+
+@pytest.mark.parametrize("n", [11, 30, 342])
+def test_the_smoother_follows_a_line_and_a_parabola(n):
+    x = np.linspace(-1, 1, n)
+    places, heights = smooth(x, 2 * x)
+    assert_allclose(heights, 2 * places, atol=1e-12)
+    places, heights = smooth(x, x**2)
+    assert np.abs(heights - places**2).max() < 0.2
+
+
+def test_the_smoother_gives_each_cluster_its_mean():
+    x, y = np.repeat([0.0, 1.0], [25, 5]), np.arange(30.0)
+    assert_allclose(smooth(x, y), [[0, 1], [12, 27]])
