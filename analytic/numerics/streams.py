@@ -18,6 +18,9 @@ class Stream(IntEnum):
     IDENTITY = 7
     PREDICTIVE_CHECKS = 8
     LEAVE_ONE_OUT = 9
+    SUBSETS = 20
+    SUBSET_NODES = 21
+    SUBSET_PROBES = 22
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln
 
 from linzoo import display
 from linzoo.analytic.g_prior import prior_on_g
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
-from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
-from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.subsets.g_family import GFamily
+from linzoo.analytic.numerics.summary import Summary
 from linzoo.data import Design, FileOptions, FormulaDesign, Omitted, Term, read_formula
 from linzoo.estimates import prediction, tables
 from linzoo.estimates.solved import coefficient_names
@@ -27,12 +22,9 @@ from linzoo.validation import interval_levels
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from linzoo.analytic.numerics.subsets.averaging import Average
-    from linzoo.analytic.numerics.subsets.enumeration import Enumeration
+    from linzoo.analytic.numerics.subsets.space import ModelSpace
 
 MAX_TERMS, MAX_COLUMNS = 25, 200
-# Averages use every subset up to this many, and beyond that a weighted sample of this size.
-AVERAGED_MODELS, AVERAGED_NUMBERS = 4096, 30_000_000
 
 
 def select(
@@ -47,7 +39,7 @@ def select(
     A factor's columns move together, and an interaction enters only with those of its lower-order
     terms that the formula has. The options are `fit`'s for reading data.
     """
-    from linzoo.analytic.numerics.subsets.enumeration import enumerate_subsets
+    from linzoo.analytic.numerics.subsets.space import ModelSpace
 
     prior = GPrior() if prior is None else prior
     if not isinstance(prior, GPrior):
@@ -62,27 +54,25 @@ def select(
     _require_fixed_coding(design)
     # The largest model must have a posterior; then so has every other.
     prior.solve(summary, intercept=design.intercept, simulation=Simulation())
-    problem = shrinkage_problem(
-        summary, design.intercept, True, prior.intercept_mean, prior.intercept_precision
-    )
-    noise, floor = NoisePrior(prior.a0, prior.b0), 2 * prior.b0
-    least = max((floor + problem.spectrum.residual) / (floor + problem.total_squares), 1e-30)
-    family = GFamily(
-        prior_on_g(prior.g, summary.count), noise.shape(problem), least, problem.shrunk
-    )
-
     # The lowest bits change most often, so they go to the narrowest terms.
     terms = sorted(design.terms, key=lambda term: len(term.columns))
     parents = [
         sum(1 << k for k, lower in enumerate(terms) if lower.factors < term.factors)
         for term in terms
     ]
-    sizes = np.arange(len(terms) + 1)
-    log_prior = betaln(sizes + 1, len(terms) - sizes + 1) * (model_prior == "beta-binomial")
-    budget = min(AVERAGED_MODELS, AVERAGED_NUMBERS // max(problem.shrunk**2, 1))
-    columns = [term.columns for term in terms]
-    found = enumerate_subsets(problem, noise, family, columns, parents, log_prior, budget)
-    return Selection(design, prior, model_prior, reading.omitted, problem, family, terms, found)
+    space = ModelSpace(
+        summary,
+        [term.columns for term in terms],
+        parents,
+        uniform=model_prior == "uniform",
+        intercept=design.intercept,
+        g=prior_on_g(prior.g, summary.count),
+        intercept_mean=prior.intercept_mean,
+        intercept_precision=prior.intercept_precision,
+        a0=prior.a0,
+        b0=prior.b0,
+    )
+    return Selection(design, prior, model_prior, reading.omitted, summary, space, terms)
 
 
 def _require_fixed_coding(design: Design) -> None:
@@ -118,31 +108,30 @@ class Selection:
     prior: GPrior
     model_prior: str
     omitted: Omitted
-    _problem: Problem
-    _family: GFamily
+    _summary: Summary
+    _space: ModelSpace
     _terms: Sequence[Term]
-    _found: Enumeration
 
     @property
     def n_models(self) -> int:
-        return self._found.count
+        return self._space.found.count
 
     @property
     def log_evidence(self) -> float:
         """The evidence of the whole family, averaged over the model prior."""
-        return self._found.log_evidence
+        return self._space.found.log_evidence
 
     @property
     def inclusion(self) -> pd.Series[float]:
         """The posterior probability of each term."""
         found = pd.Series(
-            self._found.inclusion, [term.name for term in self._terms], name="inclusion"
+            self._space.found.inclusion, [term.name for term in self._terms], name="inclusion"
         )
         return found[[term.name for term in self.design.terms]]
 
     def best(self, n: int = 10) -> pd.DataFrame:
         """The most probable models, up to a hundred."""
-        found, bit = self._found, {term.name: k for k, term in enumerate(self._terms)}
+        found, bit = self._space.found, {term.name: k for k, term in enumerate(self._terms)}
         chosen = [
             [t.name for t in self.design.terms if mask >> bit[t.name] & 1] for mask in found.best
         ]
@@ -153,25 +142,12 @@ class Selection:
         }
         return pd.DataFrame(columns).head(n)
 
-    @cached_property
-    def _average(self) -> Average:
-        from linzoo.analytic.numerics.subsets.averaging import Average
-
-        included = np.zeros((len(self._found.kept), self._problem.shrunk), dtype=bool)
-        for k, term in enumerate(self._terms):
-            included[:, term.columns] = (self._found.kept >> k & 1)[:, None]
-        noise = NoisePrior(self.prior.a0, self.prior.b0)
-        return Average(self._problem, noise, self._family, included, self._found.kept_weight)
-
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """The model-averaged coefficients. A slope is exactly zero in a model without it."""
-        size, levels = self._problem.size, np.array([0.5, *interval_levels(prob)])
-        values = self._average.table(np.eye(size), np.zeros(size), levels).T
-        table = pd.DataFrame(values, coefficient_names(self.design), tables.SUMMARY_COLUMNS)
-        inclusion = np.ones(size)
-        for term, probability in zip(self._terms, self._found.inclusion, strict=True):
-            inclusion[np.add(term.columns, self.design.intercept)] = probability
-        return table.assign(inclusion=inclusion)
+        names, levels = coefficient_names(self.design), [0.5, *interval_levels(prob)]
+        values = self._space.combinations(np.eye(len(names)), levels).table(levels)
+        table = pd.DataFrame(values.T, names, tables.SUMMARY_COLUMNS)
+        return table.assign(inclusion=self._space.inclusion)
 
     def predict(
         self,
@@ -186,7 +162,7 @@ class Selection:
         levels = np.array(interval_levels(prob))
         options = FileOptions(**file_options)
         X, variances, index = prediction.new_rows(self.design, new, noise, weights, options)
-        table = self._average.table(self._problem.rows(X), variances, levels)
+        table = self._space.predictive(X, variances, levels).table(levels)
         return pd.DataFrame(table.T, index, prediction.PREDICTION_COLUMNS)
 
     def plot_inclusion(self) -> Figure:
@@ -198,7 +174,7 @@ class Selection:
         return [
             f"{self.design.formula}: {self.n_models:,} models",
             f"Prior: {self.prior!r}, and {self.model_prior} over models",
-            display.rows_used(round(self._problem.summary.count), self.omitted),
+            display.rows_used(round(self._summary.count), self.omitted),
         ]
 
     def __repr__(self) -> str:

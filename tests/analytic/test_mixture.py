@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import zoo
 from numpy.testing import assert_allclose
-from scipy import integrate, signal, special
+from scipy import integrate, signal, special, stats
 
 import linzoo as lz
-from linzoo.analytic.numerics.maths import diagnostics, student
-from linzoo.analytic.numerics.posterior import subsamples
+from linzoo.analytic.numerics.maths import diagnostics, quadrature, student
+from linzoo.analytic.numerics.posterior import marginals, subsamples
 from linzoo.analytic.numerics.solvers.gibbs import components as gibbs_components
 from linzoo.analytic.numerics.summary import summarise
 
@@ -234,3 +234,75 @@ def test_the_ends_of_a_marginal(kind):
     assert fit.marginal("x0").ppf([0, 1]).tolist() == [-np.inf, np.inf]
     for name in ("sigma", *fit.posterior.hyperparameters):
         assert fit.marginal(name).ppf([0, 1]).tolist() == [0, np.inf]
+
+
+HALVES = np.full(2, 0.5)
+
+
+def integrate_log_gamma():
+    """A grid over the logarithm of a Gamma(3) variate."""
+    return quadrature.integrate(lambda t: 3 * t - np.exp(t), (0.0, 2.0))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (marginals.StudentMixture(np.ones(2), np.full(2, 3.0), HALVES, 7.0, 7.0), stats.t(7, 1, 3)),
+        (marginals.StudentMixture(np.ones(2), np.ones(2), HALVES, np.inf, np.inf), stats.norm(1)),
+        (marginals.NoiseMixture(4.0, np.ones(2), HALVES, 8.0), stats.gengamma(4, -2)),
+        (marginals.Integrated(integrate_log_gamma(), 0.5), stats.gengamma(3, 2)),
+        (marginals.Integrated(integrate_log_gamma(), -1.0), stats.invgamma(3)),
+    ],
+)
+def test_marginals_answer_as_scipy_does(ours, theirs):
+    levels = np.array([1e-7, 0.01, 0.5, 0.8])
+    points = np.append(theirs.ppf(levels), theirs.isf(levels))
+    for name, at in (
+        *((name, points) for name in ("pdf", "logpdf", "cdf", "sf")),
+        *((name, levels) for name in ("ppf", "isf")),
+        ("interval", 0.9),
+    ):
+        assert_allclose(getattr(ours, name)(at), getattr(theirs, name)(at), rtol=1e-5)
+    for name in ("mean", "std", "var", "median"):
+        assert getattr(ours, name)() == pytest.approx(getattr(theirs, name)())
+    # Beyond its grid, an integrated tail is extended as an exponential.
+    far = theirs.isf(1e-30)
+    assert_allclose([ours.sf(far), ours.isf(1e-30)], [1e-30, far], rtol=0.03)
+    assert ours.rvs((2, 3), 0).shape == (2, 3) and np.ndim(ours.rvs()) == 0
+    assert stats.kstest(ours.rvs(2000, 0), theirs.cdf).pvalue > 1e-5
+
+
+def test_a_log_density_does_not_underflow():
+    ours = marginals.StudentMixture(np.zeros(2), np.ones(2), HALVES, np.inf, np.inf)
+    assert ours.logpdf(100) == pytest.approx(stats.norm.logpdf(100))
+
+
+@zoo.every_pair
+def test_the_two_tails_of_a_marginal_agree(kind):
+    fit, levels = zoo.fit(kind), np.array([0.01, 0.5, 0.7])
+    for name in ("x0", "sigma", *fit.posterior.hyperparameters):
+        marginal = fit.marginal(name)
+        points = marginal.isf(levels)
+        assert_allclose(points, marginal.ppf(1 - levels), rtol=1e-7)
+        assert_allclose(marginal.sf(points) + marginal.cdf(points), 1)
+        assert marginal.sf([-np.inf, np.inf]) == pytest.approx([1, 0])
+
+
+@zoo.every_pair
+def test_combinations_of_the_coefficients(kind):
+    fit = zoo.fit(kind)
+    posterior, levels = fit.posterior, [0.025, 0.5]
+    matrix = np.array([[0, 1, -1, 0], [2, 0, 0, 1], [0, 0, -3, 0], [0, 0, 0, 0]], dtype=float)
+    mean, cov = matrix @ posterior.mean, matrix @ posterior.cov @ matrix.T
+    found = posterior.combinations(matrix)
+    matrix[:] = 1
+    assert_allclose(found.mean, mean)
+    assert_allclose(found.cov, cov, rtol=1e-7)
+    assert_allclose(found.sd**2, cov.diagonal(), rtol=1e-7)
+    quantiles = found.quantiles(levels)
+    assert_allclose(quantiles[2:], [-3 * fit.marginal("x1").isf(levels), [0, 0]], rtol=1e-6)
+    assert_allclose(found.marginal(0).cdf(quantiles[0]), levels, rtol=1e-6)
+    with pytest.raises(ValueError, match="each of the 4 coefficients"):
+        posterior.combinations([1, 0, 0])
+    with pytest.raises(ValueError, match="finite"):
+        posterior.combinations([1, 0, 0, np.nan])

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import linzoo as lz
-from linzoo import selection
-from linzoo.analytic.numerics.subsets import enumeration
+from linzoo.analytic.numerics.subsets import averaging, enumeration, space
 
 TERMS = ["a", "b", "group", "a:group"]
 
@@ -103,24 +102,98 @@ def test_many_chunks_and_huge_bayes_factors(g, n, monkeypatch):
     assert n < 100 or found.log_evidence - lz.fit("y ~ 1", data).log_evidence > 10_000
 
     monkeypatch.setattr(enumeration, "CHUNK_BITS", 7)
-    monkeypatch.setattr(selection, "AVERAGED_MODELS", 512)
     chunked = lz.select("y ~ .", data, lz.GPrior(g))
     assert_allclose(chunked.inclusion, found.inclusion, atol=1e-6)
     assert_allclose(chunked.best()["probability"], found.best()["probability"], rtol=1e-5)
-    whole = found.summary()
-    assert np.all(
-        np.abs(chunked.summary()["mean"] - whole["mean"]) < zoo.Z * whole["sd"] / np.sqrt(512)
+
+
+def sample_from(monkeypatch, first, most=space.MOST_SUBSETS):
+    """Make a problem that is small enough to average exactly use a sample."""
+    monkeypatch.setattr(space, "FEW_SUBSETS", first)
+    monkeypatch.setattr(space, "MOST_SUBSETS", most)
+    monkeypatch.setattr(averaging, "FEW_SUBSETS", first)
+    monkeypatch.setattr(averaging, "WHOLE_SUBSETS", first // 8)
+    monkeypatch.setattr(enumeration, "CHUNK_BITS", 6)
+
+
+def eleven_terms(case):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000 if case == "rare copies" else 40, 11))
+    if case == "rare copies":
+        # Only the improbable subsets that hold all three are ill-conditioned.
+        X[:, 10] = X[:, 8] + X[:, 9] + 1e-4 * X[:, 10]
+    y = X[:, :2] @ [1, 0.4] + rng.normal(size=len(X))
+    return pd.DataFrame(X).add_prefix("x").assign(y=y)
+
+
+@pytest.mark.parametrize("case", ["diffuse", "rare copies"])
+@pytest.mark.parametrize("g", ["jzs", "n"])
+def test_a_sample_of_subsets_grows_to_the_tolerance(case, g, monkeypatch):
+    data = eleven_terms(case)
+    new = 3 * data[:20].assign(x10=1.0)
+
+    def results():
+        found = lz.select("y ~ .", data, lz.GPrior(g))
+        return found.summary(), found.predict(new), found.predict(new, noise=False)
+
+    exact = results()
+    sample_from(monkeypatch, 32)
+    for whole, sampled in zip(exact, results(), strict=True):
+        gaps = (sampled - whole).abs().div(whole["sd"], axis=0).to_numpy()
+        assert gaps.max() < zoo.Z * averaging.TOLERANCE
+        assert np.sqrt(np.mean(gaps**2)) < averaging.TOLERANCE
+
+
+def test_a_sample_that_cannot_grow_says_how_rough_it_is(monkeypatch):
+    sample_from(monkeypatch, 32, most=64)
+    found = lz.select("y ~ .", eleven_terms("diffuse"))
+    with pytest.warns(lz.ConvergenceWarning, match=r"64 of the 2,048 subsets.*% of an sd"):
+        found.summary()
+
+
+def test_priority_samples_are_unbiased():
+    rng, probability = np.random.default_rng(0), 0.7 ** np.arange(20)
+    importance, totals = probability * rng.uniform(1, 5, 20), np.zeros((4000, 20))
+    for total, priority in zip(totals, importance / rng.random(totals.shape), strict=True):
+        order = np.argsort(-priority)
+        ranking = enumeration.Ranking(order, probability[order], importance[order], priority[order])
+        sample = ranking.first(10)
+        total[sample.masks] = sample.weights
+    errors = totals.std(axis=0) / np.sqrt(len(totals))
+    assert np.all(np.abs(totals.mean(axis=0) - probability) < zoo.Z * errors + 1e-12)
+
+
+def test_combinations_of_an_average_agree_with_its_draws():
+    found, count = lz.select("y ~ a + b + group", table())._space, 100_000
+    matrix = np.array([[1, 2, 0, 0, 1], [0, 0, 0, 1, -1], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0]])
+    wanted, draws = found.combinations(matrix), found.draw(count, np.random.default_rng(0))
+    values = np.column_stack([draws["intercept"], draws["beta"]]) @ matrix.T
+    gaps = values - wanted.mean
+    products = (gaps[:, :, None] * gaps[:, None] - wanted.cov).reshape(count, -1)
+    for series in (gaps, products, draws["sigma"] - wanted.mixture.sigma.mean()):
+        assert np.all(np.abs(series.mean(axis=0)) <= zoo.Z * series.std(axis=0) / np.sqrt(count))
+
+    levels, slack = np.array([0.002, 0.3, 0.5, 0.998]), zoo.Z * 0.5 / np.sqrt(count)
+    for k, quantiles in enumerate(wanted.quantiles(levels)):
+        marginal, points = wanted.marginal(k), np.append(quantiles, 0.0)
+        assert_allclose(marginal.ppf(levels), quantiles, rtol=1e-7)
+        assert_allclose([marginal.mean(), marginal.std()], [wanted.mean[k], wanted.sd[k]])
+        assert_allclose(marginal.cdf(points), (values[:, [k]] <= points).mean(axis=0), atol=slack)
+        assert_allclose(marginal.sf(points), (values[:, [k]] > points).mean(axis=0), atol=slack)
+    # The second row compares two levels of the factor, so it is zero without that term.
+    contrast = wanted.marginal(1)
+    assert contrast.cdf(0) - contrast.cdf(-1e-300) == pytest.approx(1 - found.inclusion[3])
+
+
+def test_an_averages_predictive_density_is_a_ratio_of_evidences():
+    """At the column means, a new row leaves the g-prior as it was."""
+    data = table()[["a", "b", "y"]]
+    new = data.mean().to_frame().T.assign(y=9.0)
+    part, whole = (
+        lz.select("y ~ a + b", d, lz.GPrior(5.0)) for d in (data, pd.concat([data, new]))
     )
-
-
-def test_thinning_is_unbiased():
-    weights = np.random.default_rng(0).dirichlet(np.full(200, 0.3))
-    total = np.zeros(200)
-    for offset in (np.arange(2000) + 0.5) / 2000:
-        kept, new = enumeration.thin(weights, 20, offset)
-        assert len(kept) == 20
-        total[kept] += new / 2000
-    assert_allclose(total, weights, atol=1e-4)
+    predictive = part._space.predictive(new[["a", "b"]].to_numpy(), np.ones(1))
+    assert predictive.logpdf([9.0]) == pytest.approx(whole.log_evidence - part.log_evidence)
 
 
 def test_too_many_terms_are_refused_before_the_rows_are_read():

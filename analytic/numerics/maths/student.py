@@ -33,6 +33,12 @@ def scale_per_sd(df: float) -> float:
     return float(np.sqrt(1 - 2 / df)) if df > 2 else 1.0
 
 
+def standardised(x: Array, loc: Array, scale: Array) -> Array:
+    """(x − loc)/scale. A scale of zero is a point mass, and x on that point counts as past it."""
+    gap = x - loc
+    return np.asarray(np.divide(gap, scale, np.where(gap < 0, -np.inf, np.inf), where=scale > 0))
+
+
 def cdf(z: Array, df: float) -> Array:
     return special.ndtr(z) if np.isinf(df) else special.stdtr(df, z)
 
@@ -115,7 +121,11 @@ def _beside_a_point(levels: Array, loc: Array, scale: Array, weights: Array, df:
     smooth = scale > 0
     quantiles = np.full(len(levels), loc[~smooth][0])
     loc, scale, weights = loc[smooth] - quantiles[0], scale[smooth], weights[smooth]
-    mass, below = weights.sum(), cdf(-loc / scale, df) @ weights
+    table = len(loc) > TABLE_WORK and np.minimum(levels, 1 - levels).min(initial=1) >= TABLE_TAIL
+    first, mass = np.zeros(1, dtype=np.intp), weights.sum()
+    (below,), _ = mixture_cdf_and_pdf(
+        np.zeros(1), first, loc[None], scale[None], weights, df, table
+    )
     for side, tails, room in ((1, levels, below), (-1, 1 - levels, mass - below)):
         off = tails < room
         if off.any():

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array, Indices, require_room, row_squares
+from linzoo.analytic.numerics.arrays import Array, Indices, require_room
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior import subsamples
@@ -27,6 +27,19 @@ class Combinations:
     mixture: Mixture
     matrix: Array
     noise: Array
+
+    @staticmethod
+    def of(mixture: Mixture, matrix: ArrayLike) -> "Combinations":
+        """Without noise, from a copy of a caller's matrix."""
+        rows = np.array(matrix, dtype=float, ndmin=2)
+        if rows.shape[1:] != (mixture.size,):
+            raise ValueError(
+                f"Each combination needs a weight for each of the {mixture.size} coefficients, "
+                f"intercept first; got an array of shape {rows.shape}."
+            )
+        if not np.isfinite(rows).all():
+            raise ValueError("The weights of a combination must be finite.")
+        return Combinations(mixture, rows, np.zeros(len(rows)))
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -77,7 +90,8 @@ class Combinations:
         table = np.empty((2 + len(levels), len(self)))
         if components.quick_variances:
             parts = blocks(len(self), BLOCK_NUMBERS // self.mixture.size)
-            self.mixture.prepare_moments()
+            # What all rows share is worked out first, in this thread, where Ctrl-C can stop it.
+            self.mixture.variances(np.zeros((0, self.mixture.size)))
             thread_map(partial(self._fill_as_one_t, table, levels), parts)
             if len(components) > 1 and len(levels):
                 self._fill_quantiles(table, levels)
@@ -114,19 +128,12 @@ class Combinations:
     def _split(self, rows: Array, which: Which) -> tuple[Array, Array]:
         """The rows in terms of γ, and the variance of the rest in units of σ²."""
         problem = self.mixture.problem
-        pulled = problem.lift.pull(rows) if problem.shrunk else rows[:, :0]
-        # Transposed twice, so that the sum runs along the long axis.
-        gaussian = row_squares((problem.flat_root.T @ rows.T).T)
-        gaussian += self.noise[which]
-        return pulled, gaussian
+        return problem.lift.pull(rows), self.mixture.flat_variances(rows) + self.noise[which]
 
     def _fill_as_one_t(self, table: Array, levels: Array, block: slice) -> None:
         """Means and sds, and the quantiles of the t that has them: exact for one component."""
         mixture, rows, df = self.mixture, self.rows(block), self.mixture.components.df
-        pulled, variance = self._split(rows, block)
-        variance *= mixture.noise_variance
-        if mixture.problem.shrunk:
-            variance += mixture.components.variances(pulled, mixture.weights)
+        variance = mixture.variances(rows) + mixture.noise_variance * self.noise[block]
         mean, sd = rows @ mixture.centre, np.sqrt(variance, out=table[1, block])
         mean[np.isnan(sd)] = np.nan
         sd[np.isnan(mean)] = np.nan
@@ -182,16 +189,3 @@ class Combinations:
             return which[~settled]
 
         return np.concatenate(sample.map_rows(fill, len(waiting)))
-
-
-def combinations(mixture: Mixture, matrix: ArrayLike) -> Combinations:
-    """matrix @ θ, with one row per combination and one column per coefficient, intercept first."""
-    rows = np.array(matrix, dtype=float, ndmin=2)
-    if rows.shape[1:] != (mixture.size,):
-        raise ValueError(
-            f"Each combination needs a weight for each of the {mixture.size} coefficients, "
-            f"intercept first; got an array of shape {rows.shape}."
-        )
-    if not np.isfinite(rows).all():
-        raise ValueError("The weights of a combination must be finite.")
-    return Combinations(mixture, rows, np.zeros(len(rows)))

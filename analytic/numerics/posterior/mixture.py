@@ -16,6 +16,7 @@ from linzoo.analytic.numerics.arrays import (
     Array,
 )
 from linzoo.analytic.numerics.parallel import thread_map
+from linzoo.analytic.numerics.posterior.combinations import Combinations
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import (
     Distribution,
@@ -82,6 +83,10 @@ class Posterior(Mixture):
         for name, marginal in self.hyperparameters.items():
             listed.append(positive_scalar(name, Role.HYPERPARAMETER, marginal))
         return listed
+
+    def combinations(self, matrix: ArrayLike) -> Combinations:
+        """matrix @ θ: a row for each combination, and a column for each coefficient."""
+        return Combinations.of(self, matrix)
 
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""

@@ -145,10 +145,17 @@ class Mixture(ABC):
     def _mixed_variances(self) -> Array:
         return self.components.variances(self.problem.lift.mixing, self.weights)
 
-    def prepare_moments(self) -> None:
-        """Do the work that every row's moments share, here where Ctrl-C can stop it."""
+    def flat_variances(self, rows: Array) -> Array:
+        """The variance of each row of rows @ θ given γ, in units of σ²."""
+        # Transposed twice, so that the sum runs along the long axis.
+        return row_squares((self.problem.flat_root.T @ rows.T).T)
+
+    def variances(self, rows: Array) -> Array:
+        """The variance of each row of rows @ θ over the components."""
+        variances = self.noise_variance * self.flat_variances(rows)
         if self.problem.shrunk:
-            self.components.variances(self.problem.lift.pull(self.centre[None]), self.weights)
+            variances += self.components.variances(self.problem.lift.pull(rows), self.weights)
+        return variances
 
     @cached_property
     def cov(self) -> Array:

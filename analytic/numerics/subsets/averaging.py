@@ -1,100 +1,120 @@
-"""Averages over subsets of the columns: a mixture with one t for each subset and node of g."""
+"""The average over some subsets as a mixture, and its error if they are only a sample."""
+
+from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, row_squares
 from linzoo.analytic.numerics.maths import student
-from linzoo.analytic.numerics.parallel import blocks, thread_map
-from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
-from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.subsets.enumeration import thin
-from linzoo.analytic.numerics.subsets.g_family import GFamily
+from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.combinations import Combinations
+from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS, Components
+from linzoo.analytic.numerics.posterior.tails import Tails
+from linzoo.analytic.numerics.posterior.weighted import Mixture
+from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.subsets.components import LeastSquares, Subsets
+from linzoo.analytic.numerics.subsets.enumeration import Models, Sample
 
-QUANTILE_COMPONENTS = 8192
+# The share of an sd to which anything that is sampled is held.
+TOLERANCE = 0.01
+# Up to this many components, a prediction uses them all.
+FEW_COMPONENTS = 8192
+# Up to this many subsets, an average is exact.
+FEW_SUBSETS = 4096
+# Beyond that, only so many of the heaviest keep every node of g. The others draw two nodes each.
+WHOLE_SUBSETS = 512
+# A node with less than this share of its subset's mass is lost in rounding.
+NEGLIGIBLE_NODE = 1e-14
 
 
-class Average:
-    """`included` has one row per subset, true for its columns."""
+class Average(Mixture):
+    components: Subsets
 
-    def __init__(
-        self, problem: Problem, noise: NoisePrior, family: GFamily, included: Array, weights: Array
-    ) -> None:
-        self.problem, self.df = problem, 2 * noise.shape(problem)
-        count, size = included.shape
-        # Each subset's least-squares estimate, and a root of (XᵀX)⁻¹, padded with zeros.
-        self.estimates, self.roots = np.zeros((count, size)), np.zeros((count, size, size))
-        total, widths = float(row_squares(problem.target)), included.sum(axis=1)
-        left = np.full(count, total)
-        for width in np.unique(widths[widths > 0]):
-            which = np.flatnonzero(widths == width)
-            columns = np.nonzero(included[which])[1].reshape(len(which), width)
-            basis, triangle = np.linalg.qr(problem.design.T[columns].transpose(0, 2, 1))
-            root, rotated = np.linalg.inv(triangle), problem.target @ basis
-            self.roots[which[:, None], columns, :width] = root
-            self.estimates[which[:, None], columns] = np.matvec(root, rotated)
-            left[which] = row_squares(problem.target - np.matvec(basis, rotated))
+    def __init__(self, models: Models, sample: Sample) -> None:
+        fits = LeastSquares(models.problem, models.columns_of(sample.masks))
+        self._chance = sample.chance
+        self._draws_g = np.zeros(len(sample.masks), dtype=bool)
+        exact = len(sample.masks) <= FEW_SUBSETS and np.all(sample.chance == 1)
+        if not exact and len(models.family.g) > 1:
+            self._draws_g[np.argsort(-sample.weights)[WHOLE_SUBSETS:]] = True
+        subset, node, share = map(np.concatenate, zip(*self._nodes(models, fits), strict=True))
+        weights = sample.weights[subset] * share
+        kept = weights > 0
+        self.weights = weights[kept] / weights.sum()
+        g = models.family.g[node[kept]]
+        self.components = Subsets.at(models.problem, models.noise, fits, subset[kept], g)
+        self.tails = Tails(self.components.df)
+        self.sampled = bool(self._draws_g.any() or np.any(self._chance < 1))
+        if self.sampled or np.count_nonzero(self.weights > 1e-13) > FEW_COMPONENTS:
+            self.tolerance = TOLERANCE
 
-        terms = family.log_terms((2 * noise.b0 + left) / (2 * noise.b0 + total), widths)
-        mass = weights[:, None] * np.exp(terms - log_sum_exp(terms)[:, None])
-        shrink = family.g / (1 + family.g)
-        variance = (
-            2 * noise.b0 + left[:, None] + np.outer(total - left, 1 / (1 + family.g))
-        ) / self.df
-        self.moments = mass @ shrink, mass @ shrink**2, (mass * variance) @ shrink
-        self.noise = float(np.vdot(mass, variance))
-        chosen, self.weights = thin(
-            np.where(mass > 1e-13, mass, 0.0).ravel(), QUANTILE_COMPONENTS, 0.5
-        )
-        self.weights /= self.weights.sum()
-        self.subset, node = np.divmod(chosen, len(shrink))
-        self.shrink, self.variance = shrink[node], variance.ravel()[chosen]
+    def _nodes(
+        self, models: Models, fits: LeastSquares
+    ) -> Iterator[tuple[Indices, Indices, Array]]:
+        """Pairs of a subset and a node of g, and the share of the subset's mass that each holds."""
+        rng, count = Stream.SUBSET_NODES.generator(0), len(models.family.g)
+        for block in blocks(len(fits.left), BLOCK_NUMBERS // count):
+            terms = models.family.log_terms(models.share(fits.left[block]), fits.widths[block])
+            shares, drawn = np.exp(terms - log_sum_exp(terms)[:, None]), self._draws_g[block]
+            subset, node = np.nonzero((shares > NEGLIGIBLE_NODE) & ~drawn[:, None])
+            yield block.start + subset, node, shares[subset, node]
+            subset, cumulative = block.start + np.flatnonzero(drawn), shares[drawn].cumsum(axis=1)
+            for uniform in rng.random((2, len(subset), 1)):
+                yield subset, np.argmax(cumulative > uniform, axis=1), np.full(len(subset), 0.5)
 
-    def table(self, rows: Array, noise: Array, levels: Array) -> Array:
-        """Rows of means, sds and each quantile of rows @ θ plus noise of variance σ² · noise."""
-        size = max(200_000 // max(len(self.weights), self.estimates.size), 8)
-        parts = thread_map(
-            lambda block: self._table(rows[block], noise[block], levels), blocks(len(rows), size)
-        )
-        return np.hstack([np.empty((2 + len(levels), 0)), *parts])
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
+        chosen = rng.choice(len(self.weights), n, p=self.weights)
+        for block in blocks(n, BLOCK_NUMBERS // self.size):
+            yield self.components.take(chosen[block]), {}
 
-    def _table(self, rows: Array, noise: Array, levels: Array) -> Array:
-        problem = self.problem
-        missing = np.isnan(rows.sum(axis=1) + noise)
-        rows, noise = np.nan_to_num(rows), np.nan_to_num(noise, nan=1.0)
-        pulled, gaussian = problem.lift.pull(rows), row_squares(rows @ problem.flat_root) + noise
-        fitted, leverage = pulled @ self.estimates.T, row_squares(pulled @ self.roots).T
-        mean = fitted @ self.moments[0]
-        between = np.maximum(fitted**2 @ self.moments[1] - mean**2, 0.0)
-        within = gaussian * self.noise + leverage @ self.moments[2]
-        sd = (
-            np.sqrt(between + within / (1 - 2 / self.df))
-            if self.df > 2
-            else np.full(len(rows), np.inf)
-        )
+    def _standard_error(self, values: Array) -> float:
+        """Of the weighted average of a number that each component has."""
+        terms, subset = self.weights * (values - values @ self.weights), self.components.subset
+        sums = np.bincount(subset, terms, len(self._chance))
+        squares = np.bincount(subset, terms**2, len(self._chance))
+        # Horvitz and Thompson's variance for the subsets, plus the squared gap of each pair of g.
+        of_g = np.maximum(2 * squares - sums**2, 0.0)[self._draws_g]
+        return float(np.sqrt((1 - self._chance) @ sums**2 + of_g.sum()))
 
-        loc = fitted[:, self.subset] * self.shrink
-        scale = np.sqrt(
-            (gaussian[:, None] + leverage[:, self.subset] * self.shrink) * self.variance
-        )
-        quantiles, smooth = np.zeros((len(rows), len(levels))), scale.all(axis=1)
-        if smooth.any():
-            quantiles[smooth] = student.mixture_quantiles(
-                levels, loc[smooth], scale[smooth], self.weights, self.df
-            )[0]
-        for row in np.flatnonzero(~smooth & scale.any(axis=1)):
-            quantiles[row] = self._beside_an_atom(loc[row], scale[row], levels)
-        centre = rows @ problem.base
-        table = np.vstack([centre + (mean if self.df > 1 else np.nan), sd, centre + quantiles.T])
-        table[:, missing] = np.nan
-        return table
+    def error(self, wanted: Combinations, levels: Array) -> float:
+        """The largest standard error of any mean, sd or quantile, as a share of its sd."""
 
-    def _beside_an_atom(self, loc: Array, scale: Array, levels: Array) -> Array:
-        """Quantiles of a slope, which is exactly zero in the subsets that leave it out."""
-        loc, weights, scale = loc[scale > 0], self.weights[scale > 0], scale[scale > 0]
-        mass, below = weights.sum(), student.cdf(-loc / scale, self.df) @ weights
-        negative, positive = levels < below, levels > below + 1 - mass
-        inner = np.where(negative, levels / mass, np.where(positive, 1 - (1 - levels) / mass, 0.5))
-        quantiles = student.mixture_quantiles(
-            inner, loc[None], scale[None], weights / mass, self.df
-        )[0][0]
-        return np.where(negative | positive, quantiles, 0.0)
+        def of_rows(block: slice) -> float:
+            loc, scale = wanted.location_and_scale(self.components, block)
+            return max(self._error_of_row(*row, levels) for row in zip(loc, scale, strict=True))
+
+        return max(self.components.map_rows(of_rows, len(wanted)), default=0.0)
+
+    def _error_of_row(self, loc: Array, scale: Array, levels: Array) -> float:
+        weights, df = self.weights, self.components.df
+        squares = (loc - loc @ weights) ** 2 + (scale / student.scale_per_sd(df)) ** 2
+        sd = float(np.sqrt(squares @ weights))
+        if not (sd > 0 and scale.any()):
+            return 0.0
+
+        def quantiles(at: Array) -> Array:
+            return np.asarray(
+                student.mixture_quantiles(at, loc[None], scale[None], weights, df)[0][0]
+            )
+
+        errors = [self._standard_error(loc), self._standard_error(squares) / (2 * sd)]
+        for level, quantile in zip(levels, quantiles(levels), strict=True):
+            # Woodruff's method: move the level by the error of the probability below the quantile.
+            # The normal is close enough to the t for that, and far quicker.
+            below = special.ndtr(student.standardised(quantile, loc, scale))
+            step = min(self._standard_error(below), level / 2, (1 - level) / 2)
+            errors.append(float(np.ptp(quantiles(np.array([level - step, level + step])))) / 2)
+        return max(errors) / sd
+
+    def mean_errors(self, rows: Array) -> Array:
+        """The standard error that the choice of subsets gives the mean of each row of rows @ θ."""
+        components, count = self.components, len(self._chance)
+        mass = np.bincount(components.subset, self.weights, count)
+        shrunk = np.bincount(components.subset, self.weights * components.shrink, count)
+        gaps = shrunk[:, None] * components.fits.estimates
+        gaps -= np.outer(mass, components.mean(self.weights))
+        root = np.linalg.qr(gaps * np.sqrt(1 - self._chance)[:, None], mode="r")
+        return np.sqrt(row_squares(self.problem.lift.pull(rows) @ root.T))

@@ -1,128 +1,197 @@
-"""The posterior over all subsets of terms, in memory that does not grow with their number."""
+"""Passes over all subsets of terms, in memory that does not grow with their number.
+
+A subset is a bit mask over the terms, and a pass takes a chunk of consecutive masks at a time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
-from linzoo.analytic.numerics.parallel import thread_map
+from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.components import collapsed_log_likelihood
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.analytic.numerics.subsets.residuals import residual_squares
 
 CHUNK_BITS = 16
+CHUNKS_AT_A_TIME = 16
 BEST = 100
 
 
 @dataclass(frozen=True, eq=False)
+class Models:
+    """All subsets. `terms` lists each term's columns, and `parents` the mask of those it needs."""
+
+    problem: Problem
+    noise: NoisePrior
+    family: GFamily
+    terms: Sequence[Sequence[int]]
+    parents: Sequence[int]
+    log_prior_of_size: Array
+
+    @property
+    def chunk_bits(self) -> int:
+        return min(len(self.terms), CHUNK_BITS)
+
+    @property
+    def firsts(self) -> range:
+        """The first mask of each chunk."""
+        return range(0, 2 ** len(self.terms), 2**self.chunk_bits)
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.array([len(term) for term in self.terms], dtype=np.intp)
+
+    @cached_property
+    def _first_chunk_widths(self) -> Array:
+        widths = np.zeros(1, dtype=np.intp)
+        for width in self._widths[: self.chunk_bits]:
+            widths = np.append(widths, widths + width)
+        return widths
+
+    def bits(self, mask: int) -> Array:
+        return np.asarray(mask >> np.arange(len(self.terms)) & 1)
+
+    def columns_of(self, masks: Array) -> Array:
+        """One row per mask, true for its columns."""
+        included = np.zeros((len(masks), self.problem.shrunk), dtype=bool)
+        for k, term in enumerate(self.terms):
+            included[:, term] = (masks >> k & 1)[:, None]
+        return included
+
+    def share(self, left: Array) -> Array:
+        """ρ, for residual sums of squares."""
+        floor = 2 * self.noise.b0
+        return np.asarray((floor + left) / (floor + row_squares(self.problem.target)))
+
+    def left(self, target: Array, first: int) -> Array:
+        """The residual sum of squares of a target, under each subset of a chunk."""
+        design = self.problem.design[:, [column for term in self.terms for column in term]]
+        columns = np.ascontiguousarray(np.vstack([target, design.T]))
+        edges = 1 + np.append(0, np.cumsum(self._widths))
+        return residual_squares(columns, edges, first, 2**self.chunk_bits)
+
+    def weigh(self, first: int) -> tuple[Array, Array, Array]:
+        """A chunk's masks, their log Bayes factors against no columns, and their log priors."""
+        masks = first + np.arange(2**self.chunk_bits)
+        widths = self._first_chunk_widths + self.bits(first) @ self._widths
+        share = self.share(self.left(self.problem.target, first))
+        log_prior = self.log_prior_of_size[np.bitwise_count(masks)]
+        for term, parents in enumerate(self.parents):
+            if parents:
+                log_prior[(masks >> term & 1 == 1) & (masks & parents != parents)] = -np.inf
+        return masks, self.family.log_bayes_factor(share, widths), log_prior
+
+
+@dataclass(frozen=True, eq=False)
 class Enumeration:
-    """Subsets are bit masks over the terms.
+    """What every subset counts towards.
 
     Attributes:
+        log_total: the log of the sum of Bayes factor times prior, which normalises them.
         best, best_log_evidence, best_probability: the most probable subsets, in order.
-        kept, kept_weight: subsets that stand for the whole posterior in averages.
     """
 
     count: int
     log_evidence: float
+    log_total: float
     inclusion: Array
     best: Array
     best_log_evidence: Array
     best_probability: Array
-    kept: Array
-    kept_weight: Array
 
 
-def thin(weights: Array, budget: int, offset: float) -> tuple[Array, Array]:
-    """At most about `budget` positions with new weights, whose sums are unbiased.
-
-    Heavy items are kept as they are, and light ones sampled systematically (Fearnhead and
-    Clifford 2003). `offset` lies in (0, 1).
-    """
-    if np.count_nonzero(weights) <= budget:
-        return np.flatnonzero(weights), weights[weights > 0]
-    top = np.sort(np.partition(weights, -budget)[-budget:])
-    # With all above top[k] kept whole, the rest share k + 1 places.
-    levels = (weights[weights < top[0]].sum() + np.cumsum(top)) / np.arange(1, budget + 1)
-    level = max(levels[np.flatnonzero(top <= levels)[-1]], 1e-300)
-    light = np.cumsum(np.where(weights > level, 0.0, weights / level))
-    chosen = np.flatnonzero(
-        (weights > level) | (np.diff(np.floor(light + offset), prepend=0.0) > 0)
-    )
-    return chosen, np.maximum(weights[chosen], level)
-
-
-def enumerate_subsets(
-    problem: Problem,
-    noise: NoisePrior,
-    family: GFamily,
-    terms: Sequence[Sequence[int]],
-    parents: Sequence[int],
-    log_prior_of_size: Array,
-    budget: int,
-) -> Enumeration:
-    """`terms` lists each term's columns, and `parents` the mask of the terms that it needs."""
-    size, widths = len(terms), np.array([len(term) for term in terms], dtype=np.intp)
-    design = problem.design[:, [column for term in terms for column in term]]
-    columns = np.ascontiguousarray(np.vstack([problem.target, design.T]))
-    edges, total = 1 + np.append(0, np.cumsum(widths)), float(row_squares(problem.target))
-    bits = min(size, CHUNK_BITS)
-    low = np.arange(2**bits)
-    low_widths = sum(((low >> t & 1) * widths[t] for t in range(bits)), 0 * low)
-
+def enumerate_subsets(models: Models) -> Enumeration:
     def chunk(first: int) -> tuple[Array, ...]:
-        masks = first + low
-        share = (2 * noise.b0 + residual_squares(columns, edges, first, len(low))) / (
-            2 * noise.b0 + total
-        )
-        high = first >> np.arange(size) & 1
-        log_factor = family.log_bayes_factor(share, low_widths + high @ widths)
-        log_prior = log_prior_of_size[np.bitwise_count(masks)]
-        for term in (term for term in range(size) if parents[term]):
-            log_prior[(masks >> term & 1 == 1) & (masks & parents[term] != parents[term])] = -np.inf
+        masks, log_factor, log_prior = models.weigh(first)
         score = log_factor + log_prior
         peak = max(score.max(), -1e300)
         weights = np.exp(score - peak)
-        kept, kept_weights = thin(weights, budget, (0.5 + first / len(low) * 0.618034) % 1)
         best = np.argpartition(score, max(len(score) - BEST, 0))[-BEST:]
         totals = [peak, weights.sum(), np.exp(log_prior).sum(), np.isfinite(log_prior).sum()]
-        included = high * weights.sum()
-        for term in range(bits):
+        included = models.bits(first) * weights.sum()
+        for term in range(models.chunk_bits):
             included[term] = weights[1::2].sum()
             weights = weights[::2] + weights[1::2]
-        return (
-            np.array(totals),
-            included,
-            masks[best],
-            score[best],
-            log_factor[best],
-            masks[kept],
-            kept_weights,
-        )
+        return np.array(totals), included, masks[best], score[best], log_factor[best]
 
-    firsts = range(0, 2**size, len(low))
     # The first chunk runs alone, so that the others find the tables of g already built.
-    results = [chunk(0), *thread_map(chunk, firsts[1:])]
-    totals, included, best, score, log_factor, kept, kept_weights = zip(*results, strict=True)
+    results = [chunk(0), *thread_map(chunk, models.firsts[1:])]
+    totals, included, best, score, log_factor = zip(*results, strict=True)
     peaks, masses, priors, counts = np.array(totals).T
     with np.errstate(divide="ignore"):
         log_total = float(log_sum_exp(peaks + np.log(masses)))
-    units = np.exp(peaks - log_total)
-    pooled = np.concatenate([unit * each for unit, each in zip(units, kept_weights, strict=True)])
-    chosen, weights = thin(pooled, budget, 0.5)
     scores = np.concatenate(score)
     order = np.argsort(-scores, kind="stable")[: min(BEST, int(counts.sum()))]
-    null = float(collapsed_log_likelihood(problem, noise, np.zeros(1), np.array([total]))[0])
+    problem, total = models.problem, row_squares(models.problem.target[None])
+    null = float(collapsed_log_likelihood(problem, models.noise, np.zeros(1), total)[0])
     return Enumeration(
         count=int(counts.sum()),
         log_evidence=null + log_total - float(np.log(priors.sum())),
-        inclusion=np.minimum(units @ np.array(included), 1.0),
+        log_total=log_total,
+        inclusion=np.minimum(np.exp(peaks - log_total) @ np.array(included), 1.0),
         best=np.concatenate(best)[order],
         best_log_evidence=null + np.concatenate(log_factor)[order],
         best_probability=np.exp(scores[order] - log_total),
-        kept=np.concatenate(kept)[chosen],
-        kept_weight=weights / weights.sum(),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Subsets, the chance that each had of being chosen, and its probability over that chance."""
+
+    masks: Array
+    chance: Array
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The subsets of highest priority, in order, as in Duffield, Lund and Thorup (2007).
+
+    A priority is an importance over a uniform draw. So any number of the first are a sample, in
+    which a subset's chance is its importance over the next priority, or else one.
+    """
+
+    masks: Array
+    probability: Array
+    importance: Array
+    priority: Array
+
+    def first(self, count: int) -> Sample:
+        chance = np.ones(min(count, len(self.masks)))
+        if count < len(self.masks):
+            chance = np.minimum(self.importance[:count] / self.priority[count], 1.0)
+        return Sample(self.masks[:count], chance, self.probability[:count] / chance)
+
+
+def rank_subsets(models: Models, log_total: float, most: int, probes: Array) -> Ranking:
+    """A ranking that gives samples of up to `most` subsets.
+
+    A subset's importance is its probability, times one plus the part of the probes' sum of
+    squares that it explains.
+    """
+
+    def chunk(first: int) -> Array:
+        masks, log_factor, log_prior = models.weigh(first)
+        probability, boost = np.exp(log_factor + log_prior - log_total), np.ones(len(masks))
+        for probe in probes:
+            boost += np.maximum(probe @ probe - models.left(probe, first), 0.0)
+        uniform = 1 - Stream.SUBSETS.generator(first).random(len(masks))
+        importance = probability * boost
+        table = np.array([masks, probability, importance, importance / uniform])
+        return np.asarray(table[:, table[-1] > lowest])
+
+    kept, lowest = np.empty((4, 0)), 0.0
+    for block in blocks(len(models.firsts), CHUNKS_AT_A_TIME):
+        kept = np.hstack([kept, *thread_map(chunk, models.firsts[block])])
+        if kept.shape[1] > most + 1:
+            kept = kept[:, np.argpartition(-kept[-1], most)[: most + 1]]
+            lowest = kept[-1].min()
+    masks, probability, importance, priority = kept[:, np.argsort(-kept[-1])]
+    return Ranking(masks.astype(np.intp), probability, importance, priority)

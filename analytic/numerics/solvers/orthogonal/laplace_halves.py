@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices
-from linzoo.analytic.numerics.maths.roots import invert_cdf
-from linzoo.analytic.numerics.posterior.marginals import Distribution
+from linzoo.analytic.numerics.arrays import LOG_2PI, Array
+from linzoo.analytic.numerics.posterior.distribution import Distribution, invert_tail
+from linzoo.analytic.numerics.posterior.marginals import log_mixture
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 
 
@@ -46,25 +46,25 @@ class HalvesMixture(Distribution):
     def std(self) -> float:
         return self._mean_and_sd()[1] if self.tail_index > 2 else np.inf
 
-    def _cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
+    def _halves(self, x: Array) -> tuple[Array, Array, Array]:
+        """For each half: w, then w's log density and the mass beyond it, with w cut at zero."""
         w = self.side * x[:, None] / self.scale
         inside = np.clip(w, 0.0, 1e100)
         log_density = inside * (self.centre - inside / 2) - _log_mills(self.centre)
-        beyond = np.exp(log_density + _log_mills(self.centre - inside))
-        density = np.exp(log_density) / self.scale * np.heaviside(w, 0.5)
-        return np.where(self.side > 0, 1 - beyond, beyond) @ self.weights, density @ self.weights
+        return w, log_density, np.exp(log_density + _log_mills(self.centre - inside))
 
-    def _ppf(self, probability: Array) -> Array:
-        def evaluate(x: Array, _: Indices) -> tuple[Array, Array]:
-            return self._cdf_and_pdf(x)
+    def _tail(self, x: Array, upper: bool) -> Array:
+        _, _, beyond = self._halves(x)
+        return np.asarray(np.where((self.side > 0) == upper, beyond, 1 - beyond) @ self.weights)
 
+    def _logpdf(self, x: Array) -> Array:
+        w, log_density, _ = self._halves(x)
+        return log_mixture(log_density, self.weights / self.scale * np.heaviside(w, 0.5))
+
+    def _quantile(self, tail: Array, upper: bool) -> Array:
         mean, sd = self._mean_and_sd()
-        start = mean + sd * special.ndtri(probability)
-        inside = np.isfinite(start)
-        start[inside] = invert_cdf(
-            evaluate, probability[inside], start[inside], np.full(inside.sum(), sd)
-        )
-        return start
+        start = mean + (-sd if upper else sd) * special.ndtri(tail)
+        return invert_tail(self._tail, self._logpdf, tail, upper, start, sd)
 
 
 class LaplaceSlopes:
