@@ -241,7 +241,7 @@ HALVES = np.full(2, 0.5)
 
 def integrate_log_gamma():
     """A grid over the logarithm of a Gamma(3) variate."""
-    return quadrature.integrate(lambda t: 3 * t - np.exp(t), (0.0, 2.0))
+    return quadrature.integrate(lambda t: 3 * t - np.exp(t), (0.0, 2.0), powers=(-2.0,))
 
 
 @pytest.mark.parametrize(

@@ -111,8 +111,6 @@ def sample_from(monkeypatch, first, most=space.MOST_SUBSETS):
     """Make a problem that is small enough to average exactly use a sample."""
     monkeypatch.setattr(space, "FEW_SUBSETS", first)
     monkeypatch.setattr(space, "MOST_SUBSETS", most)
-    monkeypatch.setattr(averaging, "FEW_SUBSETS", first)
-    monkeypatch.setattr(averaging, "WHOLE_SUBSETS", first // 8)
     monkeypatch.setattr(enumeration, "CHUNK_BITS", 6)
 
 

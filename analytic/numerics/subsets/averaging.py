@@ -20,24 +20,21 @@ from linzoo.analytic.numerics.subsets.enumeration import Models, Sample
 TOLERANCE = 0.01
 # Up to this many components, a prediction uses them all.
 FEW_COMPONENTS = 8192
-# Up to this many subsets, an average is exact.
-FEW_SUBSETS = 4096
-# Beyond that, only so many of the heaviest keep every node of g. The others draw two nodes each.
-WHOLE_SUBSETS = 512
 # A node with less than this share of its subset's mass is lost in rounding.
 NEGLIGIBLE_NODE = 1e-14
 
 
 class Average(Mixture):
+    """The `whole` heaviest subsets keep every node of g, and the others draw two nodes each."""
+
     components: Subsets
 
-    def __init__(self, models: Models, sample: Sample) -> None:
+    def __init__(self, models: Models, sample: Sample, whole: int) -> None:
         fits = LeastSquares(models.problem, models.columns_of(sample.masks))
         self._chance = sample.chance
         self._draws_g = np.zeros(len(sample.masks), dtype=bool)
-        exact = len(sample.masks) <= FEW_SUBSETS and np.all(sample.chance == 1)
-        if not exact and len(models.family.g) > 1:
-            self._draws_g[np.argsort(-sample.weights)[WHOLE_SUBSETS:]] = True
+        if len(models.family.g) > 1:
+            self._draws_g[np.argsort(-sample.weights)[whole:]] = True
         subset, node, share = map(np.concatenate, zip(*self._nodes(models, fits), strict=True))
         weights = sample.weights[subset] * share
         kept = weights > 0

@@ -156,12 +156,15 @@ class Ranking:
 
     A priority is an importance over a uniform draw. So any number of the first are a sample, in
     which a subset's chance is its importance over the next priority, or else one.
+
+    `explained` is the posterior mean, over every subset, of what it explains of the probes.
     """
 
     masks: Array
     probability: Array
     importance: Array
     priority: Array
+    explained: float = 0.0
 
     def first(self, count: int) -> Sample:
         chance = np.ones(min(count, len(self.masks)))
@@ -177,21 +180,22 @@ def rank_subsets(models: Models, log_total: float, most: int, probes: Array) -> 
     squares that it explains.
     """
 
-    def chunk(first: int) -> Array:
+    def chunk(first: int) -> tuple[Array, float]:
         masks, log_factor, log_prior = models.weigh(first)
-        probability, boost = np.exp(log_factor + log_prior - log_total), np.ones(len(masks))
+        probability, part = np.exp(log_factor + log_prior - log_total), np.zeros(len(masks))
         for probe in probes:
-            boost += np.maximum(probe @ probe - models.left(probe, first), 0.0)
+            part += np.maximum(probe @ probe - models.left(probe, first), 0.0)
         uniform = 1 - Stream.SUBSETS.generator(first).random(len(masks))
-        importance = probability * boost
+        importance = probability * (1 + part)
         table = np.array([masks, probability, importance, importance / uniform])
-        return np.asarray(table[:, table[-1] > lowest])
+        return table[:, table[-1] > lowest], float(probability @ part)
 
-    kept, lowest = np.empty((4, 0)), 0.0
+    kept, lowest, explained = np.empty((4, 0)), 0.0, 0.0
     for block in blocks(len(models.firsts), CHUNKS_AT_A_TIME):
-        kept = np.hstack([kept, *thread_map(chunk, models.firsts[block])])
+        tables, parts = zip(*thread_map(chunk, models.firsts[block]), strict=True)
+        kept, explained = np.hstack([kept, *tables]), explained + sum(parts)
         if kept.shape[1] > most + 1:
             kept = kept[:, np.argpartition(-kept[-1], most)[: most + 1]]
             lowest = kept[-1].min()
     masks, probability, importance, priority = kept[:, np.argsort(-kept[-1])]
-    return Ranking(masks.astype(np.intp), probability, importance, priority)
+    return Ranking(masks.astype(np.intp), probability, importance, priority, explained)

@@ -5,7 +5,7 @@ uses a sample, which grows until what was asked of it meets the tolerance.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.grid import ScalePrior
 from linzoo.analytic.numerics.streams import Stream
-from linzoo.analytic.numerics.subsets.averaging import FEW_SUBSETS, TOLERANCE, Average
+from linzoo.analytic.numerics.subsets.averaging import TOLERANCE, Average
 from linzoo.analytic.numerics.subsets.enumeration import (
     Models,
     Ranking,
@@ -30,10 +30,15 @@ from linzoo.analytic.numerics.subsets.enumeration import (
 from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.analytic.numerics.summary import Summary
 
-GROWTH, MOST_SUBSETS = 4, 262_144
+# An average over so few subsets is exact. Otherwise that is the size of the first sample.
+FEW_SUBSETS, GROWTH, MOST_SUBSETS = 4096, 4, 262_144
 # Subsets times columns squared. A subset has about half the columns, so this is about 350 MB.
 MOST_NUMBERS = 170_000_000
-PROBES = 2
+# In a sample, one subset in so many keeps every node of g.
+WHOLE_ONE_IN = 16
+PROBES, MOST_PILOTS = 2, 3
+# Subsets explain about one of the probes on average, unless the pilot missed some that matter.
+MOST_EXPLAINED = 4.0
 # Of many new rows, the error is measured on so many: those whose means are the least certain.
 HARDEST_ROWS = 12
 USUAL_LEVELS = (0.025, 0.5, 0.975)
@@ -109,7 +114,7 @@ class ModelSpace:
             error = average.error(wanted, np.ravel(levels)) if average.sampled else 0.0
             if error <= TOLERANCE:
                 return wanted
-            if count >= min(self._most, self.found.count):
+            if count >= MOST_SUBSETS:
                 break
             count *= GROWTH
         warn(
@@ -123,18 +128,25 @@ class ModelSpace:
     def _average(self, count: int) -> Average:
         if count not in self._averages:
             sample = self._ranking.first(min(count, self._most))
-            self._averages[count] = Average(self._models, sample)
+            whole = count if len(self._ranking.masks) <= FEW_SUBSETS else count // WHOLE_ONE_IN
+            self._averages[count] = Average(self._models, sample, whole)
         return self._averages[count]
 
     @cached_property
     def _ranking(self) -> Ranking:
         models, count = self._models, min(FEW_SUBSETS, self._most)
-        no_probes = np.zeros((0, len(models.problem.design)))
-        by_probability = rank_subsets(models, self.found.log_total, count, no_probes)
-        if len(by_probability.masks) <= count:
-            return by_probability
-        pilot = Average(models, by_probability.first(count))
-        return rank_subsets(models, self.found.log_total, self._most, self._probes(pilot))
+        rank = partial(rank_subsets, models, self.found.log_total)
+        ranking = rank(count, np.zeros((0, len(models.problem.design))))
+        if len(ranking.masks) <= count:
+            return ranking
+        for _ in range(MOST_PILOTS):
+            probes = self._probes(Average(models, ranking.first(count), whole=0))
+            ranking = rank(self._most, probes)
+            if ranking.explained <= MOST_EXPLAINED:
+                break
+            # Left as they are, the probes would crowd the probable subsets out of the sample.
+            ranking = rank(self._most, probes / np.sqrt(ranking.explained))
+        return ranking
 
     def _probes(self, pilot: Average) -> Array:
         """Targets that single out improbable subsets which hold much of a slope's variance.
