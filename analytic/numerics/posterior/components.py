@@ -182,7 +182,7 @@ class Components(ABC):
     def covariance(self, rows: Array, weights: Array) -> Array:
         """The mixture's covariance of H @ γ, in the data's units. It is positive semi-definite."""
         root = rows @ self._root(weights)
-        return root @ root.T
+        return np.asarray(root @ root.T)
 
     @cached_property
     def _roots_by_weights(self) -> dict[bytes, Array]:

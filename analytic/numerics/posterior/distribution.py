@@ -118,4 +118,4 @@ def invert_tail(
     solved = np.full(len(tail), -np.inf)
     widths = np.full(inside.sum(), width)
     solved[inside] = invert_cdf(evaluate, tail[inside], side * start[inside], widths)
-    return side * solved
+    return np.asarray(side * solved)

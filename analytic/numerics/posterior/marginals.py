@@ -86,7 +86,7 @@ class StudentMixture(Distribution):
             tail, side * self.loc[None], self.scale[None], self.weights, self.df
         )[0][0]
         # Adding zero turns −0 into 0.
-        return side * mirrored + 0.0
+        return np.asarray(side * mirrored + 0.0)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self.weights), n, p=self.weights / self.weights.sum())
@@ -177,7 +177,7 @@ class NoiseMixture(Positive):
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
         scales = rng.choice(self.scale, n, p=self.weights / self.weights.sum())
-        return np.sqrt(scales / rng.gamma(self.shape, size=n))
+        return np.asarray(np.sqrt(scales / rng.gamma(self.shape, size=n)))
 
 
 class Integrated(Positive):
@@ -266,7 +266,7 @@ class Sampled(Positive):
         return np.asarray(log_sum_exp(kernels) - np.log(count * width))
 
     def _rough_log_quantile(self, tail: Array, upper: bool) -> Array:
-        return np.interp(tail, self.levels, self.sorted[::-1] if upper else self.sorted)
+        return np.asarray(np.interp(tail, self.levels, self.sorted[::-1] if upper else self.sorted))
 
     def _quantile(self, tail: Array, upper: bool) -> Array:
         end = np.inf if upper else 0.0

@@ -46,7 +46,7 @@ def sensitivity(probability: float, df: float) -> float:
         return np.inf
     scale, standard = student.scale_per_sd(df), student.quantile(np.array(tail), df)
     z, density = scale * standard, np.exp(student.log_density(standard**2, df)) / scale
-    steps = np.geomspace(0.01, 100 * max(-z, 1), 60)
+    steps = np.geomspace(0.01, 100 * max(-float(z), 1.0), 60)
     delta = np.concatenate([-steps, steps])[:, None]
     eta = np.concatenate([[-0.5, -0.2, 0.0], steps[::3] ** 2])
     moved = (tail - student.cdf((z - delta) / (scale * np.sqrt(1 + eta)), df)) / density

@@ -86,7 +86,7 @@ class Subsets(Components):
     @cached_property
     def shrink(self) -> Array:
         """s."""
-        return self.g / (1 + self.g)
+        return np.asarray(self.g / (1 + self.g))
 
     def take(self, which: Indices) -> Self:
         fields = ("log_det", "misfit", "subset", "g")
