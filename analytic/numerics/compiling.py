@@ -34,9 +34,8 @@ def compiled[F: Callable[..., Any]](
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only compiled code may call. An entry from Python is slow to make."""
-    result: F = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(
-        function
-    )
+    options = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    result: F = njit(**options)(function)
     return result
 
 

@@ -4,8 +4,9 @@ Summaries average each component's exact conditional (Rao-Blackwellisation), not
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,8 +35,31 @@ from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
 EVIDENCE_ERROR = 0.05
+# One round's components are kept for the next only while that takes little memory.
+REUSED_NUMBERS = 2_000_000
 # Beyond this many coefficients, bridge sampling takes seconds.
 QUICK_EVIDENCE = 100
+
+
+def _components(
+    problem: Problem, noise: NoisePrior, prior: ScaleMixture, chains: Chains, earlier: Scaled | None
+) -> Scaled:
+    log_shared = chains.log_shared.ravel()
+    log_local = chains.log_local.reshape(len(log_shared), problem.shrunk)
+    # Thinning changes how the chains begin.
+    if earlier is None or not (
+        np.array_equal(earlier.log_shared, log_shared[: len(earlier)])
+        and np.array_equal(earlier.log_local, log_local[: len(earlier)])
+    ):
+        return Scaled.at(problem, noise, prior.unscaled_variance, log_local, log_shared)
+    new = slice(len(earlier), None)
+    later = Scaled.at(problem, noise, prior.unscaled_variance, log_local[new], log_shared[new])
+    joined: dict[str, Any] = {
+        field.name: np.concatenate([getattr(earlier, field.name), getattr(later, field.name)])
+        for field in fields(later)
+        if isinstance(getattr(later, field.name), np.ndarray)
+    }
+    return replace(later, **joined)
 
 
 class Gibbs(Posterior):
@@ -50,16 +74,15 @@ class Gibbs(Posterior):
         chains: Chains,
         simulation: Simulation,
         modes: Modes | None = None,
+        earlier: Scaled | None = None,
     ) -> None:
+        """`earlier` holds the components of a shorter run, which these chains may begin with."""
         self._modes, self._progress = modes, simulation.progress
         self.noise_prior, self.prior, self.chains = noise, prior, chains
         self.seed, self.tolerance = simulation.seed, simulation.tolerance
         self.evidence_is_quick = problem.size <= QUICK_EVIDENCE
         count = chains.log_shared.size
-        log_local = chains.log_local.reshape(count, problem.shrunk)
-        self.components = Scaled.at(
-            problem, noise, prior.unscaled_variance, log_local, chains.log_shared.ravel()
-        )
+        self.components = _components(problem, noise, prior, chains, earlier)
         self.weights = np.full(count, 1 / count)
         self.method = f"Gibbs, {chains.sweeps:,} sweeps in {chains.log_shared.shape[1]} chains"
         self.improper_noise = noise.improper
@@ -84,9 +107,12 @@ class Gibbs(Posterior):
                 chains = Chains.restore(settings.saved, problem.shrunk)
                 return cls(problem, noise, prior, chains, settings)
             sampler = Sampler(problem, noise, prior, settings.seed, bar)
+            earlier: Scaled | None = None
 
             def assess(chains: Chains) -> tuple[Self, Shortfall]:
-                posterior = cls(problem, noise, prior, chains, settings, sampler.modes)
+                nonlocal earlier
+                posterior = cls(problem, noise, prior, chains, settings, sampler.modes, earlier)
+                earlier = posterior.components if chains.log_local.size < REUSED_NUMBERS else None
                 return posterior, posterior.shortfall(settings.tolerance)
 
             return sample(sampler, settings, assess)

@@ -78,12 +78,12 @@ class Sampler:
     def find_modes(self, cap: int) -> None:
         """Tune the steps over at most `cap` sweeps a chain, and see where the chains settle."""
         sweeps = min(WARMUP * self.slowness, cap)
-        # With shared fixed there is only the Laplace prior, whose posterior then has one mode.
-        search = self.prior.shared_varies and self.problem.shrunk > 0
-        scouts = self._scouts() if search else []
+        # Only the Laplace prior can be fixed. Given σ its posterior then has one mode, so no
+        # direction hides another, and there are several only if shared stands for σ.
+        scouts = self._scouts() if self.prior.learned else []
         log_local, log_shared = self._run(self.walkers + scouts, sweeps, thin=1, tune=True)
         _require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS])
-        if search:
+        if self.prior.shared_varies and self.problem.shrunk:
             runs = np.dstack([log_shared, log_local])[sweeps // 2 :].transpose(1, 0, 2)
             self.modes = Modes.among([run for run in runs if np.isfinite(run).all()])
 
@@ -100,7 +100,7 @@ class Sampler:
         self.plan = self.plan._replace(centres=centres, spreads=spreads, leap_rate=1.0)
         log_local, log_shared = self.advance(min(SETTLING, cap), thin=1)
         late = slice(len(log_shared) // 2, None)
-        points = probes(np.vstack(log_local[late]), log_shared[late].ravel())
+        points = probes(log_local[late].reshape(-1, self.problem.shrunk), log_shared[late].ravel())
         stakes = Stakes.of(self.problem, self.noise, self.prior, self.modes, points)
         share = np.max(stakes.variances / stakes.seen)
         self.plan = self.plan._replace(leap_rate=float(np.clip(share, LEAST_LEAP_RATE, 1.0)))
