@@ -102,9 +102,14 @@ class Scaled(Components):
 
     @classmethod
     def at(
-        cls, problem: Problem, noise: NoisePrior, tie: float, log_local: Array, log_shared: Array
+        cls,
+        problem: Problem,
+        noise: NoisePrior,
+        unscaled_variance: float,
+        log_local: Array,
+        log_shared: Array,
     ) -> Self:
-        """A positive `tie` makes σ² the known value tie/shared in each component."""
+        """If `unscaled_variance` is positive, σ² is known: it is that over shared."""
         data, count, size = kernel_data(problem), len(log_shared), problem.shrunk
         means, unit = np.empty((count, size)), np.empty((count, size + len(problem.lift.mixed)))
         totals = np.empty((2, count))
@@ -118,7 +123,7 @@ class Scaled(Components):
             unit[block, size:] = _variances(data, roots, prior, problem.lift.mixing)
 
         thread_map(fill, batches(data, count))
-        known = tie * np.exp(-log_shared) if tie else noise
+        known = unscaled_variance * np.exp(-log_shared) if unscaled_variance else noise
         misfit = totals[1] + problem.spectrum.residual
         return cls(problem, known, totals[0], misfit, data, log_local, log_shared, means, unit)
 
