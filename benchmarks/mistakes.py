@@ -64,8 +64,8 @@ MISTAKES = [
     Mistake(
         "Prior mean left at zero",
         NIG,
-        '"coefficients", mean, sigma',
-        '"coefficients", 0 * mean, sigma',
+        '"coefficients", mean, sd',
+        '"coefficients", 0 * mean, sd',
         "slopes",
     ),
     Mistake(
@@ -121,8 +121,8 @@ MISTAKES = [
     Mistake(
         "Half-normal for half-Cauchy local scales",
         lz.Horseshoe(),
-        'HalfCauchy("local"',
-        'HalfNormal("local"',
+        'HalfCauchy("slope_scale"',
+        'HalfNormal("slope_scale"',
         "own scales",
     ),
 ]

@@ -28,11 +28,11 @@ from numpy.typing import ArrayLike
 from linzoo.models.parts import (
     Data,
     Scales,
+    Whitening,
     level_prior,
     noise_prior,
     repeat_rows,
     report_intercept,
-    slope_prior,
 )
 
 
@@ -54,8 +54,9 @@ def build(
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
         scales = Scales(data, standardize=False, b0=b0)
-        sigma = noise_prior(a0, b0, guess=scales.variance)
+        whiten = Whitening(np.eye(len(data.center)) / np.sqrt(scales.variance))
 
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         if g == "jzs":
             g = pm.InverseGamma("g", 0.5, data.n_rows / 2)
         elif g == "hyper-g":
@@ -63,7 +64,7 @@ def build(
         else:
             g = data.n_rows if g == "n" else float(g)
         # These are the slopes of orthonormal columns, for which XᵀX is the identity.
-        slopes = slope_prior(pm.Normal, sigma * pt.sqrt(g), 1 / scales.variance)
+        slopes = pm.Normal("slopes", 0, sigma * pt.sqrt(g), dims="predictor", transform=whiten)
         beta = pm.Deterministic("beta", pt.dot(inverse_root(data), slopes), dims="predictor")
         level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 

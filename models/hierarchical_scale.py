@@ -31,7 +31,7 @@ from linzoo.models.parts import (
     noise_prior,
     repeat_rows,
     report_intercept,
-    slope_prior,
+    whiten_slopes,
 )
 
 
@@ -55,12 +55,13 @@ def build(
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
         scales = Scales(data, standardize, b0)
-        sigma = noise_prior(a0, b0, guess=scales.variance)
+        whiten = whiten_slopes(data, scales)
 
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         tau = pm.HalfCauchy("tau", scale)
         local = pm.InverseGamma("local", df / 2, df / 2, dims="predictor")
         slope_scale = pm.Deterministic("slope_scale", tau * pt.sqrt(local), dims="predictor")
-        slopes = slope_prior(pm.Normal, sigma * slope_scale, scales.information)
+        slopes = pm.Normal("slopes", 0, sigma * slope_scale, dims="predictor", transform=whiten)
         beta = pm.Deterministic("beta", slopes / scales.spread, dims="predictor")
         level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 

@@ -3,12 +3,12 @@
 Model:
        σ² ~ InvGamma(a0, b0)
         τ ~ HalfCauchy(scale)
-      l_j ~ HalfCauchy(1)
-      β_j ~ N(0, σ² τ² l_j²)
+      s_j ~ HalfCauchy(τ)
+      β_j ~ N(0, σ² s_j²)
     level ~ N(intercept_mean, σ²/intercept_precision)
         y ~ N(level + (X − center)β, σ²)
 
-`local` is l, and `slope_scale` is τ l.
+`slope_scale` is s, which is often written τ l with l_j ~ HalfCauchy(1).
 With `standardize`, the prior on β applies to centred columns of unit sd; `intercept` and `beta`
 are in the data's units either way. By default the level is flat and p(σ²) = 1/σ².
 
@@ -30,7 +30,7 @@ from linzoo.models.parts import (
     noise_prior,
     repeat_rows,
     report_intercept,
-    slope_prior,
+    whiten_slopes,
 )
 
 
@@ -53,12 +53,12 @@ def build(
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
         scales = Scales(data, standardize, b0)
-        sigma = noise_prior(a0, b0, guess=scales.variance)
+        whiten = whiten_slopes(data, scales)
 
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         tau = pm.HalfCauchy("tau", scale)
-        local = pm.HalfCauchy("local", 1, dims="predictor")
-        slope_scale = pm.Deterministic("slope_scale", tau * local, dims="predictor")
-        slopes = slope_prior(pm.Normal, sigma * slope_scale, scales.information)
+        slope_scale = pm.HalfCauchy("slope_scale", tau, dims="predictor")
+        slopes = pm.Normal("slopes", 0, sigma * slope_scale, dims="predictor", transform=whiten)
         beta = pm.Deterministic("beta", slopes / scales.spread, dims="predictor")
         level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 

@@ -24,7 +24,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
-from linzoo.models.parts import Data, noise_prior, repeat_rows, split_coefficients
+from linzoo.models.parts import (
+    Data,
+    Scales,
+    noise_prior,
+    repeat_rows,
+    split_coefficients,
+    whiten_coefficients,
+)
 
 
 def build(
@@ -44,14 +51,15 @@ def build(
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
-        sigma = noise_prior(a0, b0) if sigma is None else given_sigma(sigma)
-
         mean = np.full(data.n_coefficients, mean, dtype=float)
         sd = np.full(data.n_coefficients, sd, dtype=float)
+        whiten = whiten_coefficients(data, Scales(data, standardize=False, b0=b0), sd)
+
+        sigma = noise_prior(a0, b0) if sigma is None else given_sigma(sigma)
         if np.isfinite(sd).all():
-            coefficients = pm.Normal("coefficients", mean, sd)
+            coefficients = pm.Normal("coefficients", mean, sd, transform=whiten)
         else:
-            coefficients = partly_flat_normal(mean, sd)
+            coefficients = partly_flat_normal(mean, sd, whiten)
         level, beta = split_coefficients(data, coefficients)
 
         mu = level + data.X @ beta
@@ -60,9 +68,10 @@ def build(
     return model
 
 
-def partly_flat_normal(mean: Any, sd: Any) -> Any:
+def partly_flat_normal(mean: Any, sd: Any, transform: Any) -> Any:
     """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite."""
-    coefficients, proper = pm.Flat("coefficients", shape=len(sd)), np.flatnonzero(np.isfinite(sd))
+    coefficients = pm.Flat("coefficients", shape=len(sd), transform=transform)
+    proper = np.flatnonzero(np.isfinite(sd))
     prior = pm.Normal.dist(mean[proper], sd[proper])
     pm.Potential("coefficient_prior", pm.logp(prior, coefficients[proper]))
     return coefficients

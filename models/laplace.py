@@ -30,7 +30,7 @@ from linzoo.models.parts import (
     noise_prior,
     repeat_rows,
     report_intercept,
-    slope_prior,
+    whiten_slopes,
 )
 
 
@@ -56,13 +56,14 @@ def build(
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
         scales = Scales(data, standardize, b0)
-        sigma = noise_prior(a0, b0, guess=scales.variance)
+        whiten = whiten_slopes(data, scales)
 
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         if penalty is None:
             squared = pm.Gamma("squared", shape, rate)
             penalty = pm.Deterministic("penalty", pt.sqrt(squared))
         scale = (sigma if scale_by_noise else 1.0) / penalty
-        slopes = slope_prior(pm.Laplace, scale, scales.information)
+        slopes = pm.Laplace("slopes", 0, scale, dims="predictor", transform=whiten)
         beta = pm.Deterministic("beta", slopes / scales.spread, dims="predictor")
         level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 

@@ -22,7 +22,14 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from linzoo.models.parts import Data, noise_prior, repeat_rows, split_coefficients
+from linzoo.models.parts import (
+    Data,
+    Scales,
+    noise_prior,
+    repeat_rows,
+    split_coefficients,
+    whiten_coefficients,
+)
 
 # An eigenvalue of the precision below this is rounding error on a zero.
 FLAT_EIGENVALUE = 1e-12
@@ -44,12 +51,14 @@ def build(
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
-        sigma = noise_prior(a0, b0)
+        whiten = whiten_coefficients(data, Scales(data, standardize=False, b0=b0))
 
+        sigma = noise_prior(a0, b0)
         mean = np.full(data.n_coefficients, mean, dtype=float)
         precision = np.asarray(precision, dtype=float)
         if precision.ndim < 2 and np.all(precision > 0):
-            coefficients = pm.Normal("coefficients", mean, sigma / np.sqrt(precision))
+            sd = sigma / np.sqrt(precision)
+            coefficients = pm.Normal("coefficients", mean, sd, transform=whiten)
         else:
             coefficients = multivariate_normal(mean, precision, sigma)
         level, beta = split_coefficients(data, coefficients)

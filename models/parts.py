@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.distributions.transforms import Transform
 
 
 class Data:
@@ -69,8 +70,6 @@ class Scales:
             residuals -= X @ np.linalg.lstsq(X * root[:, None], residuals * root)[0]
             df -= X.shape[1] + 1
         self.variance = float((data.mass @ residuals**2 + 2 * b0) / df) or 1.0
-        # The precision with which the data alone would measure each slope.
-        self.information = np.where(scaled, data.n_rows, squares) / self.variance
 
 
 def noise_prior(a0: float, b0: float, guess: float | None = None) -> Any:
@@ -88,14 +87,66 @@ def noise_prior(a0: float, b0: float, guess: float | None = None) -> Any:
     return pm.Deterministic("sigma", pt.sqrt(variance))
 
 
-def slope_prior(family: Any, scale: Any, information: Any) -> Any:
-    """family("slopes", 0, scale, dims="predictor"), for a family such as pm.Normal.
+class Whitening(Transform):  # type: ignore[misc]
+    """transform=None. Like PyMC's log transform, it changes how NUTS moves and never the model.
 
-    NUTS samples each slope in units of `width`, its rough posterior sd. That avoids the funnel,
-    whether the prior or the data dominate, and the prior is the same for any width.
+    NUTS moves each coefficient in units of `width`, its rough posterior sd, which avoids the funnel
+    whether the prior or the data dominate. Correlated columns make a narrow ridge, which is undone
+    as far as the data dominate. The data's precision is columns.T @ columns. The prior's scale is
+    `sd`, or else the variable's last parameter.
     """
-    width = (scale**-2 + information) ** -0.5
-    return width * family("z", 0, scale / width, dims="predictor")
+
+    name = "whitened"
+
+    def __init__(self, columns: Any, sd: Any = None) -> None:
+        self.sd, self.information, self.axes = sd, np.sum(columns**2, axis=0), None
+        # With more columns than rows, rotating would cost more than the likelihood does.
+        if 1 < columns.shape[1] < len(columns):
+            lengths = np.where(self.information > 0, np.sqrt(self.information), 1.0)
+            _, self.singular_values, self.axes = np.linalg.svd(
+                columns / lengths, full_matrices=False
+            )
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        width, stretch = self._sizes(inputs)
+        return width * self._along_axes(stretch, value)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        width, stretch = self._sizes(inputs)
+        return self._along_axes(1 / stretch, value / width)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        width, stretch = self._sizes(inputs)
+        return pt.log(width * stretch).sum()
+
+    def _sizes(self, inputs: Any) -> tuple[Any, Any]:
+        """The rough posterior sd of each coefficient, and in those units along each axis."""
+        prior = (inputs[-1] if self.sd is None else pt.as_tensor(self.sd)) ** -2
+        precision = prior + self.information
+        if self.axes is None:
+            return precision**-0.5, 1
+        # The prior's share of the precision is uncorrelated. The rest has the columns' shape.
+        share = pt.mean(prior / precision)
+        return precision**-0.5, (share + (1 - share) * self.singular_values**2) ** -0.5
+
+    def _along_axes(self, stretch: Any, value: Any) -> Any:
+        if self.axes is None:
+            return value
+        return pt.dot(stretch * pt.dot(value, self.axes.T), self.axes)
+
+
+def whiten_slopes(data: Data, scales: Scales, sd: Any = None) -> Whitening:
+    """transform=None, for the slopes of the centred columns, each divided by its spread."""
+    columns = (data.X.get_value() - data.center) / scales.spread
+    return Whitening(columns * np.sqrt(data.mass / scales.variance)[:, None], sd)
+
+
+def whiten_coefficients(data: Data, scales: Scales, sd: Any = None) -> Whitening:
+    """transform=None, for the coefficients of the columns as given, intercept first."""
+    columns = data.X.get_value()
+    if data.intercept:
+        columns = np.insert(columns, 0, 1, axis=1)
+    return Whitening(columns * np.sqrt(data.mass / scales.variance)[:, None], sd)
 
 
 def level_prior(data: Data, scales: Scales, sigma: Any, mean: float, precision: float) -> Any:

@@ -11,11 +11,12 @@ nig template, as in build(X, y, precision=0.01, a0=3, b0=2).
 Reference: Gelman and others, Bayesian Data Analysis, third edition, section 14.2.
 """
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
-from linzoo.models.parts import Data, repeat_rows, report_intercept
+from linzoo.models.parts import Data, Scales, repeat_rows, report_intercept, whiten_slopes
 
 
 def build(
@@ -30,11 +31,12 @@ def build(
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
+        whiten = whiten_slopes(data, Scales(data, standardize=False, b0=0), sd=np.inf)
 
         variance = pm.HalfFlat("variance")
         pm.Potential("variance_prior", -pt.log(variance))
         sigma = pm.Deterministic("sigma", pt.sqrt(variance))
-        beta = pm.Flat("beta", dims="predictor")
+        beta = pm.Flat("beta", dims="predictor", transform=whiten)
         # The level at the column means is far less correlated with beta than the intercept is.
         level = pm.Flat("level") if intercept else 0
 

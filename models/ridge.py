@@ -29,7 +29,7 @@ from linzoo.models.parts import (
     noise_prior,
     repeat_rows,
     report_intercept,
-    slope_prior,
+    whiten_slopes,
 )
 
 
@@ -53,14 +53,15 @@ def build(
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
         scales = Scales(data, standardize, b0)
-        sigma = noise_prior(a0, b0, guess=scales.variance)
+        whiten = whiten_slopes(data, scales)
 
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         if penalty is None:
             tau = pm.HalfCauchy("tau", scale)
             pm.Deterministic("penalty", tau**-2)
         else:
             tau = penalty**-0.5
-        slopes = slope_prior(pm.Normal, sigma * tau, scales.information)
+        slopes = pm.Normal("slopes", 0, sigma * tau, dims="predictor", transform=whiten)
         beta = pm.Deterministic("beta", slopes / scales.spread, dims="predictor")
         level = level_prior(data, scales, sigma, intercept_mean, intercept_precision)
 

@@ -10,6 +10,7 @@ import pytest
 import scipy.stats
 import zoo
 from numpy.testing import assert_allclose
+from pymc.model.transform.conditioning import remove_value_transforms
 
 import linzoo as lz
 from linzoo.analytic.numerics.summary import summarise
@@ -70,8 +71,8 @@ def test_the_identity_at_the_edges(kind, case):
 def test_the_identity_through_pymcs_own_compiler():
     """The same fact without linzoo's flattening, so that the two do not vouch for each other."""
     fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0)
-    log_density = fit.to_pymc().compile_logp(jacobian=False, mode="FAST_COMPILE")
-    point = {"coefficients": np.array([0.3, 0.8]), "variance_log__": np.log(0.49)}
+    log_density = remove_value_transforms(fit.to_pymc()).compile_logp(mode="FAST_COMPILE")
+    point = {"coefficients": np.array([0.3, 0.8]), "variance": 0.49}
     twin = fit.posterior.logpdf([0.3, 0.8], sigma=0.7) - np.log(2 * 0.7)
     assert log_density(point) - twin == pytest.approx(-7.505154, abs=1e-6)
 

@@ -1,0 +1,47 @@
+import numpy as np
+import pymc as pm
+import pytest
+import zoo
+from numpy.testing import assert_allclose
+
+from linzoo.mcmc.density import Density
+from linzoo.models import g_prior, horseshoe, independent_normal, nig, reference, ridge
+from linzoo.models.parts import Data, Scales
+
+RNG = np.random.default_rng(0)
+# Correlated columns, in different units and far from zero.
+X = (RNG.normal(size=(30, 1)) + RNG.normal(size=(30, 3)) / 10) * [1, 100, 0.01] + [50, 0, 1]
+Y = X[:, 0] + RNG.normal(size=30)
+ROWS = {"weights": RNG.uniform(0.2, 3, 30), "counts": RNG.integers(0, 4, 30)}
+
+
+@pytest.mark.parametrize(
+    ("template", "keywords", "block"),
+    [
+        (reference, {}, slice(1, 4)),
+        (ridge, {"penalty": 1e-3}, slice(1, 4)),
+        (ridge, {"penalty": 1e5}, slice(1, 4)),
+        (g_prior, {"g": 2}, slice(1, 4)),
+        (nig, {"precision": 1e-12}, slice(1, 5)),
+        (independent_normal, {"sd": [np.inf, 1e6, 1e6, 1e6]}, slice(1, 5)),
+    ],
+)
+def test_the_sampler_sees_uncorrelated_coefficients_of_unit_sd(template, keywords, block):
+    """Given σ² at its guess, the log density is quadratic, so differences give its curvature."""
+    with pm.Model():
+        guess = Scales(Data(X, Y, **ROWS, intercept=True), standardize=False, b0=0).variance
+    density = Density(template.build(X, Y, **ROWS, **keywords))
+    start = density.start.copy()
+    start[0] = 0 if "relative" in density.names else np.log(guess)
+    steps = np.eye(len(start))[block]
+    both = density.log_density(start + (steps[:, None] + steps).reshape(-1, len(start)))
+    one, none = density.log_density(start + steps), density.log_density(start[None])
+    precision = one[:, None] + one - none - both.reshape(len(steps), -1)
+    assert_allclose(precision, np.eye(len(steps)), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (5, 8)], ids=["tall", "wide"])
+def test_whitening_can_be_undone(shape):
+    density = Density(horseshoe.build(*zoo.data(*shape)))
+    points = np.random.default_rng(0).normal(size=(3, len(density.start)))
+    assert_allclose(density.unconstrain(density.values(points, density.names)), points)
