@@ -9,8 +9,7 @@ from scipy import special, stats
 
 import linzoo as lz
 
-STEP = 0.5
-LOG_VARIANCES = np.arange(-32, 24, STEP)
+STEP = 0.25
 
 
 def log_half_cauchy(log_square, scale=1.0):
@@ -28,7 +27,7 @@ def log_local(prior, t):
 
 def shared_nodes(prior, noise):
     """Values of the log shared variance, in units of σ², and their log prior."""
-    t = np.arange(-20, 20, STEP / 2)
+    t = np.arange(-20, 20, STEP)
     if not isinstance(prior, lz.Laplace):
         return t, log_half_cauchy(t, prior.scale)
     if prior.penalty is None:
@@ -36,10 +35,10 @@ def shared_nodes(prior, noise):
     return -np.log([prior.penalty**2 * (1 if prior.scale_by_noise else noise)]), np.zeros(1)
 
 
-def conditionals(Z, z):
+def conditionals(Z, z, nodes):
     """log |I + ZDZᵀ|, the squares left, and the slopes' means and variances, for each D."""
     size = Z.shape[1]
-    logs = np.stack(np.meshgrid(*[LOG_VARIANCES] * size, indexing="ij"), -1).reshape(-1, size)
+    logs = np.stack(np.meshgrid(*[nodes] * size, indexing="ij"), -1).reshape(-1, size)
     precision = Z.T @ Z + np.exp(-logs)[:, None] * np.eye(size)
     covariance = np.linalg.inv(precision)
     mean = covariance @ (Z.T @ z)
@@ -59,7 +58,9 @@ def averaged(values, weights, size):
 def moments(X, y, prior, blocks):
     """The posterior means and sds of the slopes. `blocks` holds the size of each block."""
     Z, z = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
-    parts = [conditionals(block, z) for block in np.hsplit(Z, np.cumsum(blocks)[:-1])]
+    # A large effect pins a Laplace variance closely. Only a block of three needs a longer step.
+    nodes = np.arange(-32, 24, STEP if max(blocks) < 3 else 2 * STEP)
+    parts = [conditionals(block, z, nodes) for block in np.hsplit(Z, np.cumsum(blocks)[:-1])]
     residual, dof = np.sum((z - Z @ np.linalg.lstsq(Z, z)[0]) ** 2), len(z) - 1
     spread = np.sqrt(2 / dof)
     low, high = np.log(residual / dof) - 6 * spread, np.log(z @ z / dof) + 10 * spread
@@ -67,7 +68,7 @@ def moments(X, y, prior, blocks):
     for noise in np.exp(np.arange(low, high, spread)):
         t, height = shared_nodes(prior, noise)
         height = height - dof / 2 * np.log(noise) - residual / (2 * noise)
-        weights = np.exp(log_local(prior, LOG_VARIANCES[:, None] - t))
+        weights = np.exp(log_local(prior, nodes[:, None] - t))
         given = []
         for log_det, left, mean, variance in parts:
             values = np.vstack([np.ones_like(left), mean, mean**2 + noise * variance])
