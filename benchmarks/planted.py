@@ -1,6 +1,7 @@
 """Data and draws with known faults. The calibration study and the tests share them."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -82,6 +83,34 @@ def shifted(fit, rng):
     return {**trace, "intercept": trace["intercept"] + step[0], "beta": trace["beta"] + step[1:]}
 
 
+def far_slope(fit, rng, count=1, sds=10):
+    """A few draws in a row, with one slope far out."""
+    trace, first = independent(fit, rng), rng.integers(DRAWS - count)
+    trace["beta"][1, first : first + count, 0] = fit.posterior.mean[1] + sds * fit.posterior.sd[1]
+    return trace
+
+
+def starting_points(fit, rng):
+    trace = independent(fit, rng)
+    trace["sigma"][:, 0] = 1e5
+    return trace
+
+
+def collapsed_noise(fit, rng):
+    trace = independent(fit, rng)
+    trace["sigma"][2, 500] /= 10
+    return trace
+
+
+def off_the_ridge(fit, rng):
+    """One draw with every value two sds out, on the side that their correlations forbid."""
+    trace, posterior = independent(fit, rng), fit.posterior
+    tightest = np.linalg.eigh(posterior.cov / np.outer(posterior.sd, posterior.sd))[1][:, 0]
+    wild = posterior.mean + 2 * posterior.sd * np.sign(tightest)
+    trace["intercept"][3, 7], trace["beta"][3, 7] = wild[0], wild[1:]
+    return trace
+
+
 # Each fault, with the rows and columns of the reference fit that it is planted in.
 FAULTY_DRAWS = {
     "A mean off by 0.12 sd": (shifted, 100, 10),
@@ -90,6 +119,11 @@ FAULTY_DRAWS = {
     "Marginals right, correlation lost": (uncorrelated, 100, 10),
     "A Gaussian with the t's variance, 8 degrees of freedom": (gaussian, 12, 3),
     "One degree of freedom too many, n = 12": (one_more_degree, 12, 1),
+    "One draw 10 sds out": (far_slope, 100, 10),
+    "Twelve draws in a row, 1,000 sds out": (partial(far_slope, count=12, sds=1000), 100, 10),
+    "Starting points left in, n = 12": (starting_points, 12, 3),
+    "One draw of σ ten times too small, n = 12": (collapsed_noise, 12, 3),
+    "One draw off the ridge, each value 2 sds out": (off_the_ridge, 100, 10),
 }
 
 

@@ -201,7 +201,7 @@ class Fit:
     def crosscheck(
         self,
         idata: Any = None,
-        model: pm.Model | None = None,
+        model: Any = None,
         *,
         names: Mapping[str, str | Sequence[str]] | None = None,
         data: Any = None,
@@ -209,8 +209,8 @@ class Fit:
     ) -> Verdict:
         """Test the template, your own `model`, or any sampler's `idata` against the twin.
 
-        `names` maps "intercept", "beta", "sigma" and hyperparameters to your variables. The
-        settings are those of `sample_nuts`.
+        The model may come first. `names` maps "intercept", "beta", "sigma" and hyperparameters to
+        your variables. The settings are those of `sample_nuts`.
         """
         from linzoo.checking.crosscheck import crosscheck
 

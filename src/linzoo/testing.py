@@ -9,7 +9,8 @@ from linzoo.result import Fit
 def assert_matches(fit: Fit, idata: Any = None, model: Any = None, **options: Any) -> Verdict:
     """Raise AssertionError, with the whole report, unless the cross-check passes.
 
-    The arguments are those of `Fit.crosscheck`. An inconclusive check is not a pass.
+    The arguments are those of `Fit.crosscheck`, so the model may come first. An inconclusive
+    check is not a pass.
     """
     __tracebackhide__ = True
     verdict = fit.crosscheck(idata, model, **options)

@@ -1,12 +1,20 @@
 """The cross-check of a user's own model."""
 
+from dataclasses import replace
+from unittest import mock
+
 import mistakes
 import numpy as np
+import planted
 import pymc as pm
+import pytensor
 import pytest
 import zoo
 
 import linzoo as lz
+from linzoo.checking import thresholds
+from linzoo.mcmc import nuts
+from linzoo.testing import assert_matches
 
 X, Y = zoo.data(30, 3)
 
@@ -78,13 +86,88 @@ def test_local_scales_may_be_explicit_or_integrated_out():
         assert "agree to" in without_sampling(fit, model).layers["identity"].detail
 
 
-def test_an_extra_variable_skips_the_identity():
+def test_a_variable_that_changes_nothing_is_integrated_out():
     fit = lz.fit_arrays(X, Y, mistakes.NIG)
     with fit.to_pymc() as model:
         pm.Normal("unrelated")
     verdict = without_sampling(fit, model)
-    assert verdict.passed and verdict.layers["identity"].status == "skipped"
-    assert "6 free values and the twin 5" in str(verdict)
+    assert verdict.passed and "unrelated integrated out" in verdict.layers["identity"].detail
+
+
+@pytest.mark.parametrize(
+    ("order", "words"), [([2, 1, 0], "(x0 and x2)"), ([1, 2, 0], "x0 is in the place of x2")]
+)
+def test_swapped_columns_are_named(order, words):
+    fit = lz.fit_arrays(X, Y, lz.Ridge(2.0))
+    swapped = lz.fit_arrays(X[:, order], Y, fit.prior)
+    draws = planted.independent(swapped, np.random.default_rng(0))
+    for verdict in (fit.crosscheck(draws), fit.crosscheck(swapped.to_pymc(), draws)):
+        (finding,) = verdict.findings
+        assert verdict.status == "fail" and "swapped" in finding and words in finding
+
+
+@pytest.mark.parametrize("floatX", ["float64", "float32"])
+def test_single_precision_passes_if_the_model_is_right(floatX):
+    def model(sd):
+        with pytensor.config.change_flags(floatX=floatX), pm.Model() as made:
+            sigma = pm.Deterministic("sigma", pm.InverseGamma("variance", 3, 2) ** 0.5)
+            beta = pm.Normal("beta", 0.5, sd * sigma, shape=3)
+            mean = pm.Normal("intercept", 0.5, sd * sigma) + X.astype("float32") @ beta
+            pm.Normal("y", mean, sigma, observed=Y.astype("float32"))
+        return made
+
+    fit = lz.fit_arrays(X, Y, mistakes.NIG)
+    right = without_sampling(fit, model(0.5))
+    assert right.passed and "single precision" in right.layers["identity"].detail
+    assert without_sampling(fit, model(0.501)).layers["identity"].status == "fail"
+
+
+def test_the_model_may_come_first():
+    fit = lz.fit_arrays(X, Y, lz.Ridge(2.0))
+    model, draws = fit.to_pymc(), fit.draws(seed=1)
+    assert str(assert_matches(fit, model, draws)) == str(fit.crosscheck(draws, model))
+    assert assert_matches(fit, reparameterised(), names=NAMES).layers["evidence"].status == "pass"
+
+
+def test_the_evidence_alone_can_fail():
+    """The twin's density and draws are right, and only the evidence that it reports is not."""
+    fit = lz.fit_arrays(X, Y, mistakes.NIG)
+    posterior, model = fit.posterior, fit.to_pymc()
+    draws = planted.independent(fit, np.random.default_rng(0))
+    draws["coefficients"] = np.dstack([draws["intercept"], draws["beta"]])
+    draws["variance"] = draws["sigma"] ** 2
+    assert [layer.status for layer in fit.crosscheck(model, draws).layers.values()] == ["pass"] * 3
+    wrong = posterior.log_normaliser[0] + 0.2, 0.0
+    with mock.patch.object(type(posterior), "log_normaliser", wrong):
+        verdict = fit.crosscheck(model, draws)
+    assert [layer.status for layer in verdict.layers.values()] == ["pass", "pass", "fail"]
+    assert verdict.status == "fail" and "the evidence differs" in verdict.findings[0]
+
+
+@pytest.fixture
+def lengths(monkeypatch):
+    """The draws asked of each NUTS run. One of the usual length is cut to too few."""
+    asked, sample = [], nuts.sample
+
+    def cut(density, settings):
+        asked.append(settings.draws)
+        return sample(density, replace(settings, draws=30) if settings.draws == 1000 else settings)
+
+    monkeypatch.setattr(nuts, "sample", cut)
+    return asked
+
+
+def test_an_inconclusive_run_is_tried_again_at_greater_length(lengths):
+    fit = lz.fit_arrays(X, Y, lz.Ridge(2.0))
+    assert fit.crosscheck(reparameterised(), names=NAMES).passed and lengths == [1000, 4000]
+    assert fit.crosscheck(reparameterised(), names=NAMES, draws=1000).status == "inconclusive"
+    assert lengths == [1000, 4000, 1000]
+
+
+def test_no_second_run_is_made_when_it_could_not_pass(lengths, monkeypatch):
+    monkeypatch.setattr(thresholds, "MAX_IDENTITY_SIZE", 2)
+    verdict = lz.fit_arrays(X, Y, lz.Ridge(2.0)).crosscheck(reparameterised(), names=NAMES)
+    assert verdict.layers["identity"].status == "inconclusive" and lengths == [1000]
 
 
 def test_a_bounded_prior_is_caught():

@@ -81,13 +81,12 @@ def posterior():
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_the_density_its_slopes_and_its_evidence(way):
+def test_the_density_and_its_evidence(way):
     model, points = built(WAYS[way]), posterior()[0, :7]
     density = Density(model)
     expected = stats.norm.logpdf(Y - points @ X.T).sum(1) + stats.norm.logpdf(points).sum(1)
     assert_allclose(density.log_density(points), expected, rtol=1e-6)
     assert all(len(each) == 7 for each in density.values(points, density.names).values())
-    assert_allclose(density.with_jacobian(points, ["mu"], [])[1], np.tile(np.eye(2), (7, 1, 1)))
     estimate, error = lz.bridge_evidence(model, {"mu": posterior()})
     assert abs(estimate - EVIDENCE) < zoo.Z * error < 0.1
 

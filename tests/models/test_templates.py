@@ -14,20 +14,23 @@ from pymc.model.transform.conditioning import remove_value_transforms
 
 import linzoo as lz
 from linzoo.analytic.numerics.summary import summarise
-from linzoo.checking.identity import Identity
-from linzoo.checking.variables import find_roles
+from linzoo.checking.density.identity import Identity
+from linzoo.checking.variables import Layout, find_sources
 from linzoo.mcmc import templates
 from linzoo.mcmc.density import Density
 
 
 def identity_gap(fit, rng):
     density = Density(templates.build(fit.solved, fit.rows()))
-    identity = Identity(
-        fit.solved, density, find_roles(fit.solved, density.names, {}, "It has"), rng
-    )
+    sources = find_sources(fit.solved.parameters, density.names, {}, "It has")
+    layout = Layout(fit.solved.parameters, sources)
+    identity = Identity(fit.posterior, layout, density, sources, rng)
     # Well away from the posterior too, where the densities are huge and only relatively precise.
-    targets = identity.targets + 2 * (identity.targets - identity.targets[::-1])
-    assert identity.at(targets[:4]).zero
+    steps, scales = 2 * (identity.targets - identity.targets[::-1]), identity.layout.positive
+    # A factor of 20 at most: prior variances of 1e9 on wide data cost the twin digits.
+    steps[:, scales] = np.clip(steps[:, scales], -3, 3)
+    far = identity.at((identity.targets + steps)[:4])
+    assert far.zero(far.allowed)
     return np.abs(identity.result.values).max()
 
 

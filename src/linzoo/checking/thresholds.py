@@ -4,6 +4,17 @@
 # three in a thousand; the rest is room for the errors being estimates themselves.
 FALSE_ALARM_RATE = 0.001
 
+# The chance that correct draws hold a wild one is below this. It is a bound, and a loose one.
+WILD_ALARM_RATE = 0.0005
+
+# A draw counts in an average as if it were at most this many times as far out as the twin's own
+# furthest. The twin's expectation beyond that is far below any Monte Carlo error.
+MAX_REACH = 2.0
+
+# Autocorrelation is measured on values clipped at this many of the twin's sds, or a run of
+# far-out draws would pass for a slow chain.
+AUTOCORRELATION_CLIP = 4.0
+
 # A sample sd has a standard error only with four moments, and an estimable one only with eight.
 # Heavier tails are clipped to the twin's outer percentiles before any moment is taken.
 MIN_TAIL_INDEX = 8.0
@@ -26,5 +37,10 @@ REFERENCE_BATCHES = 40
 # Log densities are equal to this, plus the rounding that the data's own precision allows.
 IDENTITY_TOLERANCE = 1e-8
 IDENTITY_POINTS = 12
+# Differences that single precision explains pass up to this size, which moves no probability by
+# more than a percent.
+MAX_SINGLE_ROUNDING = 0.01
 # The identity inverts a Jacobian with this many rows, at several points.
 MAX_IDENTITY_SIZE = 1500
+# Integrating out a model's other variables may compute this many numbers a point: a few seconds.
+MAX_INTEGRAL_WORK = 1e9

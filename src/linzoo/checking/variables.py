@@ -1,92 +1,159 @@
-"""Which of a user's variables are the intercept, the slopes, σ and the hyperparameters."""
+"""Which of a user's variables are the twin's parameters, and their draws side by side."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
-from linzoo.analytic.numerics.posterior.parameters import Role
-from linzoo.estimates.solved import Solved
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
 from linzoo.mcmc.traces import Trace
 
 type Names = Mapping[str, str | Sequence[str]]
-type Roles = dict[str, list[str]]
+
+# The twin can integrate these out, so a model or its draws need not show them.
+OPTIONAL = (Role.HYPERPARAMETER, Role.LATENT)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's variables that, side by side and raised to `power`, are one parameter."""
+
+    variables: tuple[str, ...]
+    power: float = 1.0
+
+
+type Sources = Mapping[str, Source]
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
-    coefficients: np.ndarray
-    sigma: np.ndarray
-    hyperparameters: Mapping[str, np.ndarray]
+class Layout:
+    """The values of the `shown` parameters as the columns of one array, with a row per draw.
 
+    `parameters` is the twin's whole list. Coordinates are values, with logs for the positive ones.
+    """
 
-def twin_draws(solved: Solved, n: int, rng: np.random.Generator) -> Draws:
-    posterior = solved.posterior
-    draws = posterior.draw(n, rng)
-    learned = {name: draws[name] for name in posterior.hyperparameters}
-    return Draws(posterior.coefficients(draws), draws["sigma"], learned)
+    parameters: Sequence[Parameter]
+    shown: Container[str]
 
+    @cached_property
+    def listed(self) -> list[Parameter]:
+        return [each for each in self.parameters if each.name in self.shown]
 
-def scale_parameters(solved: Solved) -> dict[str, Distribution]:
-    roles = (Role.NOISE, Role.HYPERPARAMETER)
-    return {each.labels[0]: each.marginal(0) for each in solved.parameters if each.role in roles}
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label for each in self.listed for label in each.labels]
 
+    @cached_property
+    def owners(self) -> list[Parameter]:
+        """The parameter of each column."""
+        return [each for each in self.listed for _ in each.labels]
 
-def find_roles(solved: Solved, available: Container[str], names: Names, holder: str) -> Roles:
-    """The user's variables for each role. Hyperparameters may be absent; the rest may not."""
-    columns, known_sigma = list(solved.design.names), isinstance(solved.posterior.sigma, Point)
-    required = {
-        **({"intercept": [["intercept"], ["Intercept"]]} if solved.design.intercept else {}),
-        **({"beta": [["beta"], columns]} if columns else {}),
-        **({} if known_sigma else {"sigma": [["sigma"]]}),
-    }
-    optional = [
-        *solved.posterior.hyperparameters,
-        *(p.name for p in solved.parameters if p.role is Role.LATENT),
-    ]
-    for role in names.keys() - {*required, *optional, "sigma"}:
-        roles = ", ".join([*required, *optional])
-        raise ValueError(f"names maps {role!r}, but its keys are linzoo's names: {roles}.")
+    @cached_property
+    def positive(self) -> NDArray[np.bool_]:
+        return np.array([each.support == "positive" for each in self.owners], dtype=bool)
 
-    found = {}
-    for role in [*required, *optional]:
-        guesses = required.get(role, [[role]])
-        if role in names:
-            given = names[role]
-            guesses = [[given] if isinstance(given, str) else list(given)]
-        for guess in guesses:
-            if role not in found and all(name in available for name in guess):
-                found[role] = guess
-        if role not in found and (role in required or role in names):
-            absent = next(name for name in guesses[0] if name not in available)
-            raise ValueError(
-                f"{holder} no variable {absent!r}. Say which is {role} with "
-                f"names={{{role!r}: 'your_name'}}."
-            )
-    return found
+    @cached_property
+    def logged(self) -> NDArray[np.bool_]:
+        """The columns whose draws are compared and shown as logs."""
+        return np.array([on_log_scale(each) for each in self.owners], dtype=bool)
 
+    @cached_property
+    def quantities(self) -> list[str]:
+        """What is compared of each column."""
+        pairs = zip(self.labels, self.logged, strict=True)
+        return [f"log {label}" if logged else label for label, logged in pairs]
 
-def gather(solved: Solved, trace: Trace, roles: Roles) -> Draws:
-    """The trace's draws in the twin's layout, chain after chain."""
+    def columns(self, parameter: Parameter) -> slice:
+        first = self.owners.index(parameter)
+        return slice(first, first + len(parameter.labels))
 
-    def flat(role: str, labels: Sequence[str]) -> np.ndarray:
-        return trace.join(roles.get(role, []), labels).reshape(trace.size, len(labels))
+    def shows(self, role: Role) -> bool:
+        return any(each.role is role for each in self.listed)
 
-    def positive(role: str) -> np.ndarray:
-        values = flat(role, [role])[:, 0]
-        if not np.all(values > 0):
-            raise ValueError(f"{roles[role][0]!r} must be positive. Is it {role} on a log scale?")
+    def hidden(self, role: Role) -> list[Parameter]:
+        return [
+            p for p in self.parameters if p.role is role and _varies(p) and p not in self.listed
+        ]
+
+    def without(self, role: Role) -> "Layout":
+        return Layout(self.parameters, [each.name for each in self.listed if each.role is not role])
+
+    def values(self, draws: Draws) -> Array:
+        return np.column_stack([draws[each.name] for each in self.listed])
+
+    def coordinates(self, draws: Draws) -> Array:
+        values = self.values(draws)
+        values[:, self.positive] = np.log(values[:, self.positive])
         return values
 
-    blocks = (
-        flat("intercept", ["Intercept"] * solved.design.intercept),
-        flat("beta", solved.design.names),
-    )
-    sigma = (
-        positive("sigma")
-        if "sigma" in roles
-        else np.full(trace.size, solved.posterior.sigma.mean())
-    )
-    learned = {name: positive(name) for name in solved.posterior.hyperparameters if name in roles}
-    return Draws(np.hstack(blocks), sigma, learned)
+    def draws(self, values: Array) -> dict[str, Array]:
+        """The inverse of `values`, with the parameters that never vary filled in."""
+        draws = {}
+        for each in self.parameters:
+            if each in self.listed:
+                block = values[:, self.columns(each)]
+            elif not _varies(each):
+                fixed = [each.marginal(k).mean() for k in range(len(each.labels))]
+                block = np.tile(fixed, (len(values), 1))
+            else:
+                continue
+            draws[each.name] = block if each.dims else block[:, 0]
+        return draws
+
+    def draws_at(self, coordinates: Array) -> dict[str, Array]:
+        values = coordinates.copy()
+        values[:, self.positive] = np.exp(values[:, self.positive])
+        return self.draws(values)
+
+
+def on_log_scale(parameter: Parameter) -> bool:
+    """A positive hyperparameter may span many powers of ten, and have no mean."""
+    return parameter.role is Role.HYPERPARAMETER and parameter.support == "positive"
+
+
+def _varies(parameter: Parameter) -> bool:
+    return bool(parameter.labels) and not parameter.known
+
+
+def find_sources(
+    parameters: Sequence[Parameter], available: Container[str], names: Names, holder: str
+) -> dict[str, Source]:
+    """A parameter is found under the name given for it, its own name, or its labels."""
+    unknown = sorted(names.keys() - {each.name for each in parameters})
+    if unknown:
+        keys = ", ".join(each.name for each in parameters if _varies(each))
+        raise ValueError(f"names maps {unknown[0]!r}, but its keys are linzoo's names: {keys}.")
+
+    sources = {}
+    for parameter in filter(_varies, parameters):
+        name, given = parameter.name, names.get(parameter.name)
+        guesses = [(name,), parameter.labels]
+        if given is not None:
+            guesses = [(given,) if isinstance(given, str) else tuple(given)]
+        found = [guess for guess in guesses if all(each in available for each in guess)]
+        if found:
+            sources[name] = Source(found[0])
+        elif given is not None or parameter.role not in OPTIONAL:
+            absent = next(each for each in guesses[0] if each not in available)
+            raise ValueError(
+                f"{holder} no variable {absent!r}. Say which is {name} with "
+                f"names={{{name!r}: 'your_name'}}."
+            )
+    return sources
+
+
+def gather(layout: Layout, trace: Trace, sources: Sources) -> Draws:
+    """The trace's draws under the twin's names, chain after chain."""
+    blocks = []
+    for each in layout.listed:
+        source = sources[each.name]
+        values = trace.join(source.variables, each.labels).reshape(trace.size, -1)
+        if each.support == "positive" and not np.all(values > 0):
+            raise ValueError(
+                f"{source.variables[0]!r} must be positive. Is it {each.name} on a log scale?"
+            )
+        blocks.append(values**source.power)
+    return layout.draws(np.hstack(blocks))

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from linzoo.checking.variables import Draws
+from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.checking.variables import Layout
 from linzoo.display import as_html, number
-from linzoo.estimates.solved import Solved
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 type Status = Literal["pass", "fail", "inconclusive"]
-SHOWN_QUANTITIES, SHOWN_FAILURES = 24, 6
+SHOWN_QUANTITIES, SHOWN_FAILURES, SHOWN_PANELS = 24, 6, 12
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Verdict:
     """Whether a model or its draws agree with the twin.
 
     Attributes:
+        title: what the draws were checked against.
+        simulated: whether that twin has Monte Carlo error of its own.
         layers: "identity", "draws" and "evidence".
         table: every comparison, with its exact and sampled values, the gap in standard errors,
             its p-value, and whether that fails after correcting for their number.
@@ -43,9 +45,11 @@ class Verdict:
         seconds: the time that NUTS took to sample and to compile, if it was run here.
     """
 
-    solved: Solved
+    title: str
+    simulated: bool
     layers: Mapping[str, Layer]
     table: pd.DataFrame
+    layout: Layout
     draws: Draws
     effective_draws: float
     r_hat: float
@@ -87,10 +91,8 @@ class Verdict:
 
     def lines(self) -> list[str]:
         """Everything but the overview."""
-        health = (
-            f"{self.effective_draws:,.0f} effective of {len(self.draws.sigma):,}, R-hat "
-            f"{self.r_hat:.3f}"
-        )
+        count = len(next(iter(self.draws.values())))
+        health = f"{self.effective_draws:,.0f} effective of {count:,}, R-hat {self.r_hat:.3f}"
         if self.divergences is not None:
             health += f", {self.divergences:,} divergences"
         lines = [
@@ -105,7 +107,10 @@ class Verdict:
                 f"Off: {row['quantity']}, {row['statistic']}: {values} ({row['gap']:+.1f})"
             )
         lines += [f"Why: {finding}." for finding in self.findings]
-        return [*lines, f"Verdict: {self.status}"]
+        headline = f"Verdict: {self.status}"
+        if self.layers["identity"].status == "inconclusive":
+            headline += "; the model's density could not be compared"
+        return [*lines, headline]
 
     def _key(self) -> str:
         key = "Gaps are in Monte Carlo standard errors."
@@ -117,7 +122,7 @@ class Verdict:
         overview = self.overview()
         text = overview.to_string(float_format=number, max_rows=SHOWN_QUANTITIES)
         lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in self.lines()]
-        return "\n".join([*[text, self._key()] * (len(overview) > 0), *lines])
+        return "\n".join([text, self._key(), *lines] if len(overview) else lines)
 
     def _repr_html_(self) -> str:
         *lines, verdict = self.lines()
@@ -127,4 +132,22 @@ class Verdict:
         """Exact densities over the draws, for the named parameters or those furthest off."""
         from linzoo.plots import densities
 
-        return densities.over_draws(self, names)
+        layout, table = self.layout, self.table
+        quantities, values = layout.quantities, layout.values(self.draws)
+        if names is None:
+            gaps = table["gap"].abs().groupby(table["quantity"]).max()
+            furthest = np.argsort(-gaps.reindex(quantities, fill_value=0.0).to_numpy())
+            names = [layout.labels[k] for k in sorted(furthest[:SHOWN_PANELS])]
+        unknown = [name for name in names if name not in layout.labels]
+        if unknown:
+            choices = ", ".join(layout.labels[:20])
+            raise ValueError(f"There are no draws of {unknown[0]!r}. Choose from {choices}.")
+
+        failed, panels = set(table.loc[table["failed"], "quantity"]), []
+        for name in names:
+            k = layout.labels.index(name)
+            owner, title = layout.owners[k], quantities[k]
+            marginal, logged = owner.marginal(owner.labels.index(name)), bool(layout.logged[k])
+            panels.append(densities.Panel(title, marginal, values[:, k], logged, title in failed))
+        twin = "Gibbs twin" if self.simulated else "Exact"
+        return densities.over_draws(panels, f"{self.title}: {self.status}", twin)

@@ -5,97 +5,113 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.bridge import UNRELIABLE
-from linzoo.analytic.numerics.streams import Stream
-from linzoo.checking.crosscheck import check_draws
-from linzoo.checking.identity import Identity, NotApplicableError
-from linzoo.checking.variables import Names, Roles, find_roles
+from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError
+from linzoo.checking.density.layer import Outcome, identity_layer
+from linzoo.checking.draws.judging import Judgement, judge
+from linzoo.checking.regression import twin_of
+from linzoo.checking.variables import Names, Sources, find_sources
 from linzoo.checking.verdict import Layer, Verdict
 from linzoo.display import with_error
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc import nuts, templates
+from linzoo.mcmc.compression import Sampled
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import evidence_at, points_of
 from linzoo.mcmc.settings import Settings
 from linzoo.mcmc.traces import Trace
 
+# A second run is this many times as long as the first.
+LONGER = 4
+# The evidence's error is itself an estimate, from a few hundred effective draws at worst.
+EVIDENCE_DF = 50
+
 
 def check_model(
-    solved: Solved, idata: Any, model: Any, names: Names, data: Any, settings: Settings
+    solved: Solved,
+    idata: Any,
+    model: Any,
+    names: Names,
+    data: Any,
+    settings: Settings,
+    may_retry: bool,
 ) -> Verdict:
-    run = None
-    if model is None:
-        sampled = templates.sample(solved, solved.rows(data), settings)
-        run, density, real = sampled.run, sampled.density, sampled.real
-    else:
-        density = real = Density(model)
-    roles = find_roles(solved, real.names, names, "The model has")
-    identity, constant = _identity(solved, real, roles, settings.seed, own=model is None)
+    """With no model, the fit's own template is checked. With no draws, NUTS makes them."""
+    seed, twin = settings.seed, twin_of(solved)
 
-    if idata is None:
-        run = run or nuts.sample(density, settings)
-        points: Array | None = run.points
-        values = density.values(
-            run.flat, list(dict.fromkeys(x for role in roles.values() for x in role))
-        )
-        trace = Trace(
-            {k: x.reshape(*run.points.shape[:2], *x.shape[1:]) for k, x in values.items()}
-        )
-        trace.divergences = int(run.statistics["diverging"].sum())
-    else:
+    def sample(settings: Settings) -> Sampled:
+        if model is None:
+            return templates.sample(solved, solved.rows(data), settings)
+        return Sampled(nuts.sample(density, settings), density, density)
+
+    # The template is built as it is sampled. A user's model is examined before that wait.
+    sampled = sample(settings) if model is None else None
+    density = sampled.real if sampled else Density(model)
+    sources = find_sources(solved.parameters, density.names, names, "The model has")
+    identity = identity_layer(solved, density, sources, seed, own=model is None)
+
+    if idata is not None:
         trace = Trace(idata)
+        found = {k: x for k, x in identity.sources.items() if x.variables[0] in trace}
+        sources = found | find_sources(solved.parameters, trace, names, "The draws have")
+        judgement = judge(twin, trace, sources, seed)
         complete = all(variable.name in trace for variable in density.model.free_RVs)
         points = points_of(density, trace) if complete else None
-    verdict, limit = check_draws(solved, trace, names, settings.seed)
+        return _verdict(solved, identity, judgement, density, points, seed)
 
-    table = verdict.table
+    sampled = sampled or sample(settings)
+    runs = [sampled.run]
+    judgement = judge(twin, _trace(sampled, identity.sources), identity.sources, seed)
+    # Only the chains' health decides this, so a second run cannot add false alarms. It is not
+    # worth the wait when the identity has ruled out a pass.
+    if may_retry and not judgement.healthy and identity.layer.status in ("pass", "skipped"):
+        sampled = sample(
+            replace(settings, draws=LONGER * settings.draws, tune=LONGER * settings.tune)
+        )
+        runs.append(sampled.run)
+        judgement = judge(twin, _trace(sampled, identity.sources), identity.sources, seed)
+    verdict = _verdict(solved, identity, judgement, sampled.density, sampled.run.points, seed)
+    seconds = sum(run.seconds for run in runs), sum(run.compile_seconds for run in runs)
+    return replace(verdict, seconds=seconds)
+
+
+def _trace(sampled: Sampled, sources: Sources) -> Trace:
+    run = sampled.run
+    names = dict.fromkeys(name for source in sources.values() for name in source.variables)
+    values = sampled.density.values(run.flat, list(names))
+    trace = Trace({k: x.reshape(*run.points.shape[:2], *x.shape[1:]) for k, x in values.items()})
+    trace.divergences = int(run.statistics["diverging"].sum())
+    return trace
+
+
+def _verdict(
+    solved: Solved,
+    identity: Outcome,
+    judgement: Judgement,
+    density: Density,
+    points: Array | None,
+    seed: int,
+) -> Verdict:
+    draws, table = judgement.verdict.layers["draws"], judgement.verdict.table
     if points is None:
         evidence = Layer("skipped", "the draws lack some of the model's free variables")
-    elif verdict.layers["draws"].status == "inconclusive":
+    elif not judgement.healthy:
         evidence = Layer("skipped", "it needs trustworthy draws")
-    elif constant is None:
+    elif identity.constant is None:
         evidence = Layer("skipped", "the constant of the model's improper prior is unknown")
     else:
-        estimate, error = evidence_at(density, points, settings.seed)
-        evidence, row = _evidence(solved, estimate - constant, error, limit)
-        table = pd.concat([table, row], ignore_index=True) if row is not None else table
-    return replace(
-        verdict,
-        layers={"identity": identity, "draws": verdict.layers["draws"], "evidence": evidence},
-        table=table,
-        seconds=(run.seconds, run.compile_seconds) if run else None,
-    )
-
-
-def _identity(
-    solved: Solved, density: Density, roles: Roles, seed: int, own: bool
-) -> tuple[Layer, float | None]:
-    """The layer, and the arbitrary constant that a user's improper prior carries, if known."""
-    improper = not own and any(
-        isinstance(v.owner.op, FlatRV | HalfFlatRV) for v in density.model.free_RVs
-    )
-    improper &= bool(solved.posterior.improper)
-    try:
-        identity = Identity(solved, density, roles, Stream.IDENTITY.generator(seed))
-    except NotApplicableError as reason:
-        return Layer("skipped", str(reason)), None if improper else 0.0
-    result = identity.result
-    largest, where = np.abs(result.values).max(), f"at {len(result.values)} points"
-    if result.zero:
-        return Layer("pass", f"the log densities agree to {largest:.0e} {where}"), 0.0
-    if improper and np.isfinite(largest) and result.constant:
-        constant = float(result.values.mean())
-        detail = (
-            f"the log densities agree {where}, but for {constant:.4g} from the improper prior's "
-            "arbitrary height"
-        )
-        return Layer("pass", detail), constant
-    detail = f"the log densities differ by up to {largest:.3g} {where}"
-    return Layer("fail", detail, tuple(identity.diagnose())), 0.0
+        try:
+            estimate, error = evidence_at(density, points, seed)
+            evidence, row = _evidence(solved, estimate - identity.constant, error, judgement.limit)
+            table = pd.concat([table, row], ignore_index=True) if row is not None else table
+        except EvidenceRefusedError as reason:
+            evidence = Layer("skipped", str(reason))
+    if identity.explains_all:
+        draws, evidence = replace(draws, findings=()), replace(evidence, findings=())
+    layers = {"identity": identity.layer, "draws": draws, "evidence": evidence}
+    return replace(judgement.verdict, layers=layers, table=table)
 
 
 def _evidence(
@@ -107,8 +123,7 @@ def _evidence(
     if max(error, own_error) > UNRELIABLE:
         return Layer("skipped", f"bridge sampling is too rough to judge: {detail}"), None
     gap = (estimate - exact) / np.hypot(error, own_error)
-    # The error is itself an estimate, from a few hundred effective draws at worst.
-    p_value = 2 * special.stdtr(50, -abs(gap))
+    p_value = 2 * special.stdtr(EVIDENCE_DF, -abs(gap))
     row = {"quantity": what, "statistic": "value", "exact": exact, "sampled": estimate}
     table = pd.DataFrame([{**row, "gap": gap, "p_value": p_value, "failed": p_value < limit}])
     if p_value < limit:

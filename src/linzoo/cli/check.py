@@ -6,12 +6,14 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from linzoo import display
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.checking.variables import Names
 from linzoo.cli.commands import read
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading
@@ -28,6 +30,9 @@ PENGUIN_CREDIT = "Data: Palmer penguins (Horst, Hill and Gorman 2020; CC0)"
 def run(options: Namespace) -> int:
     if options.file and not options.formula:
         raise ValueError(f'Give a formula after the file: linzoo check {options.file} "y ~ x".')
+    if options.names and not options.model:
+        raise ValueError("--names says what your own model calls a parameter, so give --model.")
+    names = parse_names(options.names)
     chosen = [parse_prior(text) for text in options.prior or []]
     build = _load_build(options.model) if options.model else None
     reading = read(options, options.file or PENGUINS, options.formula or PENGUIN_FORMULA, True)
@@ -44,7 +49,7 @@ def run(options: Namespace) -> int:
             file=sys.stderr,
         )
         try:
-            status, text = _check_pair(reading, prior, build, options.seed)
+            status, text = _check_pair(reading, prior, build, names, options.seed)
         except NoPosteriorError as error:
             if len(priors) == 1:
                 raise
@@ -57,14 +62,30 @@ def run(options: Namespace) -> int:
     return int(outcomes["fail"] + outcomes["inconclusive"] > 0)
 
 
-def _check_pair(reading: Reading, prior: InZoo, build: Any, seed: int) -> tuple[str, str]:
+def parse_names(texts: Sequence[str]) -> Names:
+    """ROLE=NAME, with commas between several. A name on its own adds to the role before it."""
+    names: dict[str, list[str]] = {}
+    for text in texts:
+        role = ""
+        for item in text.split(","):
+            before, equals, name = (part.strip() for part in item.rpartition("="))
+            role = before if equals else role
+            if not role or not name:
+                raise ValueError(f"--names takes ROLE=NAME, such as beta=slopes; got {text!r}.")
+            names.setdefault(role, []).append(name)
+    return names
+
+
+def _check_pair(
+    reading: Reading, prior: InZoo, build: Any, names: Names, seed: int
+) -> tuple[str, str]:
     # Importing the twin is start-up, and no part of its time.
     prior.twin  # noqa: B018
     began = time.perf_counter()
     fit = Fit(Solved.of(reading, prior, Simulation(seed)))
     fit.summary()
     exact = time.perf_counter() - began
-    verdict = fit.crosscheck(model=build and _users_model(fit, build))
+    verdict = fit.crosscheck(model=build and _users_model(fit, build), names=names)
     sampling, compiling = verdict.seconds or (0.0, 0.0)
     *body, last = str(verdict).splitlines()
     times = (

@@ -11,7 +11,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
-from pytensor.gradient import grad
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
@@ -61,28 +60,6 @@ class Density:
         """Any expression in the model's value variables, such as one term of its density."""
         graph, numbers = flatten(self.model, {"/expression": expression}, self.shapes)
         return _evaluate(graph, numbers, points, ["/expression"])["/expression"]
-
-    def with_jacobian(
-        self, points: Array, plain: Sequence[str], logged: Sequence[str]
-    ) -> tuple[Array, Array]:
-        """Some variables and the logs of others, end to end, and their derivatives by the point.
-
-        There must be as many of them as there are unconstrained values.
-        """
-        graph = self.graph
-
-        def compile_pullback() -> Batched:
-            parts = [graph.values[name] for name in plain]
-            parts += [pt.log(graph.values[name]) for name in logged]
-            joined, direction = pt.concatenate([part.ravel() for part in parts]), pt.dvector()
-            slope = grad((joined * direction).sum(), graph.point, disconnected_inputs="ignore")
-            return Batched([graph.point, direction], [joined, slope], graph.numbers)
-
-        function = graph.once(("/jacobian", *plain, "/", *logged), compile_pullback)
-        count, size = points.shape
-        repeated, axes = np.repeat(points, size, axis=0), np.tile(np.eye(size), (count, 1))
-        joined, slopes = function(repeated, axes, *self.numbers)
-        return joined[::size], slopes.reshape(count, size, size)
 
     def unconstrain(self, draws: Mapping[str, Array]) -> Array:
         """The points at which the free variables take the given values."""

@@ -1,0 +1,104 @@
+"""The log-density identity.
+
+A model's log density, carried to the twin's parameters by its Jacobian, must equal the twin's
+log posterior plus the log evidence at every point. What only one side has is integrated out.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.parameters import Role
+from linzoo.checking import thresholds
+from linzoo.checking.density.chart import Chart, NotComparableError, Places
+from linzoo.checking.density.spare import Spare
+from linzoo.checking.integrals import twin_log_density
+from linzoo.checking.variables import Layout, Sources
+from linzoo.mcmc.density import Density
+
+# Fewer points are used where each is costly, down to the fewest that can show a curve.
+MIN_POINTS, JACOBIAN_NUMBERS, INTEGRAL_NUMBERS = 3, 4e6, 5e7
+# An integral that is known no better than this would hide a slip.
+MAX_INTEGRAL_ERROR = 0.05
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+# The twin's bound on rounding allows for factorising the data. A model only rounds it once.
+FACTORISING = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """Model minus twin at some places, and the error allowed in double and in single precision."""
+
+    places: Places
+    values: Array
+    allowed: Array
+    single: Array
+
+    @property
+    def tolerance(self) -> Array:
+        """Data rounded to single precision leave no trace in a model, so any model may be."""
+        return self.allowed + np.minimum(self.single, thresholds.MAX_SINGLE_ROUNDING)
+
+    def zero(self, tolerance: Array) -> bool:
+        return bool(np.all(np.abs(self.values) <= tolerance))
+
+    def constant(self, tolerance: Array) -> bool:
+        return bool(np.isfinite(self.values).all() and np.ptp(self.values) <= 2 * tolerance.max())
+
+
+class Identity:
+    """`targets` are draws from the twin, in the coordinates of `layout`."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        layout: Layout,
+        density: Density,
+        sources: Sources,
+        rng: np.random.Generator,
+    ) -> None:
+        if len(density.start) < len(layout.labels):
+            # The model may name latent parameters that are not free in it.
+            layout = layout.without(Role.LATENT)
+        self.posterior, self.layout, self.density = posterior, layout, density
+        self.sources = sources
+        latent = layout.shows(Role.LATENT)
+        self.targets = layout.coordinates(posterior.draw(thresholds.IDENTITY_POINTS, rng, latent))
+        self.chart = Chart(density, layout, sources, self.targets.std(axis=0))
+        self.spare = None
+        if len(self.chart.spare):
+            self.spare = Spare(self.chart, self.chart.reach(self.targets[:1]), rng)
+
+    @cached_property
+    def result(self) -> Differences:
+        affordable = JACOBIAN_NUMBERS / len(self.density.start) ** 2
+        if self.spare:
+            if self.spare.work > thresholds.MAX_INTEGRAL_WORK:
+                names = " and ".join(map(repr, self.spare.variables))
+                raise NotComparableError(f"integrating out {names} would take too long")
+            affordable = min(affordable, INTEGRAL_NUMBERS / self.spare.work)
+        result = self.at(self.targets[: max(int(affordable), MIN_POINTS)])
+        if self.spare and not np.isfinite(result.values).all():
+            raise NotComparableError("the model's other variables could not be integrated out")
+        return result
+
+    @np.errstate(all="ignore")
+    def at(self, targets: Array) -> Differences:
+        """A point that falls short of its target is still one at which the identity must hold."""
+        places = self.chart.reach(targets)
+        twin, error = twin_log_density(self.posterior, self.layout, places.coordinates)
+        if self.spare:
+            model, model_error = self.spare.log_density(places)
+            error = error + model_error
+            if model_error.max() > MAX_INTEGRAL_ERROR:
+                raise NotComparableError("the model's other variables have no finite integral")
+        else:
+            model = self.density.log_density(places.points) - places.log_jacobian
+        rounding = self.posterior.log_joint_rounding(self.layout.draws_at(places.coordinates))
+        allowed = thresholds.IDENTITY_TOLERANCE + 1e-12 * np.abs(twin) + rounding + error
+        single = SINGLE_EPSILON * (rounding / (FACTORISING * EPSILON) + 10 * np.abs(twin))
+        values = np.where(np.isnan(model - twin), -np.inf, model - twin)
+        return Differences(places, values, allowed, single)

@@ -1,0 +1,1 @@
+"""The test of any draws against any twin. It loads no PyMC."""

@@ -1,0 +1,98 @@
+"""The likely cause of draws that fail."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS
+from linzoo.checking.draws.wild import MAX_SUSPECTS, Wild
+from linzoo.display import number
+
+# A draw with no value further out than this many sds is wild only as a whole.
+ORDINARY_GAP = 5.0
+# The twin pins some finer statistics so tightly that their gaps dwarf the plain fault behind them.
+MAX_FINE_GAP = 20.0
+SHOWN_SWAPS = 6
+
+
+def cause(failed: pd.DataFrame, wild: Wild | None, scales: list[str], length: int) -> str:
+    """`failed` is the failed comparisons, and `length` that of a chain."""
+    # A few far-out draws upset the moments, but cannot move a quantile.
+    moved = failed["statistic"].isin(LEVEL_NAMES).any()
+    if wild and (failed.empty or (abs(wild.gap) > ORDINARY_GAP and not moved)):
+        return _wild_cause(wild, length)
+    return _gap_cause(failed, scales)
+
+
+def _wild_cause(wild: Wild, chain_length: int) -> str:
+    count, (chain, draw) = len(wild.positions), divmod(int(wild.positions[0]), chain_length)
+    many = "one draw lies" if count == 1 else f"{count} draws lie"
+    if count == MAX_SUSPECTS:
+        many = f"at least {many}"
+    what = "the values are impossible together"
+    if abs(wild.gap) > ORDINARY_GAP:
+        what = f"{wild.label} is {number(wild.value)}"
+    return (
+        f"{many} where the twin has practically no mass (at chain {chain}, draw {draw}, {what}): "
+        "warm-up left in, a numerical failure in the sampler, or another model"
+    )
+
+
+def best_order(sampled: Array, quantiles: Array, movable: Indices) -> Indices:
+    """For each of the twin's quantities, the row of `sampled` with the closest quantiles."""
+    order = np.arange(len(sampled))
+    exact, observed = quantiles[movable], np.quantile(sampled[movable], LEVELS, axis=1).T
+    misfit = np.abs(exact[:, None] - observed).sum(axis=2) / np.ptp(exact, axis=1, keepdims=True)
+    order[movable] = movable[linear_sum_assignment(np.log1p(misfit))[1]]
+    return order
+
+
+def swap_cause(labels: list[str], order: Indices) -> str:
+    """`order[k]` is where the user has the value that belongs at k."""
+    moved = np.flatnonzero(order != np.arange(len(order)))
+    places = [f"{labels[k]} is in the place of {labels[order[k]]}" for k in moved]
+    if len(moved) == 2:
+        places = [f"{labels[moved[0]]} and {labels[moved[1]]}"]
+    more = f", and {len(places) - SHOWN_SWAPS} more" if len(places) > SHOWN_SWAPS else ""
+    return f"columns are swapped ({', '.join(places[:SHOWN_SWAPS])}{more}): use the fit's order"
+
+
+def _gap_cause(failed: pd.DataFrame, scales: list[str]) -> str:
+    """The plainest account of the worst gap. A shift or stretch also upsets finer statistics."""
+    statistic = failed["statistic"].str.removeprefix("clipped ")
+    sizes = failed["gap"].abs()
+    moments = statistic.isin(["mean", "sd"])
+    strong = sizes >= sizes.where(moments, np.minimum(sizes, MAX_FINE_GAP)).max() / 2
+
+    def worst(*statistics: str) -> pd.Series | None:
+        chosen = failed[statistic.isin(statistics) & strong]
+        return chosen.iloc[int(np.argmax(chosen["gap"].abs()))] if len(chosen) else None
+
+    if (row := worst("mean")) is not None:
+        side = "high" if row["gap"] > 0 else "low"
+        if row["quantity"] in scales:
+            return (
+                f"{row['quantity']} is too {side}: a missing Jacobian, the wrong degrees of "
+                "freedom, or another prior on it"
+            )
+        return (
+            f"{row['quantity']} is too {side}: another prior, other rows, or other units or "
+            "centring for the columns"
+        )
+    if (row := worst("sd")) is not None:
+        ratio = row["sampled"] / row["exact"]
+        return (
+            f"{row['quantity']} is {abs(ratio - 1):.0%} too {'wide' if ratio > 1 else 'narrow'}: a "
+            "variance taken for an sd, a plugged-in scale, or an approximate sampler"
+        )
+    if (row := worst("correlation", "spread", "distance")) is not None:
+        return (
+            f"the dependence is wrong ({row['quantity']}): variables were drawn or shuffled "
+            "separately, or come from a factorised or Gaussian approximation"
+        )
+    row = failed.iloc[int(np.argmax(sizes))]
+    return (
+        f"the shape of {row['quantity']} is wrong: a Gaussian approximation, the wrong degrees of "
+        "freedom, or a tail that was not explored"
+    )

@@ -1,0 +1,45 @@
+"""A fit as a twin for the test of draws, which it extends with predictions at two new rows."""
+
+from functools import partial
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.maths.roots import invert_cdf
+from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS, Batch
+from linzoo.checking.draws.judging import Twin
+from linzoo.estimates.solved import Solved
+
+# Each row's distance from the column means, in sds of every column.
+PLACES = {"at the centre": 0, "far out": 2}
+
+
+def twin_of(solved: Solved) -> Twin:
+    title = type(solved.prior).__name__
+    return Twin(title, solved.posterior, solved.parameters, partial(_predictions, solved))
+
+
+def _predictions(solved: Solved, draws: Draws, reference: Draws) -> Batch:
+    posterior, summary = solved.posterior, solved.summary
+    rows = summary.mean[:-1] + np.outer(list(PLACES.values()), summary.spreads[:-1])
+    weight = summary.weight / summary.count
+    quantiles = Predictive(posterior, rows, np.full(len(rows), 1 / weight)).table(LEVELS)[2:].T
+    exact, levels = quantiles.ravel(), np.tile(LEVELS, len(rows))
+    X, weights = np.repeat(rows, len(LEVELS), axis=0), np.full(len(exact), weight)
+    lines = [posterior.line(posterior.coefficients(side), X) for side in (draws, reference)]
+    below = [
+        np.ascontiguousarray(posterior.noise.cdf(exact - line, side, X, weights).T)
+        for line, side in zip(lines, (draws, reference), strict=True)
+    ]
+
+    def cdf_and_pdf(y: Array, which: Indices) -> tuple[Array, Array]:
+        arguments = y - lines[0][:, which], draws, X[which], weights[which]
+        density = np.exp(posterior.noise.log_density(*arguments))
+        return posterior.noise.cdf(*arguments).mean(axis=0), density.mean(axis=0)
+
+    widths = np.repeat(np.ptp(quantiles, axis=1), len(LEVELS))
+    sampled = invert_cdf(cdf_and_pdf, levels, exact, widths)
+    names = [f"prediction {place}" for place in PLACES for _ in LEVELS]
+    return Batch(names, LEVEL_NAMES * len(rows), exact, sampled, below, levels)
