@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -24,7 +25,6 @@ import linzoo as lz
 from linzoo.datasets import penguins
 from linzoo.priors.families import WithLocalScales
 
-CHECKS = ["skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence"]
 SIZES = [(12, 3), (30, 4), (200, 10)]
 CONJUGATE = [lz.Reference(), lz.NIG(0.5, 0.1, 3, 2), lz.Ridge(2.0), lz.GPrior("n")]
 
@@ -207,26 +207,31 @@ def gibbs(seeds=50):
     table(["Scatter over reported error", "Means", "Evidence", "LOO", "Evidence's error"], rows)
 
 
-def ppc(trials=1000):
-    rng = np.random.default_rng(0)
+def ppc():
+    def power(kind, n, gross, trials):
+        make = partial(misfits.fit_with, kind, gross=gross)
+        return f"{misfits.flags(make, n, trials, [kind]) / trials:.1%}"
 
-    def flags(kind, n=200):
-        return lz.fit_arrays(*misfits.misfit(kind, rng, n), seed=int(rng.integers(2**31))).ppc()[
-            "flagged"
-        ]
+    def alarms(name):
+        pairs = zip((12, 30, 200), misfits.TRIALS[name], strict=True)
+        make = misfits.CORRECT[name]
+        return [f"{misfits.flags(make, n, k)} of {k}" if k else "" for n, k in pairs]
 
-    rows = [
-        [
-            f"None, n = {n:,}: any flag",
-            f"{np.mean([flags(None, n).any() for _ in range(trials)]):.1%}",
-        ]
-        for n in (20, 200, 2000)
-    ]
-    rows += [
-        [kind.capitalize(), f"{np.mean([flags(kind)[kind] for _ in range(trials)]):.1%}"]
-        for kind in CHECKS
-    ]
-    table(["Misfit", f"Flagged, of {trials:,}"], rows)
+    columns = {
+        "Gross, n = 12": (12, True, 250),
+        "Gross, n = 30": (30, True, 250),
+        "Mild, n = 12": (12, False, 250),
+        "Mild, n = 30": (30, False, 250),
+        "Mild, n = 200": (200, False, 1000),
+    }
+    table(
+        ["Misfit", *columns],
+        ([k.capitalize(), *(power(k, *each) for each in columns.values())] for k in misfits.KINDS),
+    )
+    table(
+        ["Correct model", "n = 12", "n = 30", "n = 200"],
+        ([name, *alarms(name)] for name in misfits.CORRECT),
+    )
 
 
 def nist():

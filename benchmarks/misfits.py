@@ -43,7 +43,8 @@ def _fit(X, rng, prior=None, slopes=None, weights=None):
     n, d = X.shape
     noise = rng.normal(size=n) if weights is None else rng.normal(size=n) / np.sqrt(weights)
     y = 1 + X @ (rng.normal(size=d) if slopes is None else slopes) + noise
-    return lz.fit_arrays(X, y, prior, weights=weights, seed=int(rng.integers(2**31)))
+    seed = int(rng.integers(2**31))
+    return lz.fit_arrays(X, y, prior, weights=weights, seed=seed, tolerance=0.05, progress=False)
 
 
 def _normal(rng, n, d, prior=None):
@@ -89,8 +90,13 @@ CORRECT = {
     "`Horseshoe()`, 2n columns": lambda rng, n: _sparse(rng, n, 2 * n, lz.Horseshoe(a0=1, b0=1)),
 }
 # At 12, 30 and 200 rows. There are fewer where a fit or its checks are slow.
-TRIALS = dict.fromkeys(CORRECT, (500, 500, 500)) | {
-    "n/3 columns": (500, 500, 100),
-    "A factor with up to n/3 levels": (500, 500, 100),
-    "`Ridge()`, n/3 columns": (500, 500, 100),
+TRIALS = dict.fromkeys(CORRECT, (300, 300, 300)) | {
+    "n/3 columns": (300, 300, 60),
+    "A factor with up to n/3 levels": (300, 300, 60),
+    "`Ridge()`, n/3 columns": (300, 300, 60),
+    "`Ridge()`, n columns": (200, 100, 20),
+    "`Ridge()`, 2n columns": (200, 100, 20),
+    "`GPrior()`, 3n/4 columns": (200, 100, 20),
+    "`Laplace()`, n/3 columns": (60, 60, 20),
+    "`Horseshoe()`, 2n columns": (40, 40, 0),
 }

@@ -63,11 +63,12 @@ def checked(
     # Enough replicates that the smallest two-sided p-value is half of the level.
     fewest = int(4 / level)
 
+    residuals = None
     try:
         residuals = held_out_residuals(solved, rows)
     except NoPosteriorError as error:
-        residuals, checks = None, dict.fromkeys(BUILT_IN, _not_checked(str(error)))
-    else:
+        checks = dict.fromkeys(BUILT_IN, _not_checked(str(error)))
+    if residuals is not None:
         checks = _built_in(solved, residuals, max(RESIDUAL_REPLICATES, fewest), rng)
     if not ordered:
         checks["dependence"] = _not_checked("Rows with counts have no order.")

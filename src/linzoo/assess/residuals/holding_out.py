@@ -67,7 +67,8 @@ def _as_normal(solved: Solved, noise: Draws, rows: Rows, which: slice | Indices)
     # The lower tail keeps its digits. Where even that underflows, the scale alone is used.
     tail = posterior.noise.cdf(-np.abs(residuals), noise, X, weights)
     plain = residuals / posterior.noise.scale(noise, X, weights)
-    return np.where(tail > np.finfo(float).tiny, np.copysign(special.ndtri(tail), plain), plain)
+    normal = np.copysign(special.ndtri(tail), plain)
+    return np.asarray(np.where(tail > np.finfo(float).tiny, normal, plain))
 
 
 def _by_least_squares(

@@ -103,7 +103,7 @@ def _by_formula(residuals: Residuals, trends: Trends, seen: Measures) -> PValues
     lag = (seen.autocorrelation[0] - residuals.usual_autocorrelation) * np.sqrt(freedom)
     # A curve's squared score is the share of the residuals' squares that it takes, times freedom.
     taken = min(strongest(seen.curvature)[0] ** 2 / freedom, 1.0)
-    curves = np.count_nonzero(trends.curves.any(axis=-1))
+    curves = int(trends.curves.any(axis=-1).sum())
     tried = trends.spreads.any(axis=-1)
     spread = seen.spread[tried, 0] / np.sqrt(trends.inflations[tried])
     spread_tails = _skewed_tails(spread, SIZE_SKEWNESS * trends.skews[tried])

@@ -37,7 +37,7 @@ class Span:
             triangle[:rank, :rank], np.eye(rank, order="F"), overwrite_b=True
         )
         root /= lengths[:, None]
-        return cls(summary, root, order[rank:])
+        return cls(summary, root, order[rank:].astype(np.intp))
 
     @property
     def rank(self) -> int:
