@@ -91,12 +91,13 @@ CORRECT = {
 }
 # At 12, 30 and 200 rows. There are fewer where a fit or its checks are slow.
 TRIALS = dict.fromkeys(CORRECT, (300, 300, 300)) | {
+    "Three normal columns": (300, 300, 2000),
     "n/3 columns": (300, 300, 60),
     "A factor with up to n/3 levels": (300, 300, 60),
     "`Ridge()`, n/3 columns": (300, 300, 60),
     "`Ridge()`, n columns": (200, 100, 20),
     "`Ridge()`, 2n columns": (200, 100, 20),
     "`GPrior()`, 3n/4 columns": (200, 100, 20),
-    "`Laplace()`, n/3 columns": (60, 60, 20),
+    "`Laplace()`, n/3 columns": (200, 200, 100),
     "`Horseshoe()`, 2n columns": (40, 40, 0),
 }
