@@ -103,6 +103,7 @@ def _by_formula(residuals: Residuals, trends: Trends, seen: Measures) -> PValues
     lag = (seen.autocorrelation[0] - residuals.usual_autocorrelation) * np.sqrt(freedom)
     # A curve's squared score is the share of the residuals' squares that it takes, times freedom.
     taken = min(strongest(seen.curvature)[0] ** 2 / freedom, 1.0)
+    curve_tail = float(special.betaincc(0.5, (freedom - 1) / 2, taken))
     curves = int(trends.curves.any(axis=-1).sum())
     tried = trends.spreads.any(axis=-1)
     spread = seen.spread[tried, 0] / np.sqrt(trends.inflations[tried])
@@ -111,7 +112,7 @@ def _by_formula(residuals: Residuals, trends: Trends, seen: Measures) -> PValues
         skewness=2 * special.ndtr(-abs(skewness(seen.skewness, n)[0]) / widening),
         kurtosis=special.ndtr(-kurtosis(seen.kurtosis, n)[0] / widening),
         autocorrelation=2 * special.ndtr(-abs(lag)),
-        curvature=min(1.0, max(curves, 1) * special.betaincc(0.5, (freedom - 1) / 2, taken)),
+        curvature=min(1.0, max(curves, 1) * curve_tail),
         spread=(2 * len(spread) * spread_tails).min(initial=1.0),
     )
 
