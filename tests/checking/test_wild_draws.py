@@ -71,3 +71,11 @@ def test_the_error_of_an_average_is_the_twins():
     batch = Batch(["x"], ["mean"], np.zeros(1), series.mean(axis=1), (series, reference), 0.0)
     # The draws' own sd is 1.37. The tolerance is for the estimated autocorrelation time.
     assert gaps(batch, 4, False)[0] == pytest.approx(series.mean() * 4000**0.5, rel=0.1)
+
+
+def test_a_light_mode_that_the_twins_draws_missed_decides_no_average():
+    rng = np.random.default_rng(0)
+    series, reference = rng.normal(size=(1, 4000)), rng.normal(size=(1, 16_000))
+    series[0, 100:102] = 1000.0
+    batch = Batch(["x"], ["mean"], np.zeros(1), series.mean(axis=1), (series, reference))
+    assert abs(gaps(batch, 4, True)[0][0]) < zoo.Z

@@ -148,6 +148,7 @@ class Verdict:
             k = layout.labels.index(name)
             owner, title = layout.owners[k], quantities[k]
             marginal, logged = owner.marginal(owner.labels.index(name)), bool(layout.logged[k])
-            panels.append(densities.Panel(title, marginal, values[:, k], logged, title in failed))
+            off = title in failed or name in failed
+            panels.append(densities.Panel(title, marginal, values[:, k], logged, off))
         twin = "Gibbs twin" if self.simulated else "Exact"
         return densities.over_draws(panels, f"{self.title}: {self.status}", twin)

@@ -1,6 +1,7 @@
 """The change of variables between a model's unconstrained values and the twin's coordinates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -143,6 +144,6 @@ def _compile(density: Density, variables: tuple[tuple[str, bool], ...]) -> Batch
         values = graph.values[name].astype("float64")
         parts.append(pt.log(values) if logged else values)
     directions = [part.type() for part in parts]
-    combination = sum((x * d).sum() for x, d in zip(parts, directions, strict=True))
+    combination: Any = sum((x * d).sum() for x, d in zip(parts, directions, strict=True))
     slope = grad(combination, graph.point, disconnected_inputs="ignore")
     return Batched([graph.point, *directions], [slope, *parts], graph.numbers)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
+from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.parameters import Role
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.checking.density.chart import NotComparableError
@@ -82,7 +83,7 @@ def _with_hyperparameter(
     return None
 
 
-def _agree(result: Differences, tolerance: np.ndarray, improper: bool) -> bool:
+def _agree(result: Differences, tolerance: Array, improper: bool) -> bool:
     return result.zero(tolerance) or (improper and result.constant(tolerance))
 
 

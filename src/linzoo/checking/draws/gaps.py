@@ -78,4 +78,5 @@ def _normal_score(gap: Array, skew: Array) -> Array:
     Only gaps on the side of the long tail are corrected.
     """
     size, lean = np.abs(gap), np.maximum(skew * np.sign(gap), 1e-6)
-    return np.minimum(size, 6 / lean * (np.cbrt(1 + lean * size / 2) - 1) + lean / 6)
+    score: Array = np.minimum(size, 6 / lean * (np.cbrt(1 + lean * size / 2) - 1) + lean / 6)
+    return score

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
+from arviz_stats.base.array import array_stats
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.diagnostics import split_chains
+from linzoo.analytic.numerics.maths.diagnostics import effective_size, split_chains
 from linzoo.analytic.numerics.parallel import blocks, serial_blas
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
@@ -65,7 +65,9 @@ def judge(twin: Twin, trace: Trace, sources: Sources, seed: int) -> Judgement:
     # Chains too short for R-hat are too short for any standard error.
     rows = [] if np.isnan(r_hat) else bench.compare(known, draws)
     limit = thresholds.FALSE_ALARM_RATE / (len(rows) + 1)
-    table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    table = pd.DataFrame(rows, columns=list(COLUMNS))
+    if not rows:
+        table = table.astype(COLUMNS)
     table["failed"] = False if doubts else ~(table["p_value"] >= limit)
     failed, largest = table[table["failed"]], table["gap"].abs().max()
     detail = f"{len(table)} comparisons, the largest gap {largest:.1f} standard errors"
@@ -141,6 +143,7 @@ def _health(values: Array, chains: int) -> tuple[float, float]:
     count = values.shape[1]
     if count < MIN_CHAIN_LENGTH * chains:
         return float(count), np.nan
+    arviz: Any = array_stats
     effective, r_hat = [], [1.0]
     for block in blocks(len(values), comparisons.BLOCK_NUMBERS // count):
         low, middle, high = np.quantile(values[block], [0.1, 0.5, 0.9], axis=1, keepdims=True)
@@ -150,9 +153,10 @@ def _health(values: Array, chains: int) -> tuple[float, float]:
         # Squashing tames heavy tails as ranking does, and ranking takes five times as long.
         bulk = np.tanh((values[block] - middle) / (high - low))
         series = np.vstack([bulk, bulk * bulk]).reshape(2 * len(bulk), chains, -1)
-        effective.append(array_stats.ess(series, method="mean").min())
+        # This is the estimator behind the standard errors. ArviZ's takes eight times as long.
+        effective.append(effective_size(series).min())
         # The halves of each chain must agree too, so one chain is enough.
-        r_hat.append(array_stats.rhat(split_chains(series), method="identity").max())
+        r_hat.append(arviz.rhat(split_chains(series), method="identity").max())
     return float(min(effective)), float(max(r_hat))
 
 

@@ -57,7 +57,7 @@ class Ellipsoid:
         return cls(centre, sd * lengths / np.sqrt(len(z)), whiten)
 
     def standard(self, points: Array) -> Array:
-        return (points - self.centre) / self.sd
+        return np.asarray((points - self.centre) / self.sd)
 
     def squared_distance(self, points: Array) -> Array:
         z = self.standard(points)
@@ -126,7 +126,7 @@ def _suspects(
     ratios = ellipsoid.log_heavy_density(both) - twin
     sampled, ordinary = np.split(np.nan_to_num(ratios, nan=np.inf), [len(points)])
     highest = np.argsort(-sampled)[:MAX_SUSPECTS]
-    return highest[sampled[highest] > ordinary.max() + SUSPICION]
+    return np.asarray(highest[sampled[highest] > ordinary.max() + SUSPICION])
 
 
 def _log_ratios(posterior: Posterior, layout: Layout, ellipsoid: Ellipsoid, points: Array) -> Array:
