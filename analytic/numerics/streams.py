@@ -18,6 +18,7 @@ class Stream(IntEnum):
     IDENTITY = 7
     PREDICTIVE_CHECKS = 8
     LEAVE_ONE_OUT = 9
+    R_SQUARED = 10
     SUBSETS = 20
     SUBSET_NODES = 21
     SUBSET_PROBES = 22

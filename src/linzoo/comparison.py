@@ -1,4 +1,4 @@
-"""Several fits of the same rows, side by side."""
+"""Several models of the same rows, side by side."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +8,38 @@ import pandas as pd
 from linzoo.result import Fit
 
 
-def compare(fits: Mapping[str, Fit], *, data: Any = None) -> pd.DataFrame:
-    """Each fit's evidence and leave-one-out score, best first.
+def compare(
+    fits: Mapping[str, Fit | tuple[Any, Any]], *, data: Any = None, common_rows: bool = False
+) -> pd.DataFrame:
+    """The evidence and leave-one-out score of each fit, or PyMC `(model, idata)`, best first.
 
-    Differences are from the best fit, and `probability` gives each fit the same prior weight.
-    Columns that do not exist are left empty; a warning and `attrs["notes"]` say why.
+    Differences are from the best, and `probability` gives each the same prior weight. Where the
+    responses differ by a transform, such as y and log(y), all scores are in y's units. What does
+    not exist is left empty; a warning and `attrs["notes"]` say why.
+
+    Args:
+        data: the rows, for fits that hold none.
+        common_rows: solve each fit again on the rows that all of them used.
     """
-    from linzoo.assess import ranking
+    from linzoo.assess import entrants, ranking
+    from linzoo.assess.common_rows import on_common_rows
 
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
-        raise ValueError('Give a dict of fits by name, such as {"small": fit_1, "large": fit_2}.')
-    return ranking.rank({name: fit.solved for name, fit in fits.items()}, data)
+    if not (isinstance(fits, Mapping) and fits and all(map(_is_entry, fits.values()))):
+        raise ValueError(
+            'Give a dict of fits by name, such as {"small": fit_1, "large": fit_2}. A PyMC model '
+            "goes with its draws, as (model, idata)."
+        )
+    solved = {name: each.solved for name, each in fits.items() if isinstance(each, Fit)}
+    if common_rows and solved:
+        solved = on_common_rows(solved, data)
+    entered = {}
+    for name, each in fits.items():
+        if isinstance(each, Fit):
+            entered[name] = entrants.of_fit(solved[name], data)
+        else:
+            entered[name] = entrants.of_model(name, *each)
+    return ranking.rank(entered)
+
+
+def _is_entry(value: Any) -> bool:
+    return isinstance(value, Fit) or (isinstance(value, tuple) and len(value) == 2)

@@ -5,6 +5,7 @@ import html
 import numpy as np
 import pandas as pd
 
+from linzoo import validation
 from linzoo.data import Omitted
 from linzoo.estimates import tables
 from linzoo.estimates.solved import Solved
@@ -42,6 +43,10 @@ def heading(solved: Solved) -> list[str]:
         rows_used(solved.n_rows, solved.omitted),
         f"Method: {posterior.method}",
     ]
+    if scaled := list(solved.prior.chosen(solved.fixed_prior, solved.names).items()):
+        shown = [f"{name}: {validation.show(value)}" for name, value in scaled[:SHOWN_ROWS]]
+        more = "; the rest are in fixed_prior" if len(scaled) > SHOWN_ROWS else ""
+        lines.insert(2, f"Scaled to the data. {'; '.join(shown)}{more}")
     if posterior.evidence_is_quick and posterior.has_evidence:
         lines.append(f"Log evidence: {with_error(*posterior.log_normaliser)}")
     return lines

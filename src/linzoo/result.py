@@ -6,21 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from linzoo import display, storage
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.predictive import Predictive
-from linzoo.data import Design, FileOptions, Omitted, Rows
-from linzoo.estimates import observations, prediction, tables
+from linzoo.data import Design, Omitted, Rows
+from linzoo.estimates import tables
+from linzoo.estimates.rows import handed_out
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior
+from linzoo.questions import Questions
 
 if TYPE_CHECKING:
     import pymc as pm
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from xarray import DataTree
 
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Questions):
     """A model solved on some data.
 
     Methods that read single rows take `data=`, needed only if the fit holds no rows: the table,
@@ -43,6 +45,14 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return display.fit_html(self.solved)
+
+    @property
+    def _observed(self) -> Solved:
+        return self.solved
+
+    @property
+    def _source(self) -> Posterior:
+        return self.solved.posterior
 
     @property
     def prior(self) -> Prior:
@@ -83,8 +93,8 @@ class Fit:
         """The mean, sd, median and equal-tailed interval of every parameter."""
         return tables.summary(self.solved, prob)
 
-    def marginal(self, name: str) -> Any:
-        """The distribution of one row of `summary` or `scales`, with pdf, cdf and ppf."""
+    def marginal(self, name: Any) -> Any:
+        """The distribution of a row of `summary` or `scales`, or of a contrast, as in SciPy."""
         return tables.marginal(self.solved, name)
 
     def scales(self, prob: float = 0.95) -> pd.DataFrame:
@@ -114,27 +124,6 @@ class Fit:
         """For a Gibbs twin on orthogonal columns, the slopes' exact marginals and the evidence."""
         return self.fixed_prior.sampling_free(self.solved.summary, intercept=self.design.intercept)
 
-    def predict(
-        self,
-        new: Any,
-        prob: float = 0.95,
-        noise: bool = True,
-        *,
-        weights: Any = None,
-        **file_options: Any,
-    ) -> pd.DataFrame:
-        """The mean, sd and interval of each new row; of the regression line if not `noise`.
-
-        `weights` defaults to the column that the fit named. Files take `fit`'s options.
-        """
-        return prediction.predict(
-            self.solved, new, prob, noise, weights, FileOptions(**file_options)
-        )
-
-    def predictive(self, new: Any, *, weights: Any = None, **file_options: Any) -> Predictive:
-        """The joint distribution of the new rows' responses."""
-        return prediction.predictive(self.solved, new, weights, FileOptions(**file_options))
-
     def update(
         self,
         *data: Any,
@@ -153,7 +142,7 @@ class Fit:
 
     def rows(self, data: Any = None) -> Rows:
         """The design matrix and response that were fitted."""
-        return observations.handed_out(self.solved.rows(data))
+        return handed_out(self.solved.rows(data))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `linzoo.load` reads. It holds no rows, unless the fit is wide."""
@@ -236,25 +225,43 @@ class Fit:
 
         return penalty_curve.curve(self.solved, self.solved.rows(data), penalties)
 
-    def plot_coefficients(self, prob: float = 0.95) -> Figure:
+    def plot_coefficients(self, prob: float = 0.95, *, ax: Axes | None = None) -> Figure:
         from linzoo.plots import estimates
 
-        return estimates.coefficients(self.solved, prob)
+        return estimates.coefficients(self.solved, prob, ax)
 
     def plot_predictive(
-        self, x: str | None = None, prob: float = 0.95, *, data: Any = None
+        self,
+        x: str | None = None,
+        prob: float = 0.95,
+        *,
+        by: str | None = None,
+        scale: Literal["model", "response"] = "model",
+        ax: Axes | None = None,
+        data: Any = None,
     ) -> Figure:
-        """The predictive band along one numeric column, with the others at typical values."""
-        from linzoo.plots import band
+        """Predictions along `x`, for each value of `by`, with other columns at typical values."""
+        from linzoo.plots import band, view
 
-        return band.predictive(self.solved, self.solved.rows(data), x, prob)
+        along = view.View.of(self.solved, self.solved.inputs(data), x, by)
+        return band.predictive(along, prob, scale, ax)
+
+    def plot_prior_predictive(
+        self, x: str | None = None, n: int = 50, *, ax: Axes | None = None, data: Any = None
+    ) -> Figure:
+        """Data sets from the prior beside the data; or with `x`, its lines along that column."""
+        from linzoo.plots import prior
+
+        return prior.predictive(self.solved, self.prior_predictive(n, data=data), x, ax, data)
 
     def plot_ppc(self, *, data: Any = None) -> Figure:
         from linzoo.plots import residuals
 
         return residuals.panel(self.solved, self.solved.rows(data))
 
-    def plot_penalty_curve(self, penalties: Any = None, *, data: Any = None) -> Figure:
+    def plot_penalty_curve(
+        self, penalties: Any = None, *, ax: Axes | None = None, data: Any = None
+    ) -> Figure:
         from linzoo.plots import estimates
 
-        return estimates.penalty_curve(self.penalty_curve(penalties, data=data))
+        return estimates.penalty_curve(self.penalty_curve(penalties, data=data), ax)

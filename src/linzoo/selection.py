@@ -12,14 +12,15 @@ import pandas as pd
 from linzoo import display
 from linzoo.analytic.g_prior import prior_on_g
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.summary import Summary
-from linzoo.data import Design, FileOptions, FormulaDesign, Omitted, Term, read_formula
-from linzoo.estimates import prediction, tables
-from linzoo.estimates.solved import coefficient_names
+from linzoo.data import Design, FormulaDesign, Omitted, Term, read_formula
+from linzoo.estimates.contrasts import SUMMARY_COLUMNS
+from linzoo.estimates.observed import Observed
 from linzoo.priors.zoo import GPrior
+from linzoo.questions import Questions
 from linzoo.validation import interval_levels
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from linzoo.analytic.numerics.subsets.space import ModelSpace
@@ -72,12 +73,12 @@ def select(
         a0=prior.a0,
         b0=prior.b0,
     )
-    return Selection(design, prior, model_prior, reading.omitted, summary, space, terms)
+    return Selection(prior, model_prior, Observed.read(reading), space, terms)
 
 
 def _require_fixed_coding(design: Design) -> None:
     """Subsets reuse the whole formula's columns, so no coding may lean on an optional term."""
-    if not (isinstance(design, FormulaDesign) and design.levels):
+    if not (isinstance(design, FormulaDesign) and design.spanning):
         return
     for term in design.terms:
         needed = tuple(each for each in design.parsed.terms if set(each) <= term.factors)
@@ -101,16 +102,30 @@ def _require_few(terms: int, columns: int = 0) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Questions):
     """The posterior over subsets of terms, and averages over it."""
 
-    design: Design
     prior: GPrior
     model_prior: str
-    omitted: Omitted
-    _summary: Summary
+    _data: Observed
     _space: ModelSpace
     _terms: Sequence[Term]
+
+    @property
+    def _observed(self) -> Observed:
+        return self._data
+
+    @property
+    def _source(self) -> ModelSpace:
+        return self._space
+
+    @property
+    def design(self) -> Design:
+        return self._data.design
+
+    @property
+    def omitted(self) -> Omitted:
+        return self._data.omitted
 
     @property
     def n_models(self) -> int:
@@ -144,37 +159,21 @@ class Selection:
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """The model-averaged coefficients. A slope is exactly zero in a model without it."""
-        names, levels = coefficient_names(self.design), [0.5, *interval_levels(prob)]
+        names, levels = self._data.names, [0.5, *interval_levels(prob)]
         values = self._space.combinations(np.eye(len(names)), levels).table(levels)
-        table = pd.DataFrame(values.T, names, tables.SUMMARY_COLUMNS)
+        table = pd.DataFrame(values.T, names, SUMMARY_COLUMNS)
         return table.assign(inclusion=self._space.inclusion)
 
-    def predict(
-        self,
-        new: Any,
-        prob: float = 0.95,
-        noise: bool = True,
-        *,
-        weights: Any = None,
-        **file_options: Any,
-    ) -> pd.DataFrame:
-        """Model-averaged predictions, as `Fit.predict` gives them."""
-        levels = np.array(interval_levels(prob))
-        options = FileOptions(**file_options)
-        X, variances, index = prediction.new_rows(self.design, new, noise, weights, options)
-        table = self._space.predictive(X, variances, levels).table(levels)
-        return pd.DataFrame(table.T, index, prediction.PREDICTION_COLUMNS)
-
-    def plot_inclusion(self) -> Figure:
+    def plot_inclusion(self, *, ax: Axes | None = None) -> Figure:
         from linzoo.plots import estimates
 
-        return estimates.inclusion(self.inclusion)
+        return estimates.inclusion(self.inclusion, ax)
 
     def _heading(self) -> list[str]:
         return [
             f"{self.design.formula}: {self.n_models:,} models",
             f"Prior: {self.prior!r}, and {self.model_prior} over models",
-            display.rows_used(round(self._summary.count), self.omitted),
+            display.rows_used(self._data.n_rows, self.omitted),
         ]
 
     def __repr__(self) -> str:

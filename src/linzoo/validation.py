@@ -82,6 +82,12 @@ def interval_levels(prob: Any) -> tuple[float, float]:
     return (1 - float(prob)) / 2, (1 + float(prob)) / 2
 
 
+def on_response_scale(scale: Any) -> bool:
+    if scale not in ("model", "response"):
+        raise ValueError(f'scale must be "model" or "response"; got {scale!r}.')
+    return bool(scale == "response")
+
+
 def sigma(value: Any) -> Any:
     """None, a known σ, or a frozen distribution. A dict is a distribution as `plain` wrote it."""
     if value is None or isinstance(value, Real):

@@ -1,5 +1,7 @@
 import numpy as np
+import pymc as pm
 import pytest
+import zoo
 from numpy.testing import assert_allclose
 
 import linzoo as lz
@@ -31,8 +33,6 @@ def test_the_better_model_comes_first():
 @pytest.mark.parametrize(
     ("prior", "why"),
     [
-        (lz.Reference(), "flat on a slope"),
-        (lz.Ridge("evidence"), "maximise"),
         (lz.GPrior(a0=1, b0=1), "improper prior on σ"),
         (lz.Ridge(intercept_precision=1), "flat intercept"),
     ],
@@ -48,7 +48,9 @@ def test_bayes_factors_that_do_not_exist_are_left_empty(prior, why):
     ("other", "why"),
     [
         (lambda: fit("species", data=penguins()), "333 rows and 'b' to 342"),
-        (lambda: fit("sex", response="log(body_mass_g)"), r"log\(body_mass_g\)"),
+        (lambda: fit("sex", response="log(year)"), r"models log\(year\)"),
+        (lambda: fit("sex", response="abs(body_mass_g - 4000)"), r"abs\(.*has no inverse"),
+        (lambda: fit("sex", response="I(body_mass_g % 1000)"), "has no inverse"),
         (lambda: fit("sex", data=BIRDS[::-1]), "another order"),
         (
             lambda: fit("sex", data=BIRDS.assign(body_mass_g=np.log(BIRDS["body_mass_g"]))),
@@ -89,3 +91,79 @@ def test_fits_without_rows_may_differ_in_their_weights(tmp_path):
     shifted = lz.fit(formula, iter([other]), lz.GPrior(), weights="w")
     with pytest.raises(ValueError, match="different response values"):
         lz.compare({"plain": streamed[None], "shifted": shifted})
+
+
+@pytest.mark.parametrize(
+    ("prior", "why"), [(lz.Reference(), "flat on a slope"), (lz.Ridge("evidence"), "maximise")]
+)
+def test_one_fit_without_an_evidence_leaves_the_others(prior, why):
+    fits = {"a": fit("sex"), "b": fit("species + sex", prior), "c": fit("species")}
+    with pytest.warns(lz.LinzooWarning, match=why):
+        table, pair = lz.compare(fits), lz.compare({name: fits[name] for name in "ab"})
+    assert table.index.tolist() == ["b", "c", "a"] and np.isnan(table.loc["b", "log_evidence"])
+    expected = lz.compare({name: fits[name] for name in "ac"}).iloc[:, :4]
+    assert_allclose(table.loc[["c", "a"]].iloc[:, :4], expected)
+    assert pair.loc["a", "log_evidence"] == fits["a"].log_evidence
+    assert pair["probability"].isna().all()
+
+
+def test_a_transformed_response_is_scored_in_the_columns_units():
+    plain, logged = fit("sex"), fit("sex", response="log(body_mass_g)")
+    with pytest.warns(lz.LinzooWarning, match="units of the response"):
+        table = lz.compare(
+            {"log": logged, "y": plain, "kg": fit("sex", response="I(body_mass_g/1000)")}
+        )
+    assert table["log_evidence"].isna().all()
+    assert_allclose(table.loc[["y", "kg"], "elpd_loo"], plain.loo().elpd)
+    jacobian = -np.log(BIRDS["body_mass_g"]).sum()
+    assert table.loc["log", "elpd_loo"] == pytest.approx(logged.loo().elpd + jacobian)
+
+
+def test_proper_priors_have_bayes_factors_across_transforms():
+    grams, kilograms = lz.NIG(4000, 0.1, 3, 1e6), lz.NIG(4, 0.1, 3, 1)
+    fits = {"g": fit("sex", grams), "kg": fit("sex", kilograms, "I(body_mass_g / 1000)")}
+    assert_allclose(lz.compare(fits)["log_evidence"], fits["g"].log_evidence)
+
+
+def test_an_offset_is_part_of_the_model():
+    moved = fit("flipper_length_mm + offset(0.1 * flipper_length_mm)", lz.Reference())
+    with pytest.warns(lz.LinzooWarning):
+        table = lz.compare({"a": moved, "b": fit("flipper_length_mm", lz.Reference())})
+    assert_allclose(table["elpd_loo_diff"], 0, atol=1e-8)
+
+
+def test_fits_can_be_restricted_to_their_common_rows():
+    fits = {terms: fit(terms, data=penguins()) for terms in ("sex", "bill_depth_mm")}
+    with pytest.raises(ValueError, match="common_rows=True"):
+        lz.compare(fits)
+    expected = lz.compare({terms: fit(terms) for terms in fits})
+    assert_allclose(lz.compare(fits, common_rows=True), expected)
+    repeated = {"a": fit("sex", data=BIRDS.set_index("year")), "b": fit("species")}
+    with pytest.raises(ValueError, match="repeat a label"):
+        lz.compare(repeated, common_rows=True)
+
+
+def test_a_pymc_model_joins_with_its_draws():
+    (X, y), count = zoo.data(60, 2), 4000
+    table = {"x0": X[:, 0], "x1": X[:, 1], "y": np.exp(y / 4)}
+    prior = lz.NIG(0, 0.1, 3, 2)
+    plain, logged = (lz.fit(f"{each} ~ x0 + x1", table, prior) for each in ("y", "log(y)"))
+    with pm.Model() as model:
+        variance = pm.InverseGamma("variance", 3, 2)
+        theta = pm.Normal("theta", 0, (variance / 0.1) ** 0.5, shape=3)
+        pm.Normal("z", theta[0] + X @ theta[1:], variance**0.5, observed=y / 4)
+    draws = logged.posterior.draw(count, np.random.default_rng(0))
+    idata = {"variance": draws["sigma"] ** 2, "theta": logged.posterior.coefficients(draws)}
+    found = lz.compare({"y": plain, "log": logged, "sampled": (model, idata)})
+    exact, sampled = found.loc["log"], found.loc["sampled"]
+    assert (
+        abs(sampled["log_evidence"] - exact["log_evidence"]) < zoo.Z * sampled["log_evidence_error"]
+    )
+    # The total's Monte Carlo variance is about that of the log likelihood over the draws.
+    assert abs(sampled["elpd_loo"] - exact["elpd_loo"]) < zoo.Z * np.sqrt(
+        2 * logged.loo().p / count
+    )
+    with pytest.raises(ValueError, match="different response values"):
+        lz.compare({"y": plain, "sampled": (model, idata)})
+    with pytest.raises(ValueError, match="before its draws"):
+        lz.compare({"y": plain, "sampled": (idata, model)})

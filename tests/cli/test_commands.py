@@ -113,7 +113,37 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert status == 0 and "Verdict: pass" in out and "Verdict: pass" in page
     assert "<script" not in page and "<img>" not in page and "&lt;script&gt;" in page
-    assert page.count("<img") == page.count('src="data:image/png') == 5 and "href=" not in page
+    assert page.count("<img") == page.count('src="data:image/png') == 6 and "href=" not in page
+
+
+def test_fit_gives_effects_at_any_probability(run, tmp_path):
+    formula = "log(body_mass_g) ~ flipper_length_mm * sex + (bill_depth_mm > 17)"
+    fit, options = lz.fit(formula, penguins()), ["--prob", "0.8", "--effects"]
+    _, out, err = run("fit", FILE, formula, "--json", "--report", "page.html", *options)
+    result = json.loads(out)
+    assert list(result["effects"]) == ["flipper_length_mm", "sex: male - female"]
+    assert "bill_depth_mm is left out" in err
+    expected = fit.effects("sex", prob=0.8).iloc[0]
+    assert result["effects"]["sex: male - female"] == pytest.approx(expected.to_dict())
+    assert result["summary"]["sigma"] == pytest.approx(fit.summary(0.8).loc["sigma"].to_dict())
+    _, out, _ = run("fit", FILE, formula, *options, "sex")
+    assert "Intervals are 80%" in out and "sex: male - female" in out
+
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f"R²: {fit.r2(0.8)['median']:.3f}" in page and "sex: male - female" in page
+    assert f"density: {fit.loo().elpd:,.1f}" in page and "Left out." not in page
+    assert f"<th>{fit.loo().influential(1).index[0]}</th>" in page
+
+
+def test_predict_and_compare_return_to_the_responses_units(run):
+    logged = FORMULA.replace("body_mass_g", "log(body_mass_g)")
+    run("fit", FILE, logged, "--save", "fit")
+    _, out, _ = run("predict", "fit", FILE, "--scale", "response")
+    fit = lz.fit(logged, penguins(), lz.GPrior())
+    expected = lz.fit(logged, penguins()).predict(penguins(), scale="response")
+    assert_allclose(pd.read_csv(io.StringIO(out), skip_blank_lines=False), expected)
+    status, out, _ = run("compare", FILE, FORMULA, logged)
+    assert status == 0 and f"{fit.loo().elpd - fit.rows().y.sum():.3f}" in out
 
 
 def test_a_copied_template_is_checked(run, tmp_path):
@@ -142,7 +172,9 @@ def test_a_copied_template_is_checked(run, tmp_path):
         (["fit", "data.csv", FORMULA, "--report", "./data.csv"], "would replace"),
         (["predict", FILE, FILE], "not a saved linzoo fit"),
         (["compare", FILE, FORMULA], "at least two"),
-        (["compare", FILE, "year ~ sex", "body_mass_g ~ sex"], "different responses"),
+        (["compare", FILE, "year ~ sex", "body_mass_g ~ sex"], "cannot be compared"),
+        (["fit", FILE, FORMULA, "--prob", "95"], "between 0 and 1"),
+        (["fit", FILE, FORMULA, "--effects", "sex"], "a column that the model uses"),
         (["check", FILE], "Give a formula"),
         (["check", "--model", "absent.py"], "no file"),
         (["template", "lasso"], "horseshoe"),

@@ -127,7 +127,6 @@ def test_unused_and_dropped_levels_make_no_columns():
         ("g ~ x", "response 'g' must be one numeric column"),
         ("y ~ x | g", "not supported"),
         ("y ~ x^2", r"I\(x\*\*2\)"),
-        ("y ~ I(x^2)", r"x\*\*2"),
         ("y ~ 2*x", "2 is not a column"),
         ("y ~ flagg", "no column 'flagg'.*Did you mean 'flag'"),
         ("y ~ . - X", "Did you mean 'x'"),

@@ -32,8 +32,6 @@ def test_every_plot_is_labelled_in_the_datas_names():
     assert "Leave-one-out" in words(fit.plot_penalty_curve())
     assert "log penalty" in words(fit.crosscheck(fit.draws(seed=1)).plot())
     assert "species" in words(lz.select(formula, data).plot_inclusion())
-    with pytest.raises(ValueError, match="numeric column"):
-        fit.plot_predictive("species")
 
 
 def test_the_band_follows_a_transform_along_the_raw_column():
@@ -67,11 +65,15 @@ def test_each_band_is_for_the_weight_that_it_names():
     X, y = zoo.data(n=30, d=1)
     fit = lz.fit("y ~ x", {"x": X[:, 0], "y": y, "w": np.tile([1, 4, 25], 10)}, weights="w")
     (ax,) = fit.plot_predictive().axes
-    drawn = {each.get_label(): each for each in (*ax.lines, *ax.collections)}
-    for weight in (1, 25):
-        x, lower = drawn[f"95% with w = {weight}"].get_data()
+    for weight, edge in ((1, ax.lines[1]), (25, ax.lines[3])):
+        x, lower = edge.get_data()
         assert_allclose(lower, fit.predict({"x": x}, weights=weight)["lower"])
-    outline = drawn["95% for a new row with w = 4"].get_paths()[0].vertices
+        (key,) = (
+            k for k in ax.figure.legends[0].get_lines() if k.get_label().endswith(f"= {weight}")
+        )
+        assert key.get_linestyle() == edge.get_linestyle()
+    outline = ax.collections[1].get_paths()[0].vertices
+    assert "95% for a new row with w = 4" in words(ax.figure)
     assert_allclose(outline[:, 1].max(), fit.predict({"x": x}, weights=4)["upper"].max())
     assert_allclose(
         ax.collections[-1].get_sizes()[:3] / ax.collections[-1].get_sizes()[0], [1, 4, 25]
@@ -112,3 +114,53 @@ def test_the_smoother_follows_a_line_and_a_parabola(n):
 def test_the_smoother_gives_each_cluster_its_mean():
     x, y = np.repeat([0.0, 1.0], [25, 5]), np.arange(30.0)
     assert_allclose(smooth(x, y), [[0, 1], [12, 27]])
+
+
+def test_each_group_has_its_own_line_and_points():
+    birds = penguins().dropna()
+    fit = lz.fit("log(body_mass_g) ~ flipper_length_mm * species", birds)
+    (ax,) = fit.plot_predictive(by="species", scale="response").axes
+    for k, (species, own) in enumerate(birds.groupby("species")):
+        x, line = ax.lines[k].get_data()
+        new = {"flipper_length_mm": x, "species": [species] * len(x)}
+        assert_allclose(line, fit.predict(new, scale="response")["median"])
+        drawn = ax.collections[3 * k + 2].get_offsets()
+        assert_allclose(drawn, own[["flipper_length_mm", "body_mass_g"]])
+    assert "species = Gentoo" in words(ax.figure)
+
+
+def test_a_factor_has_intervals_at_its_levels():
+    fit = lz.fit("body_mass_g ~ species + offset(flipper_length_mm)", penguins())
+    (ax,) = fit.plot_predictive("species", 0.8).axes
+    new = {"species": ["Adelie", "Chinstrap", "Gentoo"], "flipper_length_mm": [197] * 3}
+    for bars, noise in zip(ax.containers, (False, True), strict=True):
+        ends = [(bar.get_y(), bar.get_y() + bar.get_height()) for bar in bars]
+        assert_allclose(ends, fit.predict(new, 0.8, noise)[["lower", "upper"]])
+    assert "Chinstrap" in words(ax.figure)
+
+
+def test_the_prior_predictive_plot_shows_the_priors_draws():
+    fit = lz.fit("body_mass_g ~ bill_length_mm", penguins(), lz.IndependentNormal(sd="auto"))
+    drawn = fit.prior_predictive(7)
+    (ax,) = fit.plot_prior_predictive(n=7).axes
+    largest = [line.get_xdata()[-1] for line in ax.lines]
+    assert_allclose(largest, [*drawn["prior_predictive"]["y"][0].max("row").to_numpy(), 6300])
+    (ax,) = fit.plot_prior_predictive("bill_length_mm", 7).axes
+    slopes = [np.polyfit(*line.get_data(), 1)[0] for line in ax.lines]
+    assert_allclose(slopes, drawn["prior"]["beta"][0, :, 0])
+    plt.close("all")
+
+
+def test_plots_keep_to_the_axes_that_they_are_given():
+    formula = "body_mass_g ~ bill_length_mm + sex"
+    fit = lz.fit(formula, penguins(), lz.IndependentNormal(sd="auto"))
+    plots = [fit.plot_coefficients, fit.plot_predictive, fit.plot_prior_predictive]
+    plots += [fit.plot_penalty_curve, lz.select(formula, penguins()).plot_inclusion]
+    plt.close("all")
+    figure, axes = plt.subplots(1, len(plots))
+    for plot, ax in zip(plots, axes, strict=True):
+        assert plot(ax=ax) is figure and ax.has_data()
+    assert len(plt.get_fignums()) == 1 and not figure.legends and not figure.get_suptitle()
+    with pytest.raises(ValueError, match="one matplotlib Axes"):
+        fit.plot_predictive(ax=axes)
+    plt.close(figure)

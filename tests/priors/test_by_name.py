@@ -78,3 +78,18 @@ def test_the_columns_of_a_table_in_fit_arrays_are_names_too():
 def test_bad_names_are_refused(make, words):
     with pytest.raises(ValueError, match=words):
         lz.fit(FORMULA, penguins(), make())
+
+
+def test_auto_is_a_proper_weak_prior_that_shows_its_numbers(tmp_path):
+    fit = lz.fit(FORMULA, penguins(), lz.IndependentNormal(sd="auto"))
+    flat = lz.fit(FORMULA, penguins())
+    assert np.all(np.abs(fit.posterior.mean - flat.posterior.mean) < 0.1 * flat.posterior.sd)
+    # 2.5 sds of the response, 802, for each sd of the column, 14.1, to one digit.
+    assert "sigma: halfnorm(scale=800)" in str(fit) and "sd of flipper_length_mm: 100;" in str(fit)
+    assert fit.prior_predictive(5)["prior_predictive"]["y"].shape == (1, 5, 342)
+    fit.save(tmp_path / "fit")
+    assert str(lz.load(tmp_path / "fit")) == str(fit)
+    assert parse_prior("independent_normal(sd=auto)") == fit.prior
+    assert (
+        lz.fit(FORMULA, penguins(), lz.IndependentNormal(0, "auto", 300)).fixed_prior.sigma == 300
+    )

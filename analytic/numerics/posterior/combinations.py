@@ -1,7 +1,8 @@
 """Linear combinations of the coefficients: contrasts, effects, and the lines behind predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ type Which = slice | Indices
 
 @dataclass(frozen=True, eq=False)
 class Combinations:
-    """The distribution of matrix @ θ, where row i also gets noise of variance σ² · noise[i].
+    """The distribution of matrix @ θ + shift. Row i also gets noise of variance σ² · noise[i].
 
     In each component a row is a t, so over the mixture it is a mixture of them.
     """
@@ -27,6 +28,7 @@ class Combinations:
     mixture: Mixture
     matrix: Array
     noise: Array
+    shift: Array | None = None
 
     @staticmethod
     def of(mixture: Mixture, matrix: ArrayLike) -> "Combinations":
@@ -43,6 +45,13 @@ class Combinations:
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    def shifted(self, shift: Array) -> Self:
+        """With a known number added to each row."""
+        return replace(self, shift=shift)
+
+    def _shift(self, which: Which) -> Array | float:
+        return 0.0 if self.shift is None else self.shift[which]
 
     def rows(self, which: Which) -> Array:
         """Some of the combinations, with one column for each coefficient."""
@@ -84,6 +93,22 @@ class Combinations:
         tail_index = float(self.tail_indices[row])
         return student_mixture(loc[0], scale[0], mixture.weights, mixture.components.df, tail_index)
 
+    def probability_positive(self) -> Array:
+        components, weights = self.mixture.components, self.mixture.weights
+
+        def of_block(block: slice) -> Array:
+            loc, scale = self.location_and_scale(components, block)
+            # With no spread, as in a subset that leaves a slope out, zero is not above zero.
+            z = np.divide(loc, scale, out=np.where(loc > 0, np.inf, -np.inf), where=scale > 0)
+            return np.asarray(student.cdf(z, components.df) @ weights)
+
+        return np.concatenate(components.map_rows(of_block, len(self))).clip(0, 1)
+
+    def mean_errors(self) -> Array | None:
+        """The Monte Carlo error of each mean, or None if no Markov chain lies behind them."""
+        errors = self.mixture.chain_errors(self.rows(slice(None)))
+        return None if errors is None else np.where(self.tail_indices > 2, errors, np.nan)
+
     def table(self, probabilities: ArrayLike) -> Array:
         """Rows of means, sds and then each quantile. A combination with a NaN gives NaN."""
         levels, components = np.asarray(probabilities, dtype=float), self.mixture.components
@@ -120,7 +145,7 @@ class Combinations:
         rows = self.rows(which)
         pulled, gaussian = self._split(rows, which)
         loc, variance = components.project(pulled)
-        loc += (rows @ self.mixture.problem.base)[:, None]
+        loc += (rows @ self.mixture.problem.base + self._shift(which))[:, None]
         variance += gaussian[:, None]
         variance *= components.scale_squared
         return loc, np.sqrt(variance, out=variance)
@@ -134,7 +159,10 @@ class Combinations:
         """Means and sds, and the quantiles of the t that has them: exact for one component."""
         mixture, rows, df = self.mixture, self.rows(block), self.mixture.components.df
         variance = mixture.variances(rows) + mixture.noise_variance * self.noise[block]
-        mean, sd = rows @ mixture.centre, np.sqrt(variance, out=table[1, block])
+        mean, sd = (
+            rows @ mixture.centre + self._shift(block),
+            np.sqrt(variance, out=table[1, block]),
+        )
         mean[np.isnan(sd)] = np.nan
         sd[np.isnan(mean)] = np.nan
         table[0, block] = mean

@@ -24,6 +24,7 @@ from linzoo.analytic.numerics.posterior.marginals import (
 )
 from linzoo.analytic.numerics.posterior.noise import Noise
 from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role, positive_scalar
+from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.posterior.weighted import Mixture
 
@@ -84,9 +85,16 @@ class Posterior(Mixture):
             listed.append(positive_scalar(name, Role.HYPERPARAMETER, marginal))
         return listed
 
-    def combinations(self, matrix: ArrayLike) -> Combinations:
-        """matrix @ θ: a row for each combination, and a column for each coefficient."""
+    def combinations(self, matrix: ArrayLike, levels: ArrayLike = ()) -> Combinations:
+        """matrix @ θ: a row for each combination, and a column for each coefficient.
+
+        Every component is to hand, so the `levels` of the quantiles wanted make no difference.
+        """
         return Combinations.of(self, matrix)
+
+    def predictive(self, X: Array, noise: Array, levels: ArrayLike = ()) -> Predictive:
+        """The distribution of new rows, of which row i has noise of variance σ² · noise[i]."""
+        return Predictive(self, X, noise)
 
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""

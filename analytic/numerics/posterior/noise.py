@@ -18,6 +18,10 @@ class Noise:
         scale = sigma if weights is None else sigma / np.sqrt(weights)
         return np.broadcast_to(scale, (*sigma.shape[:-1], len(X)))
 
+    def variance(self, draws: Draws) -> Array:
+        """Of a row of weight one, for each draw."""
+        return draws["sigma"] ** 2
+
     def draw(
         self, draws: Draws, X: Array, weights: Array | None, rng: np.random.Generator
     ) -> Array:

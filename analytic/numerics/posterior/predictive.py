@@ -53,6 +53,7 @@ class Predictive(Combinations):
         values *= np.sqrt(self.noise)
         values *= draws["sigma"][order, None]
         values += self.mixture.line(self.mixture.coefficients(draws)[order], self.matrix)
+        values += self._shift(slice(None))
         return values[0] if size is None else values
 
     @serial_blas()
@@ -68,7 +69,9 @@ class Predictive(Combinations):
         # Give every row the same noise. Then rotate, since only as many directions as there are
         # coefficients carry the coefficients' uncertainty.
         rows, root = self.rows(slice(None)), np.sqrt(self.noise)
-        gaps = (values.reshape(-1, count) - rows @ mixture.problem.base) / root
+        gaps = (
+            values.reshape(-1, count) - self._shift(slice(None)) - rows @ mixture.problem.base
+        ) / root
         basis, triangle = np.linalg.qr(rows / root[:, None])
         inside = gaps @ basis
         outside = row_squares(gaps - inside @ basis.T)

@@ -250,6 +250,10 @@ class Mixture(ABC):
         learned = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
         return {**self.name_coefficients(coefficients), "sigma": sigma, **learned}
 
+    def chain_errors(self, rows: Array) -> Array | None:
+        """The Monte Carlo error of the mean of rows @ θ, if the components come from chains."""
+        return None
+
     def uncovered(self, weights: Array) -> Indices:
         """Of several reweightings of the components, those that the components do not resolve."""
         return np.zeros(0, dtype=np.intp)

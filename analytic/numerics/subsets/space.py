@@ -14,6 +14,7 @@ from scipy import special
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.posterior.combinations import Combinations
+from linzoo.analytic.numerics.posterior.noise import Noise
 from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
@@ -49,6 +50,8 @@ class ModelSpace:
 
     The prior over subsets is uniform, or else uniform on their number of terms.
     """
+
+    noise = Noise()
 
     def __init__(
         self,
@@ -104,6 +107,9 @@ class ModelSpace:
     def draw(self, n: int, rng: np.random.Generator) -> Draws:
         """n independent draws of `beta`, `sigma` and any `intercept`."""
         return self.combinations(np.eye(self._models.problem.size), ()).mixture.draw(n, rng)
+
+    def coefficients(self, draws: Draws) -> Array:
+        return self._average(FEW_SUBSETS).coefficients(draws)
 
     def _accurate(self, ask: Callable[[Average], Combinations], levels: ArrayLike) -> Combinations:
         """What is asked, of the first average that is accurate enough for it."""

@@ -11,7 +11,7 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 from linzoo.assess.held_out import held_out
 from linzoo.data import Rows
-from linzoo.estimates.observations import labels, repeats
+from linzoo.estimates.rows import repeats
 from linzoo.estimates.solved import Solved
 
 
@@ -52,7 +52,7 @@ def loo(solved: Solved, rows: Rows) -> LeaveOneOutResult:
         "pareto_k": result.pareto_k,
         "refitted": result.refitted,
     }
-    pointwise = pd.DataFrame(columns, index=labels(rows)).iloc[each]
+    pointwise = pd.DataFrame(columns, index=rows.labels).iloc[each]
     elpd, position = result.log_density[each], {"row": np.arange(len(pointwise))}
     return LeaveOneOutResult(
         elpd=float(elpd.sum()),

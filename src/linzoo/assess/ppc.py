@@ -16,7 +16,7 @@ from linzoo.assess.residuals.measures import Measures, furthest, strongest
 from linzoo.assess.residuals.record import Residuals
 from linzoo.assess.residuals.trends import Directions, Trends
 from linzoo.data import Rows
-from linzoo.estimates.observations import labels, repeated
+from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved
 
 BUILT_IN = ("skew", "heavy tails", "outliers", "changing spread", "curvature", "dependence")
@@ -121,7 +121,7 @@ def _built_in(
         "outliers": Check(
             largest,
             nulls.of_furthest(residuals, largest),
-            f"Row {labels(residuals.rows)[position]} is {largest:,.1f} sds from what the other "
+            f"Row {residuals.rows.labels[position]} is {largest:,.1f} sds from what the other "
             "rows predict. Check it.",
             "Outliers were not detected.",
         ),
@@ -170,11 +170,13 @@ def _users_own(
                 raise ValueError(f"The statistic {name!r} must give one number; got {value!r}.")
         return [float(value) for value in values]
 
-    posterior, observed, replicates = solved.posterior, measure(rows.y), []
+    posterior, observed, replicates = solved.posterior, measure(rows.response), []
     draws = posterior.draw(count, rng)
     for block in blocks(count, RESPONSES_AT_ONCE):
         some = {name: values[block] for name, values in draws.items()}
         responses = posterior.line(posterior.coefficients(some), rows.X)
+        if rows.offset is not None:
+            responses += rows.offset
         responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
         replicates += [measure(y) for y in responses]
     checks = {}

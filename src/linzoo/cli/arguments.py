@@ -48,6 +48,14 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("formula", metavar="FORMULA", help=FORMULA)
     sub.add_argument("--prior", default="reference", help=f"{PRIOR}; reference by default")
     sub.add_argument("--check", action="store_true", help="cross-check the fit against NUTS")
+    sub.add_argument("--prob", type=float, default=0.95, help="the intervals' probability")
+    sub.add_argument(
+        "--effects",
+        action="append",
+        nargs="?",
+        metavar="COLUMN",
+        help="add this column's average effect; repeatable; with no name, every column's",
+    )
     sub.add_argument("--json", action="store_true", help="print JSON")
     sub.add_argument("--save", metavar="FIT", help="save the fit, for linzoo predict")
     sub.add_argument("--report", metavar="PAGE.html", help="write a page with plots and checks")
@@ -57,6 +65,12 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("fit", metavar="FIT", help="a file written by linzoo fit --save")
     sub.add_argument("file", metavar="FILE", help=FILE)
     sub.add_argument("--prob", type=float, default=0.95, help="the interval's probability")
+    sub.add_argument(
+        "--scale",
+        choices=["model", "response"],
+        default="model",
+        help="response: for log(y) and the like, give the median and interval of y",
+    )
     sub.add_argument("--no-noise", action="store_true", help="give the regression line's interval")
     sub.add_argument(
         "--keep",

@@ -9,13 +9,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from linzoo import comparison, display, storage
 from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.cli.effects_table import EFFECTS_KEY, effects_table
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import FileOptions, Reading, read_formula, read_text_columns, write_csv
 from linzoo.estimates.solved import Solved
 from linzoo.fitting import load
 from linzoo.result import Fit
+from linzoo.validation import interval_levels
 
 
 def read(
@@ -34,10 +38,16 @@ def _file_options(options: Namespace) -> dict[str, Any]:
 def fit(options: Namespace) -> int:
     prior, simulation = parse_prior(options.prior), Simulation(options.seed)
     _protect([options.file], [options.save, options.report])
-    reading = read(options, options.file, options.formula, options.check or bool(options.report))
+    interval_levels(options.prob)
+    needs_rows = bool(options.check or options.report or options.effects)
+    reading = read(options, options.file, options.formula, needs_rows)
     result = Fit(Solved.of(reading, prior, simulation))
     if options.save:
         result.save(options.save)
+    effects, notes = None, list[str]()
+    if options.effects:
+        named = [] if None in options.effects else options.effects
+        effects, notes = effects_table(result, named, options.prob)
     verdict = None
     if options.check:
         print("Compiling and sampling the template.", file=sys.stderr)
@@ -45,21 +55,21 @@ def fit(options: Namespace) -> int:
     if options.report:
         from linzoo.cli.report import page
 
-        content = page(result, verdict).encode()
+        content = page(result, verdict, options.prob).encode()
         storage.write_atomically(options.report, lambda stream: stream.write(content))
 
     if options.json:
         if result.omitted.rows:
-            print(display.rows_used(result.n_rows, result.omitted), file=sys.stderr)
-        print(
-            json.dumps(
-                _as_json(result) | ({} if verdict is None else {"check": verdict.status}), indent=2
-            )
-        )
+            notes.append(display.rows_used(result.n_rows, result.omitted))
+        print(json.dumps(_as_json(result, options.prob, effects, verdict), indent=2))
     else:
-        print(display.fit_text(result.solved, max_rows=None))
+        print(display.fit_text(result.solved, max_rows=None, prob=options.prob))
+        if effects is not None and len(effects):
+            print(f"\n{effects.to_string(float_format=display.number)}\n{EFFECTS_KEY}")
         if verdict is not None:
             print(f"\n{verdict}")
+    for note in notes:
+        print(note, file=sys.stderr)
     return int(verdict is not None and not verdict.passed)
 
 
@@ -75,20 +85,35 @@ def _protect(inputs: list[str], outputs: list[str | None]) -> None:
         taken.add(path)
 
 
-def _as_json(result: Fit) -> dict[str, Any]:
-    """JSON has no infinity or NaN, so a moment that does not exist is null."""
-    summary = {
-        name: {column: value if math.isfinite(value) else None for column, value in row.items()}
-        for name, row in result.summary().to_dict("index").items()
+def _as_json(
+    result: Fit, prob: float, effects: pd.DataFrame | None, verdict: Any
+) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "rows": result.n_rows,
+        "summary": _by_row(result.summary(prob)),
+        "log_evidence": result.log_evidence if result.posterior.has_evidence else None,
     }
-    evidence = result.log_evidence if result.posterior.has_evidence else None
-    return {"rows": result.n_rows, "summary": summary, "log_evidence": evidence}
+    if effects is not None:
+        found["effects"] = _by_row(effects)
+    if verdict is not None:
+        found["check"] = verdict.status
+    return found
+
+
+def _by_row(table: pd.DataFrame) -> dict[Any, Any]:
+    """JSON has no infinity or NaN, so a moment that does not exist is null."""
+    return {
+        name: {column: value if math.isfinite(value) else None for column, value in row.items()}
+        for name, row in table.iterrows()
+    }
 
 
 def predict(options: Namespace) -> int:
     saved, given = load(options.fit), _file_options(options)
     noise = not options.no_noise
-    table = saved.predict(options.file, options.prob, noise, weights=options.weights, **given)
+    table = saved.predict(
+        options.file, options.prob, noise, scale=options.scale, weights=options.weights, **given
+    )
     kept = read_text_columns(saved.design, options.file, options.keep, FileOptions(**given))
     for place, (name, values) in enumerate(kept.items()):
         table.insert(place, name, values, allow_duplicates=True)

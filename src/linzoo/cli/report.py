@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 
 from linzoo import display
 from linzoo.checking.verdict import Verdict
-from linzoo.plots.band import numeric_columns
+from linzoo.cli.effects_table import EFFECTS_KEY, effects_table
+from linzoo.plots.view import varying_columns
 from linzoo.result import Fit
 
 MAX_BANDS = 4
+INFLUENTIAL_ROWS = 5
 NOT_DETECTED = "A misfit that was not detected may still be there, above all with few rows."
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; overflow-wrap: anywhere; }
@@ -31,14 +33,14 @@ tbody th { text-align: left; }
 """
 
 
-def page(fit: Fit, verdict: Verdict | None = None) -> str:
+def page(fit: Fit, verdict: Verdict | None = None, prob: float = display.SHOWN_PROB) -> str:
     title, *facts = display.heading(fit.solved)
-    table = fit.summary()
-    summary = display.as_html([*facts, display.summary_key(table)], table, max_rows=None)
     sections: dict[str, Callable[[], str]] = {
-        "Summary": lambda: summary + _image(fit.plot_coefficients(), "Coefficients with intervals"),
-        "Predictions": partial(_bands, fit),
+        "Summary": partial(_summary, fit, facts, prob),
+        "Effects": partial(_effects, fit, prob),
+        "Predictions": partial(_bands, fit, prob),
         "Posterior predictive checks": partial(_checks, fit),
+        "Leave-one-out": partial(_leave_one_out, fit),
     }
     if verdict is not None:
         sections["Cross-check against NUTS"] = lambda: (
@@ -63,10 +65,39 @@ def _or_reason(make: Callable[[], str]) -> str:
         return f"<p>Left out. {html.escape(str(error))}</p>"
 
 
-def _bands(fit: Fit) -> str:
-    columns = numeric_columns(fit.solved, fit.rows())[:MAX_BANDS]
-    images = [_image(fit.plot_predictive(name), f"Predictions along {name}") for name in columns]
-    return "".join(images) or "<p>There is no numeric column to draw a band along.</p>"
+def _summary(fit: Fit, facts: list[str], prob: float) -> str:
+    table, r2 = fit.summary(prob), fit.r2(prob)
+    explained = f"R²: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
+    lines = [*facts, explained, display.summary_key(table, prob)]
+    plot = _image(fit.plot_coefficients(prob), "Coefficients with intervals")
+    return display.as_html(lines, table, max_rows=None) + plot
+
+
+def _effects(fit: Fit, prob: float) -> str:
+    table, notes = effects_table(fit, (), prob)
+    return display.as_html([EFFECTS_KEY, *notes], table, max_rows=None)
+
+
+def _bands(fit: Fit, prob: float) -> str:
+    def band(name: str) -> str:
+        return _image(fit.plot_predictive(name, prob), f"Predictions along {name}")
+
+    columns = varying_columns(fit.solved.inputs())[:MAX_BANDS]
+    images = [_or_reason(partial(band, name)) for name in columns]
+    return "".join(images) or "<p>There is no column to draw predictions along.</p>"
+
+
+def _leave_one_out(fit: Fit) -> str:
+    score = fit.loo()
+    lines = [
+        f"Expected log predictive density: {score.elpd:,.1f}, with a standard error of "
+        f"{score.se:,.1f}. Effective parameters: {score.p:,.1f}.",
+        "The most influential rows follow, counted from 0 below the header. Influence is how far "
+        "leaving a row out moves its fitted value, in that value's sds. Score is how far out the "
+        "row lies, in normal sds.",
+    ]
+    table = score.influential(INFLUENTIAL_ROWS)[["influence", "score", "elpd"]]
+    return display.as_html(lines, table.rename_axis(index=None, columns="Row"))
 
 
 def _checks(fit: Fit) -> str:

@@ -6,6 +6,7 @@ from linzoo.data.cleaning.table import suggest
 from linzoo.data.csv_output import write_csv
 from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.inputs import Inputs
 from linzoo.data.reading import read_formula, read_more, read_new_rows, read_text_columns
 from linzoo.data.records import Design, NewRows, Reading, Rows, Term, join_rows
 from linzoo.data.sources.options import FileOptions
@@ -14,6 +15,7 @@ __all__ = [
     "Design",
     "FileOptions",
     "FormulaDesign",
+    "Inputs",
     "NewRows",
     "Omitted",
     "Reading",

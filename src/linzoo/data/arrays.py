@@ -68,6 +68,16 @@ class ArrayDesign:
     def terms(self) -> tuple[Term, ...]:
         return tuple(Term(name, (i,), frozenset([name])) for i, name in enumerate(self.names))
 
+    @property
+    def response_inputs(self) -> tuple[str, ...]:
+        return ()
+
+    def in_response_units(self, values: Array) -> Array:
+        return values
+
+    def log_jacobian(self, rows: Rows, column: str) -> Array:
+        return np.zeros(len(rows.y))
+
     def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
         rows = self.new_rows(new)
         return rows.X, rows.index

@@ -63,7 +63,7 @@ def _formula_design(stored: dict[str, Any], weights: Any, counts: Any) -> Formul
     kinds = dict(stored["kinds"])
     if not (set(kinds.values()) <= set(KINDS) and set(parsed.variables) <= set(kinds)):
         raise ValueError("Its columns do not match its formula.")
-    states = [_list_of(float | int, state, MAX_KNOTS + 2) for state in stored["states"]]
+    states = [_list_of(float | int, state, 2 * (MAX_KNOTS + 2)) for state in stored["states"]]
     if len(states) != len(parsed.learned) or not all(math.isfinite(x) for s in states for x in s):
         raise ValueError("Its transforms do not match its formula.")
     by_key = dict(zip(parsed.learned, states, strict=True))

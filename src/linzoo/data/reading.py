@@ -143,7 +143,7 @@ def read_new_rows(
         rows = design.new_rows(new, tidy(weights), options)
         if rows.weights is not None and (absent := np.isnan(rows.weights)).any():
             X = np.where(absent[:, None], np.nan, rows.X)
-            rows = NewRows(X, rows.index, np.where(absent, 1.0, rows.weights))
+            rows = replace(rows, X=X, weights=np.where(absent, 1.0, rows.weights))
     else:
         rows = design.new_rows(new, None, options)
         if weights is not None:

@@ -1,17 +1,20 @@
 """What reading data gives the rest of linzoo."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.summary import Summary, summarise
 from linzoo.data.cleaning.chunks import Chunk, Omitted
-from linzoo.data.cleaning.table import join_indexes
+from linzoo.data.cleaning.columns import Column
+from linzoo.data.cleaning.table import Places, join_indexes
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 STREAMED = "its data were streamed"
@@ -27,8 +30,10 @@ WEIGHTS_ADVICE = (
 class Rows:
     """Complete rows held in memory. X has no intercept column, and may be the user's own array.
 
-    `index` labels the rows as the user's table did; None means 0, 1, 2 and so on. `sample`
-    holds some of a formula's rows as they were before its transforms, for plots.
+    Attributes:
+        y: what X is fitted to, which is the response less any `offset`.
+        index: the rows' labels in the user's table. None means 0, 1, 2 and so on.
+        inputs: the columns that a formula used, before its transforms.
     """
 
     X: Array
@@ -36,7 +41,35 @@ class Rows:
     weights: Array | None = None
     counts: Array | None = None
     index: "pd.Index[Any] | None" = None
-    sample: tuple[Chunk, ...] = ()
+    offset: Array | None = None
+    inputs: Mapping[str, Column] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> "pd.Index[Any]":
+        return pd.RangeIndex(len(self.y)) if self.index is None else self.index
+
+    @property
+    def response(self) -> Array:
+        return self.y if self.offset is None else self.y + self.offset
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each row's share of the observations."""
+        counts = np.ones(len(self.y)) if self.counts is None else self.counts
+        return np.asarray(counts / counts.sum())
+
+    def as_chunk(self) -> Chunk:
+        return Chunk(self.inputs, Places(self.labels))
+
+    def take(self, which: Any) -> "Rows":
+        weights, counts, offset = (
+            None if values is None else values[which]
+            for values in (self.weights, self.counts, self.offset)
+        )
+        inputs = {name: values[which] for name, values in self.inputs.items()}
+        return Rows(
+            self.X[which], self.y[which], weights, counts, self.labels[which], offset, inputs
+        )
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -52,14 +85,22 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         return np.concatenate([np.ones(len(p.y)) if v is None else v for v, p in filled])
 
     labelled = [part.index for part in parts if part.index is not None]
+    in_all = [name for name in parts[0].inputs if all(name in part.inputs for part in parts)]
     return Rows(
         np.vstack([part.X for part in parts]),
         np.concatenate([part.y for part in parts]),
         stack("weights"),
         stack("counts"),
         join_indexes(labelled) if len(labelled) == len(parts) else None,
-        tuple(chunk for part in parts for chunk in part.sample),
+        stack("offset"),
+        {name: _join_column([part.inputs[name] for part in parts]) for name in in_all},
     )
+
+
+def _join_column(parts: list[Any]) -> Column:
+    if isinstance(parts[0], pd.Categorical):
+        return union_categoricals(parts, ignore_order=True)
+    return np.concatenate(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +110,7 @@ class NewRows:
     X: Array
     index: "pd.Index[Any]"
     weights: Array | None = None
+    offset: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +147,10 @@ class Design(Protocol):
         """The columns that new rows must have by name."""
 
     @property
+    def response_inputs(self) -> tuple[str, ...]:
+        """The columns that a formula makes its response from."""
+
+    @property
     def weights(self) -> str | None:
         """The column that held the weights, if one did."""
 
@@ -115,6 +161,12 @@ class Design(Protocol):
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:
         """X, and the column named by `weights` as it stands, from a single pass."""
+
+    def in_response_units(self, values: Array) -> Array:
+        """Values of a transformed response, such as log(y), as values of its column."""
+
+    def log_jacobian(self, rows: Rows, column: str) -> Array:
+        """log |d response / d column| in each row, for one of `response_inputs`."""
 
 
 def summarise_rows(rows: Rows, design: Design) -> Summary:

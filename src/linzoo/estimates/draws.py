@@ -12,7 +12,7 @@ from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.data import Rows
-from linzoo.estimates.observations import repeated
+from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved
 
 SAMPLE = ("chain", "draw")
@@ -36,7 +36,9 @@ def twin_draws(
     draws = in_chains(solved.posterior.draw(n, rng), chains)
     groups = {"posterior": group(solved, draws)}
     if predictive:
-        groups |= row_groups(solved, draws, solved.rows(data), rng)
+        rows = solved.rows(data)
+        groups |= row_groups(solved, draws, rows, rng)
+        groups["posterior"].update(mean_response(solved, draws, rows))
     return xr.DataTree.from_dict(groups)
 
 
@@ -63,7 +65,16 @@ def group(
 
 def require_room_for_rows(draws: int, rows: float) -> None:
     what = f"Predictions and likelihoods for {draws:,} draws of {rows:,.0f} rows"
-    require_room(what, 2 * draws * rows, "Ask for fewer draws, or use fit.loo() and fit.ppc().")
+    require_room(what, 3 * draws * rows, "Ask for fewer draws, or use fit.loo() and fit.ppc().")
+
+
+def mean_response(solved: Solved, draws: Draws, rows: Rows) -> xr.Dataset:
+    """`mu`, each row's mean in each draw, as `az.bayesian_r2` needs it."""
+    rows = repeated(rows)
+    line = solved.posterior.line(solved.posterior.coefficients(draws), rows.X)
+    if rows.offset is not None:
+        line += rows.offset
+    return group(solved, {"mu": line}, {"mu": ["row"]})
 
 
 def row_groups(
@@ -82,9 +93,11 @@ def row_groups(
             likelihood[chain, block] = posterior.noise.log_density(
                 rows.y - line, some, rows.X, rows.weights
             )
+    if rows.offset is not None:
+        replicated += rows.offset
     dims, labels = {"y": ["row"]}, {"row": np.arange(len(rows.y))}
     return {
         "posterior_predictive": group(solved, {"y": replicated}, dims),
         "log_likelihood": group(solved, {"y": likelihood}, dims),
-        "observed_data": xr.Dataset({"y": ("row", rows.y.copy())}, coords=labels),
+        "observed_data": xr.Dataset({"y": ("row", rows.response.copy())}, coords=labels),
     }

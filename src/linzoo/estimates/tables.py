@@ -1,5 +1,6 @@
 """A posterior's parameters as tables, labelled in the data's names."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,10 @@ import pandas as pd
 from linzoo.analytic.numerics.posterior.marginals import StudentMixture
 from linzoo.analytic.numerics.posterior.parameters import Parameter, Role
 from linzoo.data import suggest
+from linzoo.estimates import contrasts
+from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.solved import Solved
 from linzoo.validation import interval_levels
-
-SUMMARY_COLUMNS = pd.Index(["mean", "sd", "median", "lower", "upper"])
 
 
 def summary(solved: Solved, prob: float) -> pd.DataFrame:
@@ -35,13 +36,18 @@ def scales(solved: Solved, prob: float) -> pd.DataFrame:
     return pd.DataFrame(_described(latent, levels), _labels(latent), SUMMARY_COLUMNS)
 
 
-def marginal(solved: Solved, name: str) -> Any:
-    """The distribution of one row: SciPy's own, where it is a plain t or normal."""
-    parameter = next((each for each in solved.parameters if name in each.labels), None)
-    if parameter is None:
-        hint = suggest(str(name), _labels(solved.parameters))
-        raise ValueError(f"The fit has no parameter {name!r}. {hint}")
-    found = parameter.marginal(parameter.labels.index(name))
+def marginal(solved: Solved, what: Any) -> Any:
+    """The distribution of one row, or of a contrast: SciPy's own, if it is a plain t or normal."""
+    is_text = isinstance(what, str)
+    parameter = next((each for each in solved.parameters if is_text and what in each.labels), None)
+    if parameter is not None:
+        found = parameter.marginal(parameter.labels.index(what))
+    elif is_text and re.fullmatch(r"\w+(\[[^][]*\])?", what):
+        hint = suggest(what, _labels(solved.parameters))
+        raise ValueError(f"The fit has no parameter {what!r}. {hint}")
+    else:
+        vector = contrasts.combination(what, solved.names)
+        found = contrasts.solve(solved.posterior, vector[None], ()).marginal(0)
     if not (isinstance(found, StudentMixture) and len(found.weights) == 1):
         return found
     from scipy import stats

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
@@ -32,6 +33,11 @@ def bridge_evidence(model: pm.Model, idata: Any, seed: int = 0) -> tuple[float, 
             ConvergenceWarning,
         )
     return estimate, error
+
+
+def flat_variables(model: pm.Model) -> list[str]:
+    """Those whose prior is improper, and so has no natural height."""
+    return [each.name for each in model.free_RVs if isinstance(each.owner.op, FlatRV | HalfFlatRV)]
 
 
 def points_of(density: Density, trace: Trace) -> Array:

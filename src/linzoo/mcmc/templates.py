@@ -13,8 +13,15 @@ from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.posterior.parameters import Role
 from linzoo.analytic.numerics.thresholds import MAX_R_HAT
 from linzoo.data import Rows
-from linzoo.estimates.draws import generator, group, in_chains, require_room_for_rows, row_groups
-from linzoo.estimates.observations import repeated
+from linzoo.estimates.draws import (
+    generator,
+    group,
+    in_chains,
+    mean_response,
+    require_room_for_rows,
+    row_groups,
+)
+from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.compression import Sampled, sample_template
 from linzoo.mcmc.health import r_hat
@@ -69,6 +76,8 @@ def nuts_draws(
     groups = {"posterior": posterior, "sample_stats": run.statistics}
     if predictive or (predictive is None and total * solved.n_rows <= SMALL_GROUP):
         groups |= row_groups(solved, draws, rows, generator(solved, settings.seed))
+    if predictive:
+        groups["posterior"].update(mean_response(solved, draws, rows))
     worst = r_hat(run.points).max()
     if worst > MAX_R_HAT:
         message = f"The NUTS chains disagree (R-hat {worst:.2f}). Raise tune and draws."

@@ -1,100 +1,159 @@
-"""The predictive band along one column."""
+"""Predictions along one column: a band along numbers, or intervals at a factor's levels."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.predictive import Predictive
-from linzoo.data import FormulaDesign, Rows
-from linzoo.estimates.solved import Solved
-from linzoo.plots.style import BLUE, MAX_POINTS, figure, scatter, text
-from linzoo.validation import interval_levels
+from linzoo.data import Rows
+from linzoo.plots.style import BLUE, COLOURS, DARK, Panel, scatter, text
+from linzoo.plots.view import View
+from linzoo.validation import interval_levels, on_response_scale
 
 # The bands are for rows whose weights are these quantiles of the data's.
 LIGHT_MIDDLE_HEAVY = (0.05, 0.5, 0.95)
 # Limits on a point's area, as a multiple of that for the median weight.
 AREAS = (0.2, 10)
+LINE_ALPHA, NOISE_ALPHA = 0.45, 0.14
+# The share of the space between two levels that the groups at one of them fill.
+LEVEL_WIDTH = 0.8
+EDGES: tuple[Literal["--", ":"], ...] = ("--", ":")
+GOLDEN = 0.618034
 
 
-def numeric_columns(solved: Solved, rows: Rows) -> list[str]:
-    return [
-        str(name)
-        for name, values in _sample(solved, rows)[0].items()
-        if values.dtype.kind in "fiu" and values.nunique() > 1
-    ]
+def predictive(view: View, prob: float, scale: str, ax: Axes | None) -> Figure:
+    drawing = _Drawing(view, prob, on_response_scale(scale))
+    # All that can be refused is worked out first, so that an error leaves no empty figure open.
+    curves = [drawing.curves(group) for group in view.groups]
+    points = drawing.in_units(view.points())
+    panel = Panel.of(ax, 7, 4.8)
+    for number, (line, noisy, *others) in enumerate(curves):
+        draw = drawing.intervals if view.has_levels else drawing.bands
+        draw(panel.ax, number, line, noisy, others)
+        drawing.scatter(panel.ax, number, points)
+    drawing.label(panel)
+    return panel.figure
 
 
-def _sample(solved: Solved, rows: Rows) -> tuple[pd.DataFrame, Array, Array]:
-    """Some rows as the user gave them, before any transform, with their response and weights."""
-    if isinstance(solved.design, FormulaDesign):
-        weights = [np.ones(len(c)) if c.weights is None else c.weights for c in rows.sample]
-        return *solved.design.untransformed(rows.sample), np.concatenate(weights)
-    some = np.linspace(0, len(rows.y) - 1, min(len(rows.y), MAX_POINTS)).astype(int)
-    table = pd.DataFrame(rows.X[some].astype(float), columns=list(solved.design.names))
-    return table, rows.y[some], np.ones(len(some)) if rows.weights is None else rows.weights[some]
+@dataclass(frozen=True, eq=False)
+class _Drawing:
+    view: View
+    prob: float
+    response_units: bool
 
+    def in_units(self, values: Array) -> Array:
+        return self.view.solved.design.in_response_units(values) if self.response_units else values
 
-def predictive(solved: Solved, rows: Rows, x: str | None, prob: float) -> Figure:
-    """The points are moved to the other columns' typical values, as the band is."""
-    choices, (table, y, weights) = numeric_columns(solved, rows), _sample(solved, rows)
-    if not choices or (x is not None and x not in choices):
-        raise ValueError(
-            f"x must be a numeric column that varies. The fit has: {', '.join(choices) or 'none'}."
-        )
-    x = choices[0] if x is None else x
-    typical = {
-        name: values.median() if name in choices else values.mode().iloc[0]
-        for name, values in table.items()
-    }
+    def new_weights(self) -> dict[str, Any]:
+        """The weight of a new row for each band with noise, by its label."""
+        view, rows = self.view, self.view.inputs.rows
+        if rows.weights is None:
+            return {"for a new row: with noise": 1.0}
+        name = text(view.solved.design.weights or "weight", 20)
+        if view.x == view.solved.design.weights and not view.has_levels:
+            return {f"for a new row of weight {name}": view.grid}
+        light, middle, heavy = _typical_weights(rows)
+        weights = {f"for a new row with {name} = {middle:.3g}": middle}
+        if view.by is None and not view.has_levels:
+            weights |= {f"with {name} = {w:.3g}": w for w in (light, heavy) if w != middle}
+        return weights
 
-    def along(values: Array) -> Array:
-        return solved.design.matrix(pd.DataFrame({**typical, x: values}))[0]
+    def curves(self, group: Any) -> list[Array]:
+        """The median and the two ends along the grid: of the line, then with each noise."""
+        rows, levels = self.view.rows(self.view.grid, group), [0.5, *interval_levels(self.prob)]
+        found = []
+        for noise in [0.0, *(1 / weight for weight in self.new_weights().values())]:
+            each = self.view.solved.posterior.predictive(rows.X, np.full(len(rows.X), noise))
+            offset = 0.0 if rows.offset is None else rows.offset
+            found.append(self.in_units(each.quantiles(levels).T + offset))
+        return found
 
-    observed, posterior, levels = table[x].to_numpy(), solved.posterior, interval_levels(prob)
-    grid = np.linspace(observed.min(), observed.max(), 100)
-    X, percent = along(grid), f"{100 * prob:g}%"
+    def bands(self, ax: Axes, number: int, line: Array, noisy: Array, others: list[Array]) -> None:
+        grid, colour = self.view.grid, COLOURS[number]
+        ax.plot(grid, line[0], color=colour)
+        for curve, alpha in ((line, LINE_ALPHA), (noisy, NOISE_ALPHA)):
+            ax.fill_between(grid, curve[1], curve[2], color=colour, alpha=alpha, linewidth=0)
+        for curve, style in zip(others, EDGES, strict=False):
+            ax.plot(grid, curve[1:].T, style, color=colour, linewidth=1)
 
-    def interval(noise: Array | float) -> Array:
-        return Predictive(posterior, X, np.broadcast_to(noise, len(X))).table(levels)[2:]
+    def intervals(self, ax: Axes, number: int, line: Array, noisy: Array, _: list[Array]) -> None:
+        places, colour = self._places(np.arange(len(self.view.grid)), number), COLOURS[number]
+        for curve, alpha in ((line, LINE_ALPHA), (noisy, NOISE_ALPHA)):
+            height = curve[2] - curve[1]
+            ax.bar(places, height, 0.9 * self._slot, curve[1], color=colour, alpha=alpha)
+        ax.hlines(line[0], places - 0.45 * self._slot, places + 0.45 * self._slot, color=colour)
+        ax.use_sticky_edges = False
 
-    made, (ax,) = figure(7, 4.8)
+    def scatter(self, ax: Axes, number: int, points: Array) -> None:
+        view, rows = self.view, self.view.shown.rows
+        own = view.group_of_points == number
+        if not own.any():
+            return
+        x = view.shown.column(view.x)
+        if view.has_levels:
+            # Multiples of the golden ratio spread the points evenly, and need no seed.
+            jitter = (np.arange(len(x)) * GOLDEN % 1 - 0.5) * 0.7 * self._slot
+            x = self._places(view.shown.codes(view.x, view.grid), number) + jitter
+        areas = np.ones(len(x))
+        if rows.weights is not None:
+            areas = np.clip(rows.weights / _typical_weights(view.inputs.rows)[1], *AREAS)
+        colour = DARK if view.by is None else COLOURS[number]
+        scatter(ax, x[own], points[own], areas[own], colour)
 
-    def shade(edges: Array, alpha: float, label: str) -> None:
-        ax.fill_between(grid, *edges, color=BLUE, alpha=alpha, linewidth=0, label=label)
+    def label(self, panel: Panel) -> None:
+        view, design, ax = self.view, self.view.solved.design, panel.ax
+        response = design.response
+        if self.response_units and design.response_inputs:
+            response = design.response_inputs[0]
+        points, response = "Data", text(response)
+        if view.moves_points:
+            points, response = "Partial residuals", f"{response}, adjusted"
+            panel.note(
+                "Other columns are held at their median or commonest value.\n"
+                "The points are the data, moved along the fit to those values."
+            )
+        weights = view.inputs.rows.weights
+        if weights is not None and np.ptp(weights) > 0:
+            points += ": larger if heavier"
+        ax.set(xlabel=text(view.x), ylabel=response)
+        if view.has_levels:
+            turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(view.grid) > 6 else {}
+            ax.set_xticks(range(len(view.grid)), [text(x, 20) for x in view.grid], **turned)
+        dot = Line2D([], [], color=DARK, marker="o", markersize=4, linestyle="", label=points)
+        panel.legend([*self._keys(), dot])
 
-    median, *line = Predictive(posterior, X, np.zeros(len(X))).table([0.5, *levels])[2:]
-    ax.plot(grid, median, color=BLUE)
-    shade(np.array(line), 0.45, f"{percent} for the line: parameters only")
-    light, middle, heavy = _typical_weights(rows)
-    if rows.weights is None:
-        shade(interval(1.0), 0.14, f"{percent} for a new row: with noise")
-    elif x == solved.design.weights:
-        shade(interval(1 / grid), 0.14, f"{percent} for a new row of weight {text(x, 20)}")
-    else:
-        name = text(solved.design.weights or "weight", 20)
-        shade(interval(1 / middle), 0.14, f"{percent} for a new row with {name} = {middle:.3g}")
-        for weight, style in ((light, "--"), (heavy, ":")):
-            if weight != middle:
-                edges = ax.plot(grid, interval(1 / weight).T, style, color=BLUE, linewidth=1)
-                edges[0].set_label(f"{percent} with {name} = {weight:.3g}")
+    def _keys(self) -> list[Any]:
+        """A legend entry for each group, and for each kind of band."""
+        view, percent = self.view, f"{100 * self.prob:g}%"
+        keys: list[Any] = []
+        if view.by is not None:
+            for group, colour in zip(view.groups, COLOURS, strict=False):
+                value = f"{group:.4g}" if isinstance(group, float) else group
+                keys.append(Line2D([], [], color=colour, label=text(f"{view.by} = {value}")))
+        colour = BLUE if view.by is None else DARK
+        noisy, *others = self.new_weights()
+        what = "mean" if view.has_levels and not self.response_units else "line"
+        for label, alpha in (
+            (f"for the {what}: parameters only", LINE_ALPHA),
+            (noisy, NOISE_ALPHA),
+        ):
+            keys.append(Patch(facecolor=colour, alpha=alpha, label=f"{percent} {label}"))
+        for label, style in zip(others, EDGES, strict=False):
+            keys.append(Line2D([], [], color=colour, linestyle=style, label=f"{percent} {label}"))
+        return keys
 
-    points, response = "Data", text(solved.design.response)
-    if len(typical) > 1:
-        y = y + posterior.line(posterior.centre, along(observed))
-        y -= posterior.line(posterior.centre, solved.design.matrix(table)[0])
-        points, response = "Partial residuals", f"{response}, adjusted"
-        ax.set_title(
-            "Other columns are held at their median or commonest value.\n"
-            "The points are the data, moved along the fit to those values.",
-            fontsize="medium",
-        )
-    if np.ptp(weights) > 0:
-        points += ": larger if heavier"
-    scatter(ax, observed, y, np.clip(weights / middle, *AREAS), label=points)
-    ax.set(xlabel=text(x), ylabel=response)
-    made.legend(loc="outside lower center", ncols=2, frameon=False)
-    return made
+    @property
+    def _slot(self) -> float:
+        return LEVEL_WIDTH / len(self.view.groups)
+
+    def _places(self, levels: Array, number: int) -> Array:
+        """Where one group stands at each of these levels."""
+        return levels + (number + 0.5) * self._slot - LEVEL_WIDTH / 2
 
 
 def _typical_weights(rows: Rows) -> Array:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linzoo.estimates.solved import Solved
-from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
+from linzoo.plots.style import BLUE, GREY, ORANGE, Panel, figure, text
 from linzoo.validation import interval_levels
 
 MAX_COEFFICIENTS = 30
 
 
-def coefficients(solved: Solved, prob: float) -> Figure:
-    """The slopes in their own units, and per sd of their columns, where they can be compared."""
+def coefficients(solved: Solved, prob: float, ax: Axes | None) -> Figure:
+    """The slopes in their own units and, unless given one `ax`, per sd of their columns."""
     low, high = interval_levels(prob)
     first = int(solved.design.intercept and len(solved.names) > 1)
     quantiles, names = (
@@ -24,41 +25,49 @@ def coefficients(solved: Solved, prob: float) -> Figure:
     summary = solved.summary
     spread = summary.spreads[:-1] if summary.columns else np.ones(1)
     shown = np.sort(np.argsort(-np.abs(quantiles[:, 2] * spread))[:MAX_COEFFICIENTS])
-    made, axes = figure(9, 1.5 + 0.3 * len(shown), columns=2)
+    height = 1.5 + 0.3 * len(shown)
+    made, axes = figure(9, height, columns=2) if ax is None else (Panel.of(ax, 0, 0).figure, [ax])
     response, places = text(solved.design.response), np.arange(len(shown))
-    for ax, unit, per in zip(axes, (np.ones(len(spread)), spread), ("unit", "sd"), strict=True):
+    for each, unit, per in zip(axes, (np.ones(len(spread)), spread), ("unit", "sd"), strict=False):
         values = quantiles[shown] * unit[shown, None]
-        ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.hlines(places, values[:, 0], values[:, 4], color=BLUE, linewidth=1.2)
-        ax.hlines(places, values[:, 1], values[:, 3], color=BLUE, linewidth=3.5)
-        ax.plot(values[:, 2], places, "o", color=BLUE, markerfacecolor="white", markersize=5)
-        ax.set(
+        each.axvline(0, color=GREY, linewidth=0.8)
+        each.hlines(places, values[:, 0], values[:, 4], color=BLUE, linewidth=1.2)
+        each.hlines(places, values[:, 1], values[:, 3], color=BLUE, linewidth=3.5)
+        each.plot(values[:, 2], places, "o", color=BLUE, markerfacecolor="white", markersize=5)
+        each.set(
             xlabel=f"{response} per {per} of the column", ylim=(len(shown) - 0.5, -0.5), yticks=[]
         )
     axes[0].set_yticks(places, [text(names[k]) for k in shown])
-    which = f", the {len(shown)} largest of {len(names):,}" * (len(shown) < len(names))
-    made.suptitle(f"Medians with 50% and {100 * prob:g}% intervals{which}")
+    title = f"Medians with 50% and {100 * prob:g}% intervals"
+    if len(shown) < len(names):
+        title += f", the {len(shown)} largest of {len(names):,}"
+    if ax is None:
+        made.suptitle(title)
+    else:
+        ax.set_title(title, fontsize="medium")
     return made
 
 
-def inclusion(probabilities: pd.Series[float]) -> Figure:
-    made, (ax,) = figure(6.5, 1.3 + 0.3 * len(probabilities))
+def inclusion(probabilities: pd.Series[float], ax: Axes | None) -> Figure:
+    panel = Panel.of(ax, 6.5, 1.3 + 0.3 * len(probabilities))
+    ax = panel.ax
     ordered = probabilities.sort_values()
     bars = ax.barh(range(len(ordered)), ordered, color=np.where(ordered > 0.5, BLUE, GREY))
     ax.bar_label(bars, fmt="%.2f", padding=4, bbox={"color": "white", "pad": 1})
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     ax.set_yticks(range(len(ordered)), [text(name) for name in ordered.index])
     ax.set(xlim=(0, 1.1), xlabel="Posterior probability that the term is in the model")
-    return made
+    return panel.figure
 
 
-def penalty_curve(curve: pd.DataFrame) -> Figure:
-    made, (ax,) = figure(6.5, 4)
+def penalty_curve(curve: pd.DataFrame, ax: Axes | None) -> Figure:
+    panel = Panel.of(ax, 6.5, 4)
+    ax = panel.ax
     for column, name, color in (
         ("log_evidence", "Log evidence", BLUE),
         ("elpd_loo", "Leave-one-out score", ORANGE),
     ):
-        best = curve[column].idxmax()
+        best = float(curve.index[curve[column].argmax()])
         where = (
             "at the edge" if best in (curve.index.min(), curve.index.max()) else f"at {best:.3g}"
         )
@@ -80,5 +89,5 @@ def penalty_curve(curve: pd.DataFrame) -> Figure:
     visible = curve.index[(scores - scores.max()).max(axis=1) > -2 * depth]
     if len(visible) > 1:
         ax.set_xlim(visible.min(), visible.max())
-    made.legend(loc="outside upper center", ncols=2, frameon=False)
-    return made
+    panel.legend(ax.get_legend_handles_labels()[0])
+    return panel.figure

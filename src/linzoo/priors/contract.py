@@ -65,6 +65,10 @@ class Prior(ABC):
         """The prior to build and solve, with whatever depends on the data written as numbers."""
         return self
 
+    def chosen(self, fixed: Self, names: Sequence[str]) -> dict[str, Any]:
+        """The numbers that `for_data` chose by itself in making `fixed`, to be printed."""
+        return {}
+
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
         """A weak prior of this kind for the given data, for demonstrations."""

@@ -1,4 +1,4 @@
-"""Rough sizes read off the data, from which demonstrations build weak priors."""
+"""Rough sizes read off the data, from which weak priors are built."""
 
 import numpy as np
 
@@ -12,7 +12,9 @@ def rough_sizes(summary: Summary, intercept: bool) -> tuple[Array, float]:
     spreads = np.sqrt(row_squares(factor.T) / summary.count)
     spreads[spreads == 0] = 1.0
     slopes = spreads[-1] / spreads[:-1]
-    level = np.linalg.norm([summary.mean[-1], spreads[-1], *(slopes * summary.mean[:-1])])
+    # Weights change the units of σ, but not those of the intercept.
+    y_spread = summary.spreads[-1] or 1.0
+    level = np.linalg.norm([summary.mean[-1], y_spread, *(slopes * summary.mean[:-1])])
     return np.append(level, slopes) if intercept else slopes, float(spreads[-1])
 
 

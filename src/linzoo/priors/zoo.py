@@ -1,7 +1,7 @@
 """The priors. Each names a pair: a template in `models` and its twin in `analytic`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -151,7 +151,8 @@ class Horseshoe(WithLocalScales):
 class IndependentNormal(WithNoisePrior):
     """Coefficients ~ N(mean, sd²), intercept first, whatever σ is. An infinite sd is flat.
 
-    `mean` and `sd` may be given by name, and what is not named is flat.
+    `mean` and `sd` may be given by name, and what is not named is flat. `sd="auto"` scales a weak
+    prior to the data: for the coefficients, and for σ unless that has a prior already.
     `sigma` is a known number, or a frozen scipy.stats halfnorm, halfcauchy, expon, gamma,
     invgamma or lognorm. With None, σ² ~ InvGamma(a0, b0).
     """
@@ -164,15 +165,33 @@ class IndependentNormal(WithNoisePrior):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("mean", numbers_or_named("mean", self.mean, "finite"))
-        self._set("sd", numbers_or_named("sd", self.sd, "positive or inf"))
+        if not self.scaled_to_data:
+            self._set("sd", numbers_or_named("sd", self.sd, "positive or inf"))
         self._set("sigma", validation.sigma(self.sigma))
         if self.sigma is not None and (self.a0 or self.b0):
             raise ValueError("Give either sigma, or a0 and b0: each sets the prior on the noise.")
 
+    @property
+    def scaled_to_data(self) -> bool:
+        return isinstance(self.sd, str) and self.sd == "auto"
+
     def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
         coefficients.require_width(self.mean, "sd", self.sd)
         mean = coefficients.spread("mean", self.mean, 0.0)
-        return replace(self, mean=mean, sd=coefficients.spread("sd", self.sd, np.inf))
+        if not self.scaled_to_data:
+            return replace(self, mean=mean, sd=coefficients.spread("sd", self.sd, np.inf))
+        weak = IndependentNormal.suited_to(summary, len(coefficients.names) > summary.columns)
+        noise_is_given = self.sigma is not None or self.a0 or self.b0
+        return replace(
+            self, mean=mean, sd=weak.sd, sigma=self.sigma if noise_is_given else weak.sigma
+        )
+
+    def chosen(self, fixed: Self, names: Sequence[str]) -> dict[str, Any]:
+        if not self.scaled_to_data:
+            return {}
+        sds = zip(names, np.asarray(fixed.sd).tolist(), strict=True)
+        noise = {"sigma": fixed.sigma} if self.sigma is None and fixed.sigma is not None else {}
+        return noise | {f"sd of {name}": sd for name, sd in sds}
 
     def how_to_make_proper(self, improper: Improper) -> str:
         return self._cure(improper, "give every coefficient a finite sd")

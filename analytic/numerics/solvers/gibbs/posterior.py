@@ -138,6 +138,15 @@ class Gibbs(Posterior):
         """(series, component) as (series, chain, draw)."""
         return values.reshape(len(values), *self.chains.log_shared.shape).transpose(0, 2, 1)
 
+    def chain_errors(self, rows: Array) -> Array:
+        pulled, means = self.problem.lift.pull(rows), self.components.means()
+
+        def of_block(block: slice) -> Array:
+            loc = pulled[block] @ means.T
+            return diagnostics.standard_error(self.by_chain(loc - loc[:, :1]))
+
+        return np.concatenate(thread_map(of_block, blocks(len(rows), 500_000 // len(means))))
+
     @cached_property
     def _mixing(self) -> Array:
         """The Monte Carlo error and R-hat of each coefficient's mean."""

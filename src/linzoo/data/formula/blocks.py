@@ -67,6 +67,7 @@ def lay_out(
     formula: Formula,
     levels: Mapping[str, Sequence[str]],
     numeric: Mapping[str, Coding],
+    spanning: Collection[str],
     saturated: bool,
 ) -> tuple[Block, ...]:
     """`saturated` gives every term an indicator for each combination of its levels."""
@@ -74,7 +75,7 @@ def lay_out(
     spanned: set[frozenset[str]] = {frozenset()} if formula.intercept else set()
     start = 0
     for term in formula.terms:
-        layouts = [dict.fromkeys(term, False)] if saturated else _layouts(term, levels, spanned)
+        layouts = [dict.fromkeys(term, False)] if saturated else _layouts(term, spanning, spanned)
         for layout in layouts:
             widths = {
                 name: len(levels[name] if name in levels else numeric[name].names)
@@ -88,7 +89,9 @@ def lay_out(
                 )
             codings = {}
             for name, reduced in layout.items():
-                if name not in levels:
+                if name not in levels and reduced:
+                    codings[name] = Coding(numeric[name].names[1:], skipped=1)
+                elif name not in levels:
                     codings[name] = numeric[name]
                 elif reduced:
                     contrast = formula.factors[name].contrast or Contrast()

@@ -10,7 +10,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.cleaning.labels import by_value, label
 from linzoo.data.cleaning.table import suggest
-from linzoo.data.formula.expressions import call_with_literals
+from linzoo.data.expressions.syntax import call_with_literals
 from linzoo.data.limits import MAX_CONTRAST_LEVELS, MAX_DEGREE
 
 _SCHEMES = ("treatment", "sum", "helmert", "diff", "poly")
@@ -22,12 +22,13 @@ class Coding:
 
     Indicators are given by `positions`, each level's column or −1, so that many levels never
     need a square matrix. Other contrasts are given by `matrix`, a row per level. A numeric factor
-    has neither.
+    has neither, and may leave out its first `skipped` columns.
     """
 
     names: tuple[str, ...]
     positions: Array | None = None
     matrix: Array | None = None
+    skipped: int = 0
 
     def expand(self, values: Array) -> Array:
         """A row of columns for each level code, or for each row of a numeric factor."""
@@ -35,7 +36,7 @@ class Coding:
             return np.equal.outer(self.positions[values], np.arange(len(self.names)))
         if self.matrix is not None:
             return np.asarray(self.matrix[values])
-        return values if values.ndim == 2 else values[:, None]
+        return values[:, self.skipped :] if values.ndim == 2 else values[:, None]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A formula with everything it learned from the rows fitted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +13,16 @@ from linzoo.analytic.numerics.arrays import Array, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
 from linzoo.data.cleaning.columns import Kind, categorise, convert
 from linzoo.data.cleaning.table import Places, Wanted, join_indexes, suggest
+from linzoo.data.expressions.derivatives import slope
+from linzoo.data.expressions.evaluation import evaluate
+from linzoo.data.expressions.inverses import invert
+from linzoo.data.expressions.splines import Spline
+from linzoo.data.expressions.syntax import Learned, Variable
+from linzoo.data.expressions.transforms import Polynomial, State
 from linzoo.data.formula.blocks import Block, lay_out
 from linzoo.data.formula.contrasts import Coding
-from linzoo.data.formula.expressions import Learned, Variable, evaluate
 from linzoo.data.formula.parsing import Factor, Formula
-from linzoo.data.formula.transforms import Polynomial, Spline, State
-from linzoo.data.records import WEIGHTS_ADVICE, NewRows, Term
+from linzoo.data.records import WEIGHTS_ADVICE, NewRows, Rows, Term
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
@@ -66,6 +70,16 @@ class FormulaDesign:
     def inputs(self) -> tuple[str, ...]:
         return self.parsed.predictors
 
+    @property
+    def response_inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.parsed.response.variables))
+
+    @property
+    def spanning(self) -> set[str]:
+        """The factors whose columns span a constant, and so may have to give one of them up."""
+        splines = (name for name, factor in self.parsed.factors.items() if factor.sums_to_one)
+        return {*self.levels, *splines}
+
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         empty = empty_chunk(self.kinds)
@@ -78,7 +92,7 @@ class FormulaDesign:
                 first = self.first_raw_power if raw else 1
                 fields = [f"{name}[{first + i}]" for i in range(shape[1])] if shape[1:] else [name]
                 numeric[name] = Coding(tuple(fields))
-        return lay_out(self.parsed, self.levels, numeric, self.saturated)
+        return lay_out(self.parsed, self.levels, numeric, self.spanning, self.saturated)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -103,7 +117,7 @@ class FormulaDesign:
         advice = {} if weights is None else {weights: WEIGHTS_ADVICE}
         wanted = Wanted(tuple(dict.fromkeys([*self.inputs, *advice])), advice=advice)
         source = open_source(new, wanted, options, keep_blank=True)
-        parts, indexes, given = [], [], []
+        parts, offsets, indexes, given = [], [], [], []
         for table in source.tables():
             if weights is not None:
                 given.append(convert(weights, table.columns[weights], "number", table.places))
@@ -111,34 +125,21 @@ class FormulaDesign:
             numbers = max(source.rows or 0, sum(map(len, indexes))) * len(self.names)
             require_room("X for these rows", numbers, "Predict fewer rows at a time.")
             chunk = clean(table)
-            parts.append(self.build(self.values(chunk), len(chunk)))
-            if chunk.kept is not None:
-                X = np.full((len(table), len(self.names)), np.nan, order="F")
-                X[chunk.kept] = parts[-1]
-                parts[-1] = X
+            parts.append(_with_gaps(self.build(self.values(chunk), len(chunk)), chunk.kept))
+            if self.parsed.offsets:
+                offsets.append(_with_gaps(self.offset(chunk), chunk.kept))
         if not parts:
             return NewRows(np.empty((0, len(self.names))), pd.RangeIndex(0))
         X = parts[0] if len(parts) == 1 else np.concatenate(parts)
         column = np.concatenate(given, dtype=float) if given else None
-        return NewRows(X, join_indexes(indexes), column)
+        offset = np.concatenate(offsets) if offsets else None
+        return NewRows(X, join_indexes(indexes), column, offset)
 
-    def untransformed(self, chunks: Sequence[Chunk]) -> tuple[pd.DataFrame, Array]:
-        """The columns that the predictors are made from, and the response."""
-        tables = [
-            pd.DataFrame(
-                {name: chunk.columns[name] for name in self.inputs},
-                index=range(len(chunk)),
-            )
-            for chunk in chunks
-        ]
-        return pd.concat(tables, ignore_index=True), np.concatenate(
-            [self.target(c) for c in chunks]
-        )
-
-    def values(self, chunk: Chunk) -> dict[str, Array]:
-        """Each factor's numbers, or its level codes."""
+    def values(self, chunk: Chunk, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """The numbers or level codes of each factor, or only of those named."""
         values = {}
-        for name, factor in self.parsed.factors.items():
+        for name in self.parsed.factors if names is None else names:
+            factor = self.parsed.factors[name]
             found = factor_values(factor, chunk, self.states)
             values[name] = self._codes(name, found, chunk.places) if name in self.levels else found
         return values
@@ -155,11 +156,44 @@ class FormulaDesign:
         return X
 
     def target(self, chunk: Chunk) -> Array:
-        y = factor_values(self.parsed.response, chunk, self.states)
-        if isinstance(y, pd.Categorical) or y.ndim != 1:
-            example = f", but has {y[0]!r} in {chunk.places.name(0)}" if y.ndim == 1 else ""
-            raise ValueError(f"The response {self.response!r} must be one numeric column{example}.")
-        return np.asarray(y, dtype=float)
+        """What the columns are to explain: the response, less any offset."""
+        y = self._one_column("response", self.parsed.response, chunk)
+        return y - self.offset(chunk) if self.parsed.offsets else y
+
+    def offset(self, chunk: Chunk) -> Array:
+        return np.asarray(sum(self._one_column("offset", x, chunk) for x in self.parsed.offsets))
+
+    def in_response_units(self, values: Array) -> Array:
+        try:
+            with np.errstate(all="ignore"):
+                return invert(self.parsed.response.expression, values, self.states)
+        except ValueError as reason:
+            raise ValueError(
+                f"The response {self.response} has no inverse: {reason}. Predict without scale=."
+            ) from None
+
+    def log_jacobian(self, rows: Rows, column: str) -> Array:
+        chunk, response = rows.as_chunk(), self.parsed.response
+        rises = factor_slope(response, column, chunk, self.states)
+        one_to_one = rises is not None and (np.all(rises > 0) or np.all(rises < 0))
+        if one_to_one and self.response_inputs == (column,):
+            # A slope of one sign does not rule out a jump, as in y % 10.
+            in_order = self._one_column("response", response, chunk)[rows.inputs[column].argsort()]
+            one_to_one = np.all(np.diff(in_order) >= 0) or np.all(np.diff(in_order) <= 0)
+        if rises is None or not one_to_one:
+            raise ValueError(
+                f"The response {self.response} has no inverse on these rows: it neither rises "
+                f"nor falls steadily with {column}, so it gives no density for {column}."
+            )
+        return np.asarray(np.log(np.abs(rises)))
+
+    def _one_column(self, role: str, factor: Factor, chunk: Chunk) -> Array:
+        found = factor_values(factor, chunk, self.states)
+        if isinstance(found, pd.Categorical) or found.ndim != 1:
+            has_example = found.ndim == 1 and len(found)
+            example = f", but has {found[0]!r} in {chunk.places.name(0)}" if has_example else ""
+            raise ValueError(f"The {role} {factor.name!r} must be one numeric column{example}.")
+        return np.asarray(found, dtype=float)
 
     def _codes(self, name: str, found: pd.Categorical, places: Places) -> Array:
         levels = self.levels[name]
@@ -171,6 +205,15 @@ class FormulaDesign:
                 f"not among the levels of the fit. {suggest(level, levels)}"
             )
         return codes
+
+
+def _with_gaps(values: Array, kept: Array | None) -> Array:
+    """With NaN in the place of each row that was not kept."""
+    if kept is None:
+        return values
+    whole = np.full((len(kept), *values.shape[1:]), np.nan, order="F")
+    whole[kept] = values
+    return whole
 
 
 def factor_values(factor: Factor, chunk: Chunk, states: Mapping[str, State]) -> Any:
@@ -192,6 +235,16 @@ def factor_values(factor: Factor, chunk: Chunk, states: Mapping[str, State]) -> 
     if factor.contrast is None or isinstance(values, pd.Categorical):
         return values
     return categorise(factor.name, values)
+
+
+def factor_slope(
+    factor: Factor, column: str, chunk: Chunk, states: Mapping[str, State]
+) -> Array | None:
+    with computing(f"the slope of {factor.name} along {column}"):
+        moved: Array | None = slope(factor.expression, column, chunk, states)
+        if moved is not None:
+            refuse_undefined(moved, chunk, factor.variables, "It is infinitely steep there")
+    return moved
 
 
 @contextmanager

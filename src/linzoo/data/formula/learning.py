@@ -13,11 +13,12 @@ from linzoo.analytic.numerics.errors import warn
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.cleaning.columns import Kind, looks_numeric, quoted
 from linzoo.data.cleaning.labels import sort_levels
+from linzoo.data.expressions.evaluation import column_of, evaluate
+from linzoo.data.expressions.statistics import Passes, Question
+from linzoo.data.expressions.syntax import Learned, Variable, walk
+from linzoo.data.expressions.transforms import State
 from linzoo.data.formula.design import computing, empty_chunk, factor_values, refuse_undefined
-from linzoo.data.formula.expressions import Learned, Variable, column_of, evaluate, walk
 from linzoo.data.formula.parsing import Factor, Formula
-from linzoo.data.formula.statistics import Passes, Question
-from linzoo.data.formula.transforms import State
 from linzoo.data.limits import MAX_LEVELS
 from linzoo.data.scan import Scan
 

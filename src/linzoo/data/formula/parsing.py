@@ -9,9 +9,11 @@ from typing import Any
 
 from linzoo.data.cleaning.labels import label
 from linzoo.data.cleaning.spelling import MISSING
+from linzoo.data.expressions.identifiers import hide_names, plain_name, show_names
+from linzoo.data.expressions.splines import CardinalSpline
+from linzoo.data.expressions.syntax import Expression, Learned, Variable, literal, translate, walk
 from linzoo.data.formula.contrasts import Contrast, translate_contrast
-from linzoo.data.formula.expressions import Expression, Learned, Variable, translate, walk
-from linzoo.data.formula.identifiers import hide_names, plain_name, show_names
+from linzoo.data.formula.dialect import as_python
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
 # formulaic's terms, in order. The intercept has no factors.
@@ -26,6 +28,13 @@ class Factor:
     expression: Expression
     contrast: Contrast | None = None
     levels: tuple[str, ...] | None = None
+    is_offset: bool = False
+
+    @property
+    def sums_to_one(self) -> bool:
+        """Whether its numeric columns span a constant, as a category's indicators do."""
+        transform = getattr(self.expression, "transform", None)
+        return isinstance(transform, CardinalSpline) and transform.sums_to_one
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -37,6 +46,7 @@ class Formula:
     """A parsed formula.
 
     Attributes:
+        offsets: terms whose coefficient is fixed at one.
         mentioned: every column it names, including those that it only subtracts.
         dot: the columns that "." stands for, or None if it has no dot.
     """
@@ -46,23 +56,24 @@ class Formula:
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
     factors: Mapping[str, Factor]
+    offsets: tuple[Factor, ...]
     mentioned: tuple[str, ...]
     dot: tuple[str, ...] | None
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        return _variables(self.factors.values())
+        return _variables([*self.factors.values(), *self.offsets])
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        return _variables([self.response, *self.factors.values()])
+        return _variables([self.response, *self.factors.values(), *self.offsets])
 
     @cached_property
     def labels_only(self) -> frozenset[str]:
         """Columns used only as C(column), which may hold anything."""
         others = [
             factor
-            for factor in (self.response, *self.factors.values())
+            for factor in (self.response, *self.factors.values(), *self.offsets)
             if factor.contrast is None or not isinstance(factor.expression, Variable)
         ]
         return frozenset(self.variables) - frozenset(_variables(others))
@@ -70,7 +81,7 @@ class Formula:
     @cached_property
     def learned(self) -> Mapping[str, Learned]:
         """The transforms that depend on whole columns, innermost first."""
-        factors = [self.response, *self.factors.values()]
+        factors = [self.response, *self.factors.values(), *self.offsets]
         parts = itertools.chain.from_iterable(walk(factor.expression) for factor in factors)
         return {part.key: part for part in parts if isinstance(part, Learned)}
 
@@ -99,12 +110,15 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     from formulaic.errors import FormulaicError
 
     try:
-        response, tree = _syntax(hide_names(text))
+        response, tree = _syntax(as_python(hide_names(text.replace("as.factor(", "factor("))))
         dot = tuple(name for name in columns if name not in response.variables)
         expansion = _Expansion(dot)
         terms = [tuple(factor.expr for factor in term.factors) for term in expansion.terms(tree)]
         if any(response.name in term for term in terms):
             raise ValueError(f"{response.name} is on both sides of the ~")
+        offsets = _take_offsets(terms, expansion.factors)
+        if response.is_offset:
+            raise ValueError("an offset belongs after the ~")
     except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
         reason = show_names(reason).rstrip(".")
@@ -118,9 +132,22 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         intercept=() in terms,
         terms=ordered,
         factors={name: expansion.factors[name] for term in ordered for name in term},
+        offsets=offsets,
         mentioned=_variables([response, *expansion.factors.values()]),
         dot=dot if expansion.has_dot else None,
     )
+
+
+def _take_offsets(
+    terms: list[tuple[str, ...]], factors: Mapping[str, Factor]
+) -> tuple[Factor, ...]:
+    """Remove the offsets from the terms, and give them."""
+    found = [term for term in terms if any(factors[name].is_offset for name in term)]
+    for term in found:
+        if len(term) > 1:
+            raise ValueError(f"an offset cannot be part of an interaction, as in {':'.join(term)}")
+        terms.remove(term)
+    return tuple(factors[name] for (name,) in found)
 
 
 def _syntax(text: str) -> tuple[Factor, Any]:
@@ -179,7 +206,7 @@ class _Expansion:
         if symbol in ("+", "-"):
             return self.terms(node.args[0]) if symbol == "+" else {}
         left = self.terms(node.args[0])
-        if symbol in ("**", "^"):
+        if symbol == "**":
             return _power(left, _number(node.args[1]))
         if symbol not in (":", "*", "/", "in"):
             raise ValueError(f"{symbol} is not supported; there are no group-level effects")
@@ -247,13 +274,15 @@ def _factor(token: Any) -> Factor:
             f"{name} is not a column. Put arithmetic in I(), and a name in `backticks`"
         )
     match node := ast.parse(token.token.strip(), mode="eval").body:
-        case ast.Call(ast.Name("C"), [argument, *contrasts], keywords):
+        case ast.Call(ast.Name("C" | "factor"), [argument, *contrasts], keywords):
             options = dict(zip(["contrasts", "others"], contrasts, strict=False))
             options |= {str(keyword.arg): keyword.value for keyword in keywords}
             if not set(options) <= {"contrasts", "levels"}:
                 raise ValueError("C takes a column, a contrast and levels=[...]")
             contrast = translate_contrast(options.get("contrasts", ast.Name("Treatment")))
             factor = Factor(name, translate(argument), contrast, _levels(options.get("levels")))
+        case ast.Call(ast.Name("offset"), [argument], []):
+            factor = Factor(name, translate(argument), is_offset=True)
         case _:
             factor = Factor(name, translate(node))
     if not factor.variables:
@@ -264,8 +293,8 @@ def _factor(token: Any) -> Factor:
 def _levels(node: ast.expr | None) -> tuple[str, ...] | None:
     if node is None:
         return None
-    if isinstance(node, ast.List | ast.Tuple):
-        levels = tuple(label(ast.literal_eval(level)) for level in node.elts)
+    if isinstance(listed := literal(node), list | tuple):
+        levels = tuple(label(level) for level in listed)
         if 0 < len(set(levels)) == len(levels) <= MAX_LEVELS:
             return levels
     raise ValueError(f"levels must be a list of up to {MAX_LEVELS:,} different values")

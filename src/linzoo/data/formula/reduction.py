@@ -21,7 +21,6 @@ from linzoo.data.scan import KEEP_CURE, Scan
 
 # From this many levels, group means are quicker than the cross-products of indicators.
 MANY_LEVELS = 50
-SAMPLE_ROWS = 2000
 
 
 def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
@@ -60,10 +59,8 @@ def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
 
 
 def _kept_rows(design: FormulaDesign, chunk: Chunk) -> list[Rows]:
-    sample = chunk
-    if len(chunk) > SAMPLE_ROWS:
-        sample = chunk.take(np.linspace(0, len(chunk) - 1, SAMPLE_ROWS).astype(np.intp))
-    return [replace(_rows(design, chunk), sample=(sample,))]
+    offset = design.offset(chunk) if design.parsed.offsets else None
+    return [replace(_rows(design, chunk), offset=offset, inputs=chunk.columns)]
 
 
 def _grouping(design: FormulaDesign) -> Block | None:
@@ -140,13 +137,13 @@ def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Sum
         source = sources[block.term]
         recoding: Array = np.ones((1, 1))
         for name, coding in source.codings.items():
-            if name not in wide.levels:
-                part = np.eye(len(coding.names))
-            elif name in block.codings:
+            if name not in block.codings:
+                part = np.ones((len(coding.names), 1))
+            elif name in wide.levels:
                 codes = {level: code for code, level in enumerate(target.levels[name])}
                 part = block.codings[name].expand(np.array([codes[v] for v in wide.levels[name]]))
             else:
-                part = np.ones((len(coding.names), 1))
+                part = block.codings[name].expand(np.eye(len(coding.names)))
             recoding = np.kron(part, recoding)
         columns.append(rows[:, source.columns] @ recoding)
     rows = np.hstack([*columns, rows[:, -1:]])

@@ -8,7 +8,11 @@ from linzoo.data.cleaning.table import tidy
 
 # Python rewrites some letters of an identifier, such as µ, so those names are hidden too.
 _TEXT_OR_NAME = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(?<![\w.])([\w.]*[^\W\0-~][\w.]*)""")
-_HIDDEN = re.compile(r"_hex_((?:[0-9a-f]{2})*)_")
+# R's names, such as Sepal.Length. In Sepal.Length.mean(), the last part is a method.
+_TEXT_OR_DOTTED = re.compile(
+    r"""("[^"]*"|'[^']*')|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*(?:\.(?!\w+\s*\()\w*)+)"""
+)
+_HIDDEN = re.compile(r"_(hex|dot)_((?:[0-9a-f]{2})*)_")
 
 
 def hide_names(formula: str) -> str:
@@ -20,13 +24,19 @@ def hide_names(formula: str) -> str:
             return found[0]
         return f"_hex_{(word or found[2]).encode().hex()}_"
 
-    return _TEXT_OR_NAME.sub(hide, unicodedata.normalize("NFC", formula))
+    formula = _TEXT_OR_NAME.sub(hide, unicodedata.normalize("NFC", formula))
+    return _TEXT_OR_DOTTED.sub(
+        lambda found: found[1] or f"_dot_{found[2].encode().hex()}_", formula
+    )
 
 
 def show_names(expression: str) -> str:
-    return _HIDDEN.sub(lambda found: quoted(plain_name(found[0])), expression)
+    def show(found: re.Match[str]) -> str:
+        return quoted(plain_name(found[0])) if found[1] == "hex" else plain_name(found[0])
+
+    return _HIDDEN.sub(show, expression)
 
 
 def plain_name(identifier: str) -> str:
     found = _HIDDEN.fullmatch(identifier)
-    return tidy(bytes.fromhex(found[1]).decode() if found else identifier)
+    return tidy(bytes.fromhex(found[2]).decode() if found else identifier)

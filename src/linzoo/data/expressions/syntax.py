@@ -7,7 +7,7 @@ every expression either works row by row or freezes what it learned from the row
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.cleaning.labels import label
-from linzoo.data.formula.identifiers import plain_name, show_names
-from linzoo.data.formula.transforms import Polynomial, Scale, Spline, State, Statistic, Transform
+from linzoo.data.expressions.identifiers import plain_name, show_names
+from linzoo.data.expressions.splines import CardinalSpline, NaturalSpline, Spline
+from linzoo.data.expressions.transforms import Polynomial, Scale, Statistic, Transform
 from linzoo.data.limits import MAX_NESTING
 
 _ONE_ARGUMENT = (
@@ -30,9 +30,11 @@ _TWO_ARGUMENTS = "arctan2 hypot logical_and logical_or maximum minimum mod power
 FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in _ONE_ARGUMENT.split()},
     **{name: (getattr(np, name), 2) for name in _TWO_ARGUMENTS.split()},
-    "clip": (np.clip, 3),
-    "round": (np.rint, 1),
     "where": (np.where, 3),
+    # R's names.
+    "ifelse": (np.where, 3),
+    "pmax": (np.maximum, 2),
+    "pmin": (np.minimum, 2),
 }
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -61,6 +63,12 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "standardize": lambda center=True, rescale=True, ddof=0: Scale(center, rescale, ddof),
     "poly": Polynomial,
     "bs": Spline,
+    "ns": NaturalSpline,
+    "cr": CardinalSpline,
+}
+CLIP_KEYWORDS = {
+    **dict.fromkeys(["min", "a_min", "lower"], "min"),
+    **dict.fromkeys(["max", "a_max", "upper"], "max"),
 }
 STATISTICS = ("mean", "median", "std", "var", "min", "max", "sum")
 
@@ -99,10 +107,8 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
             return float(number)
         case ast.Constant(str(text)):
             return text
-        case ast.Attribute(ast.Name("np"), "pi" | "e" as name):
+        case ast.Attribute(ast.Name("np"), "pi" | "e" | "inf" as name):
             return float(getattr(np, name))
-        case ast.BinOp(_, ast.BitXor(), _):
-            raise ValueError("write a power as x**2, not x^2")
         case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
             return Call(OPERATORS[type(op)], (inner(operand),))
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
@@ -114,10 +120,22 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
         case ast.Call(ast.Attribute(argument, "astype"), [ast.Name("int")], []):
             return Call(np.trunc, (inner(argument),))
         case ast.Call(ast.Attribute(argument, "isin"), [ast.List(choices) | ast.Tuple(choices)]):
-            return Call(_is_in, tuple(map(inner, [argument, *choices])))
+            return Call(is_in, tuple(map(inner, [argument, *choices])))
         case ast.Call(ast.Name(name), [argument, *options], keywords) if name in TRANSFORMS:
             transform = call_with_literals(name, TRANSFORMS[name], options, keywords)
             return Learned(show_names(ast.unparse(node)), transform, (inner(argument),))
+        case ast.Call(
+            ast.Name("clip") | ast.Attribute(ast.Name("np"), "clip"), [argument, *bounds], keywords
+        ) | ast.Call(ast.Attribute(argument, "clip"), bounds, keywords):
+            return _clipped(inner, argument, bounds, keywords)
+        case ast.Call(
+            ast.Name("round") | ast.Attribute(ast.Name("np"), "round" | "around"),
+            [argument, *options],
+            keywords,
+        ) | ast.Call(ast.Attribute(argument, "round"), options, keywords):
+            return Call(
+                call_with_literals("round", _rounding, options, keywords), (inner(argument),)
+            )
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, []) if (
             name in FUNCTIONS
         ):
@@ -142,15 +160,52 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
     )
 
 
+def _clipped(
+    inner: Callable[[ast.expr], Expression],
+    argument: ast.expr,
+    bounds: list[ast.expr],
+    keywords: list[ast.keyword],
+) -> Expression:
+    """clip(x, low, high) is minimum(maximum(x, low), high), and either bound may be None."""
+    given = dict(zip(["min", "max", "more"], bounds, strict=False))
+    given |= {CLIP_KEYWORDS.get(str(each.arg), "more"): each.value for each in keywords}
+    if "more" in given or not given:
+        raise ValueError("clip takes a column, a lower bound and an upper bound")
+    clipped = inner(argument)
+    for side, function in (("min", np.maximum), ("max", np.minimum)):
+        if side in given and ast.unparse(given[side]) != "None":
+            clipped = Call(function, (clipped, inner(given[side])))
+    return clipped
+
+
+def _rounding(decimals: int = 0, *, digits: int = 0, ndigits: int = 0) -> Callable[..., Any]:
+    """NumPy, R and Python each have their own name for the number of decimals."""
+    return partial(np.round, decimals=operator.index(decimals or digits or ndigits))
+
+
+def literal(node: ast.expr) -> Any:
+    """A number, text or list as Python writes it, or as R does."""
+    match node:
+        case ast.Call(ast.Name("c"), items, []):
+            return [literal(item) for item in items]
+        case ast.Name("TRUE" | "FALSE" as word):
+            return word == "TRUE"
+    return ast.literal_eval(node)
+
+
 def call_with_literals[T](
     name: str, function: Callable[..., T], arguments: list[ast.expr], keywords: list[ast.keyword]
 ) -> T:
     try:
-        given = [ast.literal_eval(argument) for argument in arguments]
-        named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+        given = [literal(argument) for argument in arguments]
+        named = {plain_name(str(keyword.arg)): literal(keyword.value) for keyword in keywords}
     except ValueError:
         raise ValueError(f"the options of {name} must be plain numbers, text or lists") from None
     try:
+        if "Boundary.knots" in named:
+            named["lower_bound"], named["upper_bound"] = named.pop("Boundary.knots")
+        if isinstance(named.get("knots"), int | float):
+            named["knots"] = [named["knots"]]
         return function(*given, **named)
     except TypeError as error:
         raise ValueError(f"{name} does not take those options ({error})") from None
@@ -164,67 +219,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
     yield expression
 
 
-def evaluate(expression: Expression, chunk: Chunk, states: Mapping[str, State]) -> Any:
-    """A constant, a column, a Categorical, or a matrix with several columns."""
-    if isinstance(expression, Variable):
-        return chunk.columns[expression.name]
-    if not isinstance(expression, Call | Learned):
-        return expression
-    values = [evaluate(argument, chunk, states) for argument in expression.arguments]
-    if isinstance(expression, Learned):
-        x = column_of(expression.arguments[0], values[0])
-        return expression.transform.apply(x, states[expression.key])
-    function = expression.function
-    if function in COMPARISONS or function is _is_in:
-        values = _in_stored_precision(values, expression, chunk)
-    if function is _is_in:
-        return _is_in(*values)
-    has_text = any(isinstance(value, str | pd.Categorical) for value in values)
-    if function in (operator.eq, operator.ne) and has_text:
-        return _equal(*values) == (function is operator.eq)
-    if function is np.where and all(isinstance(value, str) for value in values[1:]):
-        return pd.Categorical(np.where(column_of(expression.arguments[0], values[0]), *values[1:]))
-    numbers = list(map(_numbers, expression.arguments, values))
-    result = function(*numbers)
-    if function is np.where:
-        # Only the condition need be defined everywhere: the branch not taken may be NaN.
-        return _unless_undefined(result, numbers[:1])
-    return _unless_undefined(result, numbers) if result.dtype == bool else result
-
-
-def column_of(expression: Expression, value: Any) -> Any:
-    """The value of an expression that must be one column of numbers."""
-    numbers = _numbers(expression, value)
-    if numbers.ndim != 1:
-        raise ValueError("a constant stands where a column is needed")
-    return numbers
-
-
-def _numbers(expression: Expression, value: Any) -> Any:
-    if isinstance(value, str | pd.Categorical):
-        what = f"column {expression.name!r}" if isinstance(expression, Variable) else "a part of it"
-        raise ValueError(f"{what} holds text or categories where numbers are needed")
-    if np.ndim(value) > 1:
-        raise ValueError("poly and bs give several columns, so they cannot be used inside another")
-    return np.asarray(value, dtype=float)
-
-
-def _in_stored_precision(values: list[Any], comparison: Call, chunk: Chunk) -> list[Any]:
-    """Round both sides as the columns were, since 0.1 stored as float32 is not 0.1 in float64."""
-    types = {chunk.columns[p.name].dtype.name for p in walk(comparison) if isinstance(p, Variable)}
-    if types not in ({"float32"}, {"float16"}):
-        return values
-    (stored,) = types
-    return [v if isinstance(v, str | pd.Categorical) else np.asarray(v, stored) for v in values]
-
-
-def _unless_undefined(result: Any, inputs: list[Any]) -> Any:
-    """Carry NaN through a comparison, which would hide it as False."""
-    undefined = reduce(np.logical_or, map(np.isnan, inputs))
-    return np.where(undefined, np.nan, result) if undefined.any() else result
-
-
-def _equal(left: Any, right: Any) -> Any:
+def equal(left: Any, right: Any) -> Any:
     if isinstance(right, pd.Categorical):
         left, right = right, left
     if not isinstance(left, pd.Categorical):
@@ -238,6 +233,6 @@ def _equal(left: Any, right: Any) -> Any:
     return np.asarray(left == label(right))
 
 
-def _is_in(values: Any, *choices: Any) -> Any:
-    matches = (_equal(values, choice) for choice in choices)
+def is_in(values: Any, *choices: Any) -> Any:
+    matches = (equal(values, choice) for choice in choices)
     return reduce(np.logical_or, matches, np.zeros(np.shape(values), dtype=bool))

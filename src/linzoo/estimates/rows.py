@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from linzoo.analytic.numerics.arrays import Array, read_only, require_room
 from linzoo.analytic.numerics.summary import Summary
@@ -27,23 +26,14 @@ def repeats(rows: Rows) -> Any:
 
 
 def repeated(rows: Rows) -> Rows:
-    return take(rows, repeats(rows), None)
+    return rows if rows.counts is None else replace(rows.take(repeats(rows)), counts=None)
 
 
 def occurring(rows: Rows) -> Rows:
     """Without the rows whose count is zero."""
     if rows.counts is None or rows.counts.all():
         return rows
-    return take(rows, rows.counts > 0, rows.counts[rows.counts > 0])
-
-
-def take(rows: Rows, which: Any, counts: Array | None) -> Rows:
-    weights = None if rows.weights is None else rows.weights[which]
-    return Rows(rows.X[which], rows.y[which], weights, counts, labels(rows)[which], rows.sample)
-
-
-def labels(rows: Rows) -> "pd.Index[Any]":
-    return pd.RangeIndex(len(rows.y)) if rows.index is None else rows.index
+    return rows.take(rows.counts > 0)
 
 
 def same_rows(first: Summary, second: Summary) -> bool:
@@ -70,5 +60,6 @@ def _with_response(summary: Summary) -> Array:
 
 def handed_out(rows: Rows) -> Rows:
     """The same rows, through which a caller cannot change what the fit holds."""
-    weights, counts = (None if x is None else read_only(x) for x in (rows.weights, rows.counts))
-    return replace(rows, X=read_only(rows.X), y=read_only(rows.y), weights=weights, counts=counts)
+    optional = rows.weights, rows.counts, rows.offset
+    weights, counts, offset = (None if each is None else read_only(each) for each in optional)
+    return Rows(read_only(rows.X), read_only(rows.y), weights, counts, rows.index, offset)

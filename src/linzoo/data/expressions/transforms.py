@@ -11,10 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.data.formula.statistics import Passes, Question, moments, quantiles
-from linzoo.data.limits import MAX_DEGREE, MAX_KNOTS
+from linzoo.data.expressions.statistics import Passes, Question, moments, quantiles
+from linzoo.data.limits import MAX_DEGREE
 
 type State = Sequence[float]
+
+COMPLEX_STEP = 1e-100
 
 
 class Transform(Protocol):
@@ -22,6 +24,9 @@ class Transform(Protocol):
 
     def apply(self, x: Array, state: State) -> Any:
         """A number, a column or several columns. NaN marks a value that has no image."""
+
+    def slope(self, x: Array, state: State) -> Any:
+        """The derivative of `apply` by x, with the state held fixed. None if it is constant."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Statistic:
     def apply(self, x: Array, state: State) -> float:
         (value,) = state
         return value
+
+    def slope(self, x: Array, state: State) -> None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,9 @@ class Scale:
         centre, scale = state
         return (x - centre) / scale
 
+    def slope(self, x: Array, state: State) -> float:
+        return 1 / state[1]
+
 
 @dataclass(frozen=True)
 class Polynomial:
@@ -81,7 +92,7 @@ class Polynomial:
     raw: bool = False
 
     def __post_init__(self) -> None:
-        _require_whole("degree", self.degree, 1, MAX_DEGREE)
+        require_whole("degree", self.degree, 1, MAX_DEGREE)
 
     def learn(self) -> Passes[State]:
         if self.raw:
@@ -101,65 +112,12 @@ class Polynomial:
         monic = np.array(_monic(x, state[:-2]))
         return np.asarray(monic.T / np.sqrt(state[5::2]))
 
-
-@dataclass(frozen=True)
-class Spline:
-    """A B-spline basis without its first function. State: the bounds, then the inner knots."""
-
-    df: int | None = None
-    knots: Sequence[float] | None = None
-    degree: int = 3
-    lower_bound: float | None = None
-    upper_bound: float | None = None
-    extrapolation: str = "raise"
-
-    def __post_init__(self) -> None:
-        _require_whole("degree", self.degree, 0, MAX_DEGREE)
-        if self.df is not None:
-            _require_whole("df", self.df, max(self.degree, 1), MAX_KNOTS)
-        if self.knots is not None and (self.df is not None or len(self.knots) > MAX_KNOTS):
-            raise ValueError(f"give df or up to {MAX_KNOTS} knots, not both")
-        if self.extrapolation not in ("raise", "clip", "extend", "zero"):
-            raise ValueError("extrapolation must be 'raise', 'clip', 'extend' or 'zero'")
-
-    def learn(self) -> Passes[State]:
-        low, high, knots = self.lower_bound, self.upper_bound, sorted(self.knots or [])
-        inner = (self.df or self.degree) - self.degree
-        if low is None or high is None:
-            found = yield from moments()
-            low, high = found.low if low is None else low, found.high if high is None else high
-        if inner:
-            probabilities = np.linspace(0, 1, inner + 2)[1:-1].tolist()
-            # As in formulaic, rows beyond the bounds count only if the spline extends to them.
-            bounds = () if self.extrapolation == "extend" else (low, high)
-            knots = yield from quantiles(probabilities, *bounds)
-        if not (low < high and all(low <= knot <= high for knot in knots)):
-            raise ValueError(f"its knots must lie inside a range, here {low:g} to {high:g}")
-        return [low, high, *knots]
-
-    def apply(self, x: Array, state: State) -> Array:
-        from formulaic.transforms import basis_spline
-
-        low, high, *knots = state
-        if len(knots) > MAX_KNOTS:
-            raise ValueError("it has too many knots")
-        strict = self.extrapolation == "raise"
-        # An extreme value that has been through a text file may be rounded past the bound.
-        slack = 1e-14 * max(abs(low), abs(high))
-        basis = basis_spline(
-            x,
-            knots=knots,
-            degree=self.degree,
-            lower_bound=low,
-            upper_bound=high,
-            extrapolation="clip" if strict else self.extrapolation,
-        )
-        columns = np.array(list(basis.values())).T
-        columns[np.isnan(x) | (strict & ((x < low - slack) | (x > high + slack)))] = np.nan
-        return columns
+    def slope(self, x: Array, state: State) -> Array:
+        # For a polynomial p and a tiny h, p(x + ih) is p(x) + ih p′(x), and nothing cancels.
+        return np.asarray(self.apply(x + 1j * COMPLEX_STEP, state).imag / COMPLEX_STEP)
 
 
-def _require_whole(name: str, value: Any, low: int, high: int) -> None:
+def require_whole(name: str, value: Any, low: int, high: int) -> None:
     if not (isinstance(value, int) and low <= value <= high):
         raise ValueError(f"{name} must be a whole number from {low} to {high}")
 

@@ -1,0 +1,123 @@
+"""A fit's rows by the columns that the user gave, before any transform."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.data.cleaning.labels import by_value, label, sort_levels
+from linzoo.data.cleaning.table import suggest, tidy
+from linzoo.data.expressions.syntax import Variable
+from linzoo.data.formula import averages
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.records import Design, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """An average row has an entry for each column of X, and then the offset."""
+
+    design: Design
+    rows: Rows
+
+    @classmethod
+    def of(cls, design: Design, rows: Rows) -> Self:
+        if isinstance(design, FormulaDesign):
+            averages.require_unchanged(design, rows)
+        return cls(design, rows)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that the predictors are made from."""
+        return self.design.inputs if isinstance(self.design, FormulaDesign) else self.design.names
+
+    def find(self, name: Any, role: str) -> str:
+        """The column that a user means by `name`."""
+        if not (isinstance(name, str) and tidy(name) in self.names):
+            hint = suggest(str(name), self.names)
+            raise ValueError(f"{role} must be a column that the model uses; got {name!r}. {hint}")
+        return tidy(name)
+
+    def column(self, name: str) -> Any:
+        if isinstance(self.design, FormulaDesign):
+            return self.rows.inputs[name]
+        return self.rows.X[:, self.names.index(name)]
+
+    def take(self, which: Any) -> Self:
+        return replace(self, rows=self.rows.take(which))
+
+    def has_levels(self, name: str) -> bool:
+        """Whether the model treats the column as a category, or as true and false."""
+        if not isinstance(self.design, FormulaDesign):
+            return False
+        return self.design.kinds[name] != "number" or bool(self._fitted_levels(name))
+
+    def is_smooth_in(self, name: str) -> bool:
+        if isinstance(self.design, FormulaDesign):
+            return averages.is_smooth_in(self.design, self.rows, name)
+        return True
+
+    def distinct(self, name: str) -> list[Any]:
+        """The values that the column takes, in the order of its levels."""
+        values = self.column(name)
+        if isinstance(values, pd.Categorical):
+            return list(self._fitted_levels(name) or sort_levels(values.unique()))
+        if isinstance(self.design, FormulaDesign) and self.design.kinds[name] == "boolean":
+            values = values.astype(bool)
+        return list(np.unique(values).tolist())
+
+    def settings(self, name: str, at: Any) -> list[Any]:
+        """A user's values for the column, in the form that it holds them."""
+        given = list(at) if np.ndim(at) == 1 else [at]
+        if not isinstance(self.column(name), pd.Categorical):
+            numbers = np.asarray(given)
+            if not (len(given) and numbers.dtype.kind in "biuf" and np.isfinite(numbers).all()):
+                raise ValueError(f"at must be finite numbers, as {name!r} holds; got {at!r}.")
+            return list(numbers.tolist())
+        levels = self.distinct(name)
+        labels = by_value(map(label, given), levels)
+        if unknown := [each for each in labels if each not in levels]:
+            raise ValueError(f"{name!r} has no level {unknown[0]!r}. {suggest(unknown[0], levels)}")
+        return labels
+
+    def groups(self, names: Sequence[str]) -> dict[tuple[Any, ...], Array]:
+        """The positions of the rows that have each combination of values, in order."""
+        levels = [self.distinct(name) for name in names]
+        codes = [self.codes(name, own) for name, own in zip(names, levels, strict=True)]
+        order = np.lexsort(codes[::-1])
+        changes = np.flatnonzero(np.diff(np.array(codes)[:, order]).any(axis=0))
+        return {
+            tuple(own[code[rows[0]]] for own, code in zip(levels, codes, strict=True)): rows
+            for rows in np.split(order, changes + 1)
+        }
+
+    def averages_at(self, name: str, values: list[Any]) -> Array:
+        """The average row, with the column set to each value in turn."""
+        if isinstance(self.design, FormulaDesign):
+            return averages.averages_at(self.design, self.rows, name, values)
+        rows = np.tile(np.append(self.rows.shares @ self.rows.X, 0.0), (len(values), 1))
+        rows[:, self.names.index(name)] = values
+        return rows
+
+    def average_slope(self, name: str) -> Array:
+        """The average row's derivative along a numeric column."""
+        if isinstance(self.design, FormulaDesign):
+            return averages.average_slope(self.design, self.rows, name)
+        return np.eye(1, len(self.names) + 1, self.names.index(name)).ravel()
+
+    def codes(self, name: str, levels: list[Any]) -> Array:
+        """The position of each row's value among the column's `distinct` ones."""
+        values = self.column(name)
+        if isinstance(values, pd.Categorical):
+            return np.asarray(values.set_categories(levels).codes)
+        return np.asarray(np.searchsorted(levels, values))
+
+    def _fitted_levels(self, name: str) -> tuple[str, ...]:
+        if isinstance(self.design, FormulaDesign):
+            for factor, levels in self.design.levels.items():
+                if self.design.parsed.factors[factor].expression == Variable(name):
+                    return levels
+        return ()

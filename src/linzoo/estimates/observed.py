@@ -1,0 +1,71 @@
+"""The data behind a result: their design and summary, and their rows if those were kept."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from linzoo.analytic.numerics.summary import Summary, summarise
+from linzoo.data import Design, Inputs, Omitted, Reading, Rows, read_more
+from linzoo.estimates.rows import joined, same_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """`parts` is the rows of the first fit and of each update, or None if any were not kept.
+
+    `why_no_rows` then says why.
+    """
+
+    design: Design
+    summary: Summary
+    omitted: Omitted
+    parts: tuple[Rows, ...] | None
+    why_no_rows: str
+
+    @staticmethod
+    def read(reading: Reading) -> "Observed":
+        parts = None if reading.rows is None else (reading.rows,)
+        return Observed(
+            reading.design, reading.summary, reading.omitted, parts, reading.why_no_rows
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return round(self.summary.count)
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients, intercept first."""
+        if self.design.intercept:
+            return [self.unused("Intercept"), *self.design.names]
+        return list(self.design.names)
+
+    def unused(self, label: str) -> str:
+        """A parameter's label, which gives way to a data column of that name."""
+        while label in self.design.names:
+            label += "_parameter"
+        return label
+
+    def with_data(self, *data: Any, **options: Any) -> Self:
+        reading = read_more(self.design, *data, keep_rows=True, **options)
+        if reading.rows is None or not same_rows(self.summary, reading.summary):
+            raise ValueError(
+                f"These {reading.summary.count:,.0f} rows are not the {self.n_rows:,} that were "
+                "fitted. Weights or counts given as arrays go in with_data(..., weights=)."
+            )
+        return replace(self, parts=(reading.rows,))
+
+    def rows(self, data: Any = None) -> Rows:
+        """The rows that were fitted: those kept, or else read again from `data`."""
+        if data is not None:
+            arrays = self.design.formula is None and isinstance(data, tuple)
+            return joined(self.with_data(*(data if arrays else [data])).parts or ())
+        if self.parts is None:
+            raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
+        rows = joined(self.parts)
+        if not same_rows(self.summary, summarise(rows.X, rows.y, rows.weights, rows.counts)):
+            raise ValueError("The arrays have changed since the fit. Pass the originals as data=.")
+        return rows
+
+    def inputs(self, data: Any = None) -> Inputs:
+        """The same rows, by the columns that the user gave."""
+        return Inputs.of(self.design, self.rows(data))

@@ -1,0 +1,26 @@
+"""What prediction and questions need of a posterior, which an average over subsets has too."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.posterior.combinations import Combinations
+from linzoo.analytic.numerics.posterior.noise import Noise
+from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.analytic.numerics.posterior.predictive import Predictive
+
+
+class Source(Protocol):
+    """`levels` are the probabilities whose quantiles will be asked for."""
+
+    noise: Noise
+
+    def combinations(self, matrix: ArrayLike, levels: ArrayLike = ...) -> Combinations: ...
+
+    def predictive(self, X: Array, noise: Array, levels: ArrayLike = ...) -> Predictive: ...
+
+    def draw(self, n: int, rng: np.random.Generator) -> Draws: ...
+
+    def coefficients(self, draws: Draws) -> Array: ...

@@ -1,0 +1,65 @@
+"""A PyMC model's observations, and their leave-one-out densities by importance sampling."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from arviz_stats.base.array import array_stats
+from pymc.pytensorf import extract_obs_data
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError, warn
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.mcmc.batches import tensor
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.evidence import points_of
+from linzoo.mcmc.health import bulk_size
+from linzoo.mcmc.traces import Trace
+
+EFFICIENCY_ROWS = 50
+
+
+def observations(model: Any, who: str) -> tuple[str, Array]:
+    """The name and the values of the one observed variable."""
+    if not isinstance(model, pm.Model):
+        raise ValueError(f"{who} must be a PyMC model, before its draws: (model, idata).")
+    if len(model.observed_RVs) != 1:
+        raise ValueError(
+            f"{who} has {len(model.observed_RVs)} observed variables, and a comparison needs one. "
+            "A likelihood written as a Potential does not show which rows it is for."
+        )
+    (observed,) = model.observed_RVs
+    if not observed.dtype.startswith("float"):
+        raise ValueError(f"{who} observes whole numbers, so its scores are not densities.")
+    values = extract_obs_data(model.rvs_to_values[observed])
+    return observed.name, np.asarray(values, dtype=float).ravel()
+
+
+def held_out(model: pm.Model, idata: Any, who: str) -> Array:
+    """Each observation's log density given the others, by ArviZ's Pareto smoothing."""
+    terms = _log_likelihood(model, idata)
+    # The smoothing allows for autocorrelation through the likelihood's own effective size.
+    efficiency = np.median(bulk_size(terms[..., :EFFICIENCY_ROWS])) / terms[..., 0].size
+    scores, pareto_k, _ = array_stats.loo(terms, chain_axis=0, draw_axis=1, r_eff=efficiency)
+    if poor := np.count_nonzero(pareto_k > MAX_PARETO_K):
+        warn(
+            f"{who} has {poor:,} rows with a Pareto k above {MAX_PARETO_K}, so its leave-one-out "
+            "score is unreliable.",
+            ConvergenceWarning,
+        )
+    return np.asarray(scores)
+
+
+def _log_likelihood(model: pm.Model, idata: Any) -> Array:
+    """(chain, draw, observation): as the draws hold it, or else computed from them."""
+    (observed,) = model.observed_RVs
+    if "log_likelihood" in getattr(idata, "children", ()):
+        terms = Trace(idata["log_likelihood"]).take(observed.name)
+        return terms.reshape(*terms.shape[:2], -1)
+    if model.discrete_value_vars:
+        raise NoPosteriorError("Run pm.compute_log_likelihood on its draws first.")
+    density = Density(model)
+    points = points_of(density, Trace(idata))
+    (pointwise,) = model.logp([observed], sum=False)
+    flat = density.evaluate(points.reshape(-1, points.shape[2]), tensor(pointwise))
+    return flat.reshape(*points.shape[:2], -1)
