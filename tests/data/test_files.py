@@ -156,6 +156,46 @@ def test_a_quoted_note_may_have_several_lines(tmp_path):
     assert read_formula("y ~ x", path).rows.y.tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("column", "note"),
+    [(0, "tall, thin, dry\nold"), (1, "tall, thin\ndry, old"), (2, "12 High St\nLeeds, Yorks, UK")],
+)
+def test_a_note_may_have_as_many_commas_as_a_row(column, note, tmp_path):
+    table = pd.DataFrame({"y": [1, 2, 4], "x": [2, 5, 4]})
+    table.insert(column, "note", [note, "ok", "ok"])
+    path = written(tmp_path, table.to_csv(index=False))
+    assert read_formula("y ~ x", path).rows.y.tolist() == [1, 2, 4]
+
+
+def test_a_stray_quote_is_found_among_words_alone(tmp_path):
+    design = read_formula("y ~ g", {"y": [1, 2], "g": ["a", "b"]}).design
+    with pytest.raises(ValueError, match=r"quote in .* is not closed"):
+        design.matrix(written(tmp_path, 'g,note\na,"tall\nb,ok\n'))
+
+
+def test_one_stray_comma_does_not_make_thousands_of_a_comma_separated_column(tmp_path):
+    path = written(tmp_path, 'y,x\n1.234,1\n"2,5",2\n3.456,4\n')
+    with pytest.raises(ValueError, match=r"'2,5' in data row 2 .*decimal="):
+        read_formula("y ~ x", path)
+    assert read_formula("y ~ x", path, decimal=",").rows.y.tolist() == [1234, 2.5, 3456]
+
+
+def test_a_numeric_level_is_matched_with_its_columns_decimal_mark(tmp_path):
+    design = read_formula("y ~ C(dose)", {"y": [1, 2, 3], "dose": [1, 1000, 2500.5]}).design
+    X, _ = design.matrix(written(tmp_path, 'dose,n\n"1,000",1\n"2,500.5",2\n1,3\n'))
+    assert X.tolist() == [[1, 0], [0, 1], [0, 0]]
+    with pytest.raises(ValueError, match="has the level '1,000'"):
+        design.matrix(written(tmp_path, 'dose,n\n"1,000",1\n'))
+
+
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ C(g)"])
+def test_true_and_false_among_words_match_a_level_in_any_case(formula, tmp_path):
+    design = read_formula(formula, {"y": [1, 2, 3], "g": ["False", "True", "maybe"]}).design
+    assert design.matrix(written(tmp_path, "g\nTRUE\nFALSE\n"))[0].tolist() == [[1, 0], [0, 0]]
+    with pytest.raises(ValueError, match="has the level 'MAYBE'"):
+        design.matrix(written(tmp_path, "g\nMAYBE\n"))
+
+
 def test_an_empty_cell_in_a_single_column_is_counted(tmp_path):
     reading = read_formula("y ~ 1", written(tmp_path, 'y\n1,5\n""\n\n4\n'))
     assert (reading.rows.y.tolist(), reading.omitted) == ([1.5, 4], Omitted(2, {"y": 2}))

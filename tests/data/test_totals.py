@@ -59,11 +59,23 @@ def test_a_total_counts_the_rows_that_lack_a_value_and_may_average_a_column(path
         read_formula("y ~ x", path)
 
 
-def test_a_total_of_subtotals(path):
-    table = shops()
-    parts = [with_total(table[:4], 4), with_total(table[4:], 4), with_total(table, 8)[8:]]
-    pd.concat(parts).to_csv(path)
-    with pytest.raises(ValueError, match="data row 11 of"):
+@pytest.mark.parametrize("grand", [False, True])
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 1"])
+def test_subtotals_with_or_without_a_total(grand, above, formula, path):
+    table = shops(15).round(1)
+    groups = table[:4], table[4:10], table[10:]
+    parts = [with_total(group, 0 if above else len(group)) for group in groups]
+    if grand:
+        parts.insert(0 if above else 3, with_total(table, 0)[:1])
+    pd.concat(parts).round(1).to_csv(path)
+    with pytest.raises(ValueError, match=f"data row {1 if above else 5} of .* subtotals"):
+        read_formula(formula, path)
+
+
+def test_a_short_total_of_one_column_beside_an_average(path):
+    path.write_text("n,y,x\na,12,3\nb,17,9\nc,11,4\nd,15,6\ne,13,2\nGesamt,68,4.8\n")
+    with pytest.raises(ValueError, match="data row 6 of"):
         read_formula("y ~ x", path)
 
 
@@ -91,6 +103,11 @@ def test_a_total_that_lacks_a_value_is_left_out_like_any_row(path):
         ([0, 0, 0, 1, 1], [0, 0, 0, 1, 1]),
         ([1, 1, 2, 4, 8, 16], [3, 5, 4, 8, 9, 12]),
         ([1000, 2000, 3000, 4000, 10000], [3, 5, 4, 8, 9]),
+        (2 ** np.arange(16), np.sqrt(np.arange(16))),
+        ([25, 50, 100, 175] * 3, [125, 250, 500, 875] * 3),
+        (range(7), [7e3, 1e-27, 2e-27, 4e2, 3e-10, 5e-10, 1e50]),
+        # The flights of the space shuttle: temperature, and damaged O-rings.
+        (range(53, 76), [5, 1, 1, 1, *[0] * 6, 1, 0, 1, *[0] * 4, 1, *[0] * 5]),
         ([1.2345, 1.2345], [6.789, 6.789]),
     ],
 )

@@ -85,3 +85,26 @@ def test_a_hidden_column_is_read_only_by_name(book, read):
 def test_the_decimal_mark_applies_only_to_text_cells(book, read):
     book.active["B3"] = "7,5"
     assert read(decimal=",").rows.X[:2, 0].tolist() == [1.234, 7.5]
+
+
+def test_a_text_cell_does_not_change_the_numbers_beside_it(book, read):
+    book.active["B3"] = "1,200"
+    assert read().rows.X[:2, 0].tolist() == [1.234, 1200]
+    book.active["B3"] = "7,5"
+    with pytest.raises(ValueError, match=r"'7,5' in data row 2 .*decimal="):
+        read()
+
+
+def test_words_in_a_hidden_row_are_no_error(book, read):
+    book.active.append(["kg", "see note", "c"])
+    book.active.row_dimensions[6].hidden = True
+    assert read().omitted == Omitted(1, {"hidden in the sheet": 1})
+
+
+@pytest.mark.parametrize("total", [[16.5, 16.234], [76.5, 56.234]])
+def test_a_total_may_count_the_hidden_rows_or_not(total, book, read):
+    book.active.append([60, 40])
+    book.active.append(total)
+    book.active.row_dimensions[6].hidden = True
+    with pytest.raises(ValueError, match=r"data row 6 .* are the totals"):
+        read("y ~ x")

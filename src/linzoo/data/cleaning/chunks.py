@@ -98,8 +98,8 @@ class Cleaner:
                 refuse_infinite(name, values if kept is None else values[kept], chunk.places)
         check_weights(chunk.weights, chunk.counts, chunk.places)
         numbers = [np.asarray(columns[name]) for name in columns if self.kinds[name] == "number"]
-        if self.add_up and numbers and places.file_start is not None:
-            chunk = replace(chunk, totals=Totals.of(numbers, places, kept, table.called_total))
+        if self.add_up and numbers and len(table) and places.file_start is not None:
+            chunk = replace(chunk, totals=Totals.of(numbers, table, kept))
         truths = {
             name: np.asarray(chunk.columns[name], dtype=bool)
             for name, kind in self.kinds.items()

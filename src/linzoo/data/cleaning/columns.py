@@ -3,6 +3,7 @@
 import datetime
 import keyword
 import numbers
+import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NoReturn
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.cleaning import spelling
-from linzoo.data.cleaning.labels import by_value, label
+from linzoo.data.cleaning.labels import by_value, is_number, label, same_but_for_export
 from linzoo.data.cleaning.spelling import Cells
 from linzoo.data.cleaning.table import Places
 
@@ -108,15 +109,24 @@ def categorise(
     """
     codes, distinct = _factorise(name, values, known)
     labels, listed = [label(value) for value in distinct], set(known)
-    if not listed.issuperset(labels) and listed:
-        for i, (value, level) in enumerate(zip(distinct, by_value(labels, known), strict=True)):
-            loose = not as_written if isinstance(values, Cells) else not isinstance(value, str)
-            # pandas writes 4 as 4.0 once a column has a missing value.
-            if loose or labels[i].removesuffix(".0") == level.removesuffix(".0"):
+    if listed and not listed.issuperset(labels):
+        spelt, loose = labels, [not isinstance(value, str) for value in distinct]
+        if isinstance(values, Cells) and not as_written:
+            spelt, loose = _numbers_respelt(labels, values.decimal), [True] * len(labels)
+        for i, level in enumerate(by_value(spelt, known)):
+            same = loose[i] or same_but_for_export(labels[i], level)
+            if same and level in listed and labels[i] not in listed:
                 labels[i] = level
     merged, levels = pd.factorize(pd.Index(labels, dtype=object))
     declared = isinstance(values, pd.Categorical) and bool(values.ordered)
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], levels, ordered=declared)
+
+
+def _numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
+    """Each cell as its column reads it, so that 1,000 is not taken for 1. Words are kept."""
+    plain = spelling.plain_text(Cells(pa.array(cells), decimal)).to_pylist()
+    pairs = zip(cells, plain, strict=True)
+    return [text if is_number(cell) or is_number(text) else cell for cell, text in pairs]
 
 
 def quoted(name: str) -> str:
@@ -206,8 +216,11 @@ def _refuse(name: str, value: Any, place: str, column: Any) -> NoReturn:
             'decimal="." or decimal="," (--decimal).'
         )
     comma = isinstance(column, Cells) and column.decimal == ","
+    advice = ""
+    if isinstance(column, Cells) and re.fullmatch(r"[-+]?[\d.,]+", value):
+        advice = " If the decimal mark was mistaken, give decimal= (--decimal)."
     raise ValueError(
         f"Column {name!r} should hold numbers{' with decimal commas' if comma else ''}, but has "
         f"{value!r} in {place}. Correct it or leave it empty; if the column holds categories, "
-        f"fit it as C({quoted(name)})."
+        f"fit it as C({quoted(name)}).{advice}"
     )

@@ -24,7 +24,11 @@ def label(value: Any) -> str:
 def sort_levels(labels: Iterable[str]) -> list[str]:
     """By value if all are numbers, and otherwise as text."""
     labels = sorted(labels)
-    return sorted(labels, key=_value) if all(map(_NUMBER.fullmatch, labels)) else labels
+    return sorted(labels, key=_value) if all(map(is_number, labels)) else labels
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.strip()) is not None
 
 
 def by_value(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
@@ -39,7 +43,12 @@ def by_value(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
     return matched
 
 
+def same_but_for_export(a: str, b: str) -> bool:
+    """pandas writes 4 as 4.0 once a column has a missing value, and R's TRUE as True."""
+    return a.removesuffix(".0").lower() == b.removesuffix(".0").lower()
+
+
 def _value(text: str) -> Any:
-    if _NUMBER.fullmatch(text):
+    if is_number(text):
         return Decimal(text.replace(",", "."))
     return text.lower() if text.lower() in ("true", "false") else text

@@ -26,7 +26,8 @@ _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # Either a decimal or a number of thousands, such as 1,234.
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 # A number with decimals after `mark`, or with two or more thousands separators that are not it.
-_SHOWS = r"^[+-]?([\d\s\pZ'’{other}]*[{mark}]\d+([eE][+-]?\d+)?|\d+([{other}]\d\d\d){{2,}})$"
+_SHOWS = r"^[+-]?([\d\s\pZ'’{other}]*[{mark}]\d+(e[+-]?\d+)?|\d+([{other}]\d\d\d){{2,}})$"
+_ONE_POINT = r"^[+-]?\d+\.\d+$"
 # Plain numbers, and those with a currency, a percent sign, a unit, or separators of any country.
 NUMBER_LIKE = re.compile(
     r"[-+−(<>~$€£¥ ]*(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£¥)-]?"
@@ -51,21 +52,21 @@ class Cells:
 def decimal_mark(text: Any, point_by_default: bool) -> str | None:
     """The mark that most of a column's numbers show, leaving aside those such as 1,234.
 
-    `point_by_default` is for formats in which 1.234 is about one unless its column says otherwise.
+    With `point_by_default`, any number with one point shows it, even 1.234.
     """
     if point_by_default and not may_hold(text, ","):
         return "." if may_hold(text, ".") else None
     if not may_hold(text, ".,"):
         return None
-    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
+    text = _tidied(text)
+    if point_by_default and _count(text, _ONE_POINT):
+        return "."
     clear = text.filter(pc.invert(pc.match_substring_regex(text, _AMBIGUOUS)))
-    points, commas = (
-        pc.match_substring_regex(clear, _SHOWS.format(mark=mark, other=other)).true_count
-        for mark, other in (".,", ",.")
-    )
+    points = _count(clear, _SHOWS.format(mark=".", other=","))
+    commas = _count(clear, _SHOWS.format(mark=",", other="."))
     if not (points or commas):
         return None
-    return "." if points > commas or (points == commas and point_by_default) else ","
+    return "." if points > commas else ","
 
 
 def may_hold(text: Any, characters: str) -> bool:
@@ -81,8 +82,16 @@ def parse_numbers(cells: Cells) -> tuple[Array, Array]:
             return _floats(cells.text), np.empty(0, dtype=int)
         except pa.ArrowInvalid:
             pass
-    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells.text)), "−", "-")
-    absent = pc.is_in(text, pa.array(MISSING_NUMBER))
+    text = plain_text(cells)
+    readable = pc.match_substring_regex(text, _PLAIN)
+    absent = pc.is_in(_tidied(cells.text), pa.array(MISSING_NUMBER))
+    unreadable = pc.invert(pc.or_(readable, absent)).fill_null(False)
+    return _floats(pc.if_else(readable, text, None)), np.flatnonzero(np.asarray(unreadable))
+
+
+def plain_text(cells: Cells) -> Any:
+    """The cells, with each number that can be read written as Python would write it."""
+    text = _tidied(cells.text)
     if cells.decimal is None:
         text = pc.if_else(pc.match_substring_regex(text, _AMBIGUOUS), "ambiguous", text)
     comma = cells.decimal == ","
@@ -92,13 +101,19 @@ def parse_numbers(cells: Cells) -> tuple[Array, Array]:
         text = pc.if_else(is_grouped, pc.replace_substring_regex(text, separator, ""), text)
     if comma:
         text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
-    readable = pc.match_substring_regex(text, _PLAIN)
-    unreadable = pc.invert(pc.or_(readable, absent)).fill_null(False)
-    return _floats(pc.if_else(readable, text, None)), np.flatnonzero(np.asarray(unreadable))
+    return text
 
 
 def is_ambiguous(cell: str, decimal: str | None) -> bool:
-    return decimal is None and re.match(_AMBIGUOUS, cell.strip().replace("−", "-")) is not None
+    return decimal is None and _count(_tidied(pa.array([cell])), _AMBIGUOUS) > 0
+
+
+def _tidied(text: Any) -> Any:
+    return pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
+
+
+def _count(text: Any, pattern: str) -> int:
+    return int(pc.match_substring_regex(text, pattern).true_count)
 
 
 def _floats(text: Any) -> Array:

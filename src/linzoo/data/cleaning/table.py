@@ -67,9 +67,6 @@ class Wanted:
     others: bool = False
     advice: Mapping[str, str] = field(default_factory=dict)
 
-    def advising(self, sentence: str) -> "Wanted":
-        return replace(self, advice={**dict.fromkeys(self.names, sentence), **self.advice})
-
     def recase(self, header: Iterable[Any]) -> list[str]:
         """A file's header, in which a wanted name replaces the only one that differs in case."""
         found = [tidy(name) for name in header]

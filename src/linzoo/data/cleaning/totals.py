@@ -1,64 +1,69 @@
-"""Finding a file's row of totals, which would be fitted as a vast outlier.
+"""Finding a file's rows of totals, which would be fitted as vast outliers.
 
-Such a row is half of its column's sum, or a third if there are subtotals too. Small whole numbers
-and centred columns often do that by chance, so each match is weighed by how surprising it is.
+Small whole numbers and centred columns often add up by chance. So a row is a total only if it is
+the sum to several digits in every column, or in one column where it dwarfs the other values.
 """
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import warn
-from linzoo.data.cleaning.table import Places
+from linzoo.data.cleaning.table import Places, Table
 
 # A row is refused at these odds against a coincidence.
 MIN_ODDS = 1000.0
-# Each column in which the row is not the sum divides the odds by this.
-MISMATCH = 10.0
-# A grid such as 0, h, 2h, 3h adds up to every digit, so digits alone give less than MIN_ODDS.
-GRID_ODDS = 500.0
-# A value beyond all the others together multiplies the odds by this power of the ratio.
-SIZE_POWER = 6
 # A total may have been rounded by this share of itself.
 ROUNDING = 1e-3
+# A sum that is r times as large as any other value is r to this power times as surprising.
+SIZE_POWER = 3
+# Each of 1, 2, 4, 8 and so on is all but the sum of those before it, so twice does not dwarf.
+DWARFS = 2.1
 # No more digits than these are compared.
 DIGITS = 10
-# The fewest rows that can hold three values and a total, or two groups, subtotals and a total.
-FEWEST_FOR_SIZE = 4
-FEWEST_WITH_SUBTOTALS = 7
-# Of a longer table, only the first and last rows and each column's largest are suspected.
+# Of a longer table, only the first and last rows and each column's two largest are suspected.
 END_ROWS = 100
+# Two groups of two rows, their subtotals and a total.
+FEWEST_WITH_SUBTOTALS = 7
+# The first two subtotals are looked for among this many rows.
+SUBTOTAL_ROWS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """The sums of a file's numeric columns so far, and the rows that might equal them."""
+    """The sums of a file's numeric columns so far, and the rows that might equal them.
+
+    `sums` has a line for all rows and one for those shown, as a workbook's total may be of either.
+    """
 
     rows: int
     sums: Array
-    squares: Array
     values: Array
     places: Places
     called_total: Mapping[int, str]
 
     @classmethod
-    def of(
-        cls, columns: list[Array], places: Places, kept: Array | None, called: Mapping[int, str]
-    ) -> "Totals":
+    def of(cls, columns: list[Array], table: Table, kept: Array | None) -> "Totals":
         """Every row counts in the sums, but only one that is `kept` for fitting is suspected."""
-        columns = [np.asarray(column, dtype=float) for column in columns]
-        if kept is not None:
-            columns = [np.where(np.isfinite(column), column, 0.0) for column in columns]
+        places, values = table.places, np.array(columns, dtype=float).T
+        values[~np.isfinite(values)] = 0
         with np.errstate(over="ignore", invalid="ignore"):
-            sums, squares = np.array([(c.sum(), c @ c) for c in columns]).T
-        chosen = _suspects(columns)
+            every = values.sum(axis=0)
+            shown = every if table.hidden is None else values[~table.hidden].sum(axis=0)
+            if table.start == places.file_start:
+                for row in _subtotals(values[:SUBTOTAL_ROWS]):
+                    if kept is None or kept[row]:
+                        _refuse(places.name(row))
+        chosen = _suspects(values)
         if kept is not None:
             chosen = chosen[kept[chosen]]
-        values = np.column_stack([column[chosen] for column in columns])
-        labels = {places.index[row]: word for row, word in called.items()}
-        return cls(len(places.index), sums, squares, values, places.take(chosen), labels)
+        labels = {places.index[row]: word for row, word in table.called_total.items()}
+        sums = np.array([every, shown])
+        return cls(len(table), sums, values[chosen], places.take(chosen), labels)
 
     def followed_by(self, later: "Totals") -> "Totals":
         """The totals of both parts. If a new file begins, this one is complete and is checked."""
@@ -68,54 +73,87 @@ class Totals:
         values = np.vstack([self.values, later.values])
         index = self.places.index.append(later.places.index)
         places = Places(index, self.places.origin, self.places.file_start)
-        chosen = _suspects(list(values.T))
+        chosen = _suspects(values)
         with np.errstate(over="ignore", invalid="ignore"):
-            sums, squares = self.sums + later.sums, self.squares + later.squares
+            sums = self.sums + later.sums
         labels = {**self.called_total, **later.called_total}
-        rows = self.rows + later.rows
-        return Totals(rows, sums, squares, values[chosen], places.take(chosen), labels)
+        return Totals(self.rows + later.rows, sums, values[chosen], places.take(chosen), labels)
 
     def check(self) -> None:
         """Refuse a row that is the sum of the others. Warn of one that is only labelled so."""
-        varied = np.isfinite(self.squares) & (self.squares > 0)
-        if self.rows < 3 or not (varied.any() and len(self.values)):
+        if len(self.values) < 3:
             return
         labelled = self.places.index.isin(list(self.called_total))
-        for copies in (2, 3) if self.rows >= FEWEST_WITH_SUBTOTALS else (2,):
-            matches, log_odds = self._weigh(varied, copies)
-            total = (log_odds >= np.log(MIN_ODDS)) | (labelled & matches.any(axis=1))
+        unit, second = _last_digit(self.values), np.sort(np.abs(self.values), axis=0)[-2]
+        # A total is half of its column's sum, or a third if there are subtotals too.
+        shares = (2, 3) if self.rows >= FEWEST_WITH_SUBTOTALS else (2,)
+        for sums, copies in itertools.product(self.sums, shares):
+            with np.errstate(over="ignore", invalid="ignore"):
+                odds = _odds(self.values, (sums - self.values) / (copies - 1), self.rows, unit)
+                total = _is_total(self.values, odds, second) | (labelled & (odds > 1).any(axis=1))
             if total.any():
-                raise ValueError(
-                    f"The numbers in {self.places.name(total.argmax())} are the totals of the "
-                    "other rows. Remove that row, and any subtotals. If it is real data, load the "
-                    "file with pandas and pass the table."
-                )
+                _refuse(self.places.name(total.argmax()))
         if labelled.any():
             word = self.called_total[self.places.index[int(labelled.argmax())]]
             warn(f"A row labelled {word!r} is read as data. Remove it if it holds totals.")
 
-    def _weigh(self, columns: Array, copies: int) -> tuple[Array, Array]:
-        """Where a value is its column's sum over `copies`, and each row's log odds of a total."""
-        values, squares = self.values[:, columns], self.squares[columns]
-        size, unit = np.abs(values), _last_digit(values)
-        miss = np.abs(values - (self.sums[columns] - values) / (copies - 1))
-        # Each of the rows may have been rounded after the total was taken.
-        matches = miss <= np.maximum(unit * np.sqrt(self.rows), ROUNDING * size)
-        digits = np.maximum(size / (2 * miss + unit), 1)
-        others = np.sqrt(np.maximum(squares - values**2, unit**2))
-        ratio = np.maximum(size / others, 1) if self.rows >= FEWEST_FOR_SIZE else 1
-        # Beside two other values, a sum is at most √2 times their length.
-        stands_out = ratio > np.sqrt(2)
-        odds = np.where(stands_out, digits * ratio**SIZE_POWER, np.minimum(digits, GRID_ODDS))
-        return matches, np.log(np.where(matches, odds, 1 / MISMATCH)).sum(axis=1)
+
+def _odds(values: Array, sums: Array, rows: int | Array, unit: Array) -> Array:
+    """The odds against each value being this near its sum by chance, or 0 if it is not near."""
+    size, miss = np.abs(values), np.abs(values - sums)
+    # Each of the rows may have been rounded after the total was taken.
+    near = miss <= np.maximum(unit * np.sqrt(rows), ROUNDING * size)
+    return np.where(near, np.maximum(size / (2 * miss + unit), 1), 0.0)
 
 
-def _suspects(columns: list[Array]) -> Array:
-    rows = len(columns[0])
+def _is_total(values: Array, odds: Array, largest_other: Array) -> Array:
+    ratio = np.abs(values) / np.where(largest_other > 0, largest_other, np.inf)
+    # Size is no evidence where not even one digit agrees.
+    odds = np.where(odds > 1, odds * np.maximum(ratio, 1) ** SIZE_POWER, odds)
+    in_one_column = ((ratio > DWARFS) & (odds >= MIN_ODDS)).any(axis=1)
+    return np.asarray(in_one_column | (odds.prod(axis=1) >= MIN_ODDS))
+
+
+def _subtotals(values: Array) -> list[int]:
+    """The subtotals of the first two groups of rows, if both have one below, or both above."""
+    unit = _last_digit(values)
+    for above in (False, True):
+        first = _group_length(values, unit, above)
+        if first and (second := _group_length(values[first:], unit, above)):
+            rows = [0, first] if above else [first - 1, first + second - 1]
+            # A design that repeats, such as doses of 25, 50, 100 and 175, has the same sum twice.
+            if (values[rows[0]] != values[rows[1]]).any():
+                return rows
+    return []
+
+
+def _group_length(values: Array, unit: Array, above: bool) -> int | None:
+    """How many of the first rows make up a group and its subtotal, if any do."""
+    totals, parts = (values[:1], values[1:]) if above else (values[1:], values[:-1])
+    counts = np.arange(1, len(parts) + 1)
+    odds = _odds(totals, parts.cumsum(axis=0), counts[:, None], unit)
+    found = _is_total(totals, odds, np.maximum.accumulate(np.abs(parts))) & (counts > 1)
+    if not found.any():
+        return None
+    return int(counts[np.where(found, odds.max(axis=1), 0).argmax()]) + 1
+
+
+def _refuse(place: str) -> NoReturn:
+    raise ValueError(
+        f"The numbers in {place} are the totals of other rows. Remove every row of totals or "
+        "subtotals. If it is real data, load the file with pandas and pass the table."
+    )
+
+
+def _suspects(values: Array) -> Array:
+    rows = len(values)
     if rows <= 2 * END_ROWS:
         return np.arange(rows)
-    extremes = [np.abs(column).argmax() for column in columns]
-    return np.unique([*range(END_ROWS), *extremes, *range(rows - END_ROWS, rows)])
+    sizes = np.abs(values)
+    largest = sizes.argmax(axis=0)
+    np.put_along_axis(sizes, largest[None], 0, axis=0)
+    ends = [*range(END_ROWS), *range(rows - END_ROWS, rows)]
+    return np.unique([*ends, *largest, *sizes.argmax(axis=0)])
 
 
 def _last_digit(values: Array) -> Array:

@@ -7,12 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from linzoo.data.cleaning.labels import is_number
 from linzoo.data.cleaning.spelling import may_hold
 from linzoo.data.cleaning.table import Table, Wanted
 from linzoo.data.sources.grid import HEADER_ROWS, find_header, is_blank, text_tables
@@ -37,7 +39,8 @@ def read_csv(path: Path, wanted: Wanted, options: FileOptions, keep_blank: bool)
     top, named = find_header(rows, wanted)
     header = wanted.recase(rows[top])
     if len(header) == 1 and named < len(wanted.names):
-        wanted = wanted.advising(OTHER_DELIMITER)
+        advice = {**dict.fromkeys(wanted.names, OTHER_DELIMITER), **wanted.advice}
+        wanted = replace(wanted, advice=advice)
     located = wanted.locate(header, str(path))
     if top + 1 == len(rows):
         return
@@ -129,21 +132,27 @@ def _batches(path: Path, encoding: str, delimiter: str, skip: int, width: int) -
 
 
 def _refuse_swallowed_rows(batch: Any, delimiter: str, path: Path) -> None:
-    """A stray quote makes one cell of the rows up to the next, or to the end of the file.
-
-    Such a cell has the delimiters of the rest of its row, and then those of the next row.
-    """
-    last = batch.num_columns - 1
+    """A stray quote makes one cell of the rows up to the next, or to the end of the file."""
     for position, column in enumerate(batch.columns):
         if not may_hold(column, "\r\n"):
             continue
-        for cell in column.filter(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
-            opening, *others = re.split("[\r\n]+", cell.rstrip("\r\n"))
-            counts = [line.count(delimiter) for line in others]
-            if opening.count(delimiter) >= last - position and (
-                counts == [position] or last in counts
-            ):
+        rows = batch.filter(pc.match_substring_regex(column, "[\r\n]"))
+        for row in zip(*(cells.to_pylist() for cells in rows.columns), strict=True):
+            if _holds_rows(row, position, delimiter):
                 raise ValueError(
                     f"A quote in {path} is not closed in its row, so the rows after it would be "
-                    f"read as one cell: {cell[:60]!r}. Close or remove it."
+                    f"read as one cell: {row[position][:60]!r}. Close or remove it."
                 )
+
+
+def _holds_rows(row: Sequence[str], position: int, delimiter: str) -> bool:
+    """Whether a cell has the rest of its row's fields, and then those of another row.
+
+    A note may have as many commas by chance, but has no number between them, as a row would.
+    """
+    lines = re.split("[\r\n]+", row[position].rstrip("\r\n"))
+    first, *later = (line.split(delimiter) for line in lines)
+    lengths = [len(fields) for fields in later]
+    if len(first) < len(row) - position or not (lengths == [position + 1] or len(row) in lengths):
+        return False
+    return any(map(is_number, itertools.chain(first, *later))) or not any(map(is_number, row))

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.data.cleaning.labels import label
+from linzoo.data.cleaning.labels import is_number, label
 from linzoo.data.cleaning.table import Table, Wanted, suggest
 from linzoo.data.sources.grid import HEADER_ROWS, find_header, is_blank, text_tables
 from linzoo.data.sources.options import FileOptions
@@ -135,6 +135,13 @@ def _text(value: Any, decimal: str) -> str:
 def _batch(
     numbered: tuple[tuple[int, list[str]], ...], width: int, hidden: set[int]
 ) -> tuple[Any, Array]:
-    columns = zip(*((row + [""] * width)[:width] for _, row in numbered), strict=True)
+    rows = []
+    for number, row in numbered:
+        cells = (row + [""] * width)[:width]
+        if number in hidden:
+            # Words that nobody sees must not be errors. Numbers stay, as a total may include them.
+            cells = [cell if not cell or is_number(cell) else "#N/A" for cell in cells]
+        rows.append(cells)
+    columns = zip(*rows, strict=True)
     batch = pa.record_batch(list(map(pa.array, columns)), list(map(str, range(width))))
     return batch, np.array([number in hidden for number, _ in numbered])
