@@ -124,7 +124,7 @@ def categorise(
 
 def _numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
     """Each cell as its column reads it, so that 1,000 is not taken for 1. Words are kept."""
-    plain = spelling.plain_text(Cells(pa.array(cells), decimal)).to_pylist()
+    plain = spelling.plain_text(pa.array(cells), decimal).to_pylist()
     pairs = zip(cells, plain, strict=True)
     return [text if is_number(cell) or is_number(text) else cell for cell, text in pairs]
 

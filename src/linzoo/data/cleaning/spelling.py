@@ -82,19 +82,19 @@ def parse_numbers(cells: Cells) -> tuple[Array, Array]:
             return _floats(cells.text), np.empty(0, dtype=int)
         except pa.ArrowInvalid:
             pass
-    text = plain_text(cells)
+    tidied = _tidied(cells.text)
+    text = plain_text(tidied, cells.decimal)
     readable = pc.match_substring_regex(text, _PLAIN)
-    absent = pc.is_in(_tidied(cells.text), pa.array(MISSING_NUMBER))
+    absent = pc.is_in(tidied, pa.array(MISSING_NUMBER))
     unreadable = pc.invert(pc.or_(readable, absent)).fill_null(False)
     return _floats(pc.if_else(readable, text, None)), np.flatnonzero(np.asarray(unreadable))
 
 
-def plain_text(cells: Cells) -> Any:
-    """The cells, with each number that can be read written as Python would write it."""
-    text = _tidied(cells.text)
-    if cells.decimal is None:
+def plain_text(text: Any, decimal: str | None) -> Any:
+    """Trimmed cells, with each number that can be read written as Python would write it."""
+    if decimal is None:
         text = pc.if_else(pc.match_substring_regex(text, _AMBIGUOUS), "ambiguous", text)
-    comma = cells.decimal == ","
+    comma = decimal == ","
     separator = r"[.'’ \x{a0}\x{202f}]" if comma else r"[,'’ \x{a0}\x{202f}]"
     grouped = rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{',' if comma else '.'}]\d*)?$"
     if pc.any(is_grouped := pc.match_substring_regex(text, grouped)).as_py():
