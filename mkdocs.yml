@@ -30,10 +30,15 @@ nav:
       - pairs/independent_normal.md
       - pairs/g_prior.md
   - Using it:
+      - questions.md
       - templates.md
       - crosscheck.md
+      - evidence.md
       - comparing.md
+      - loo.md
+      - selection.md
       - data.md
+      - formulas.md
       - pitfalls.md
   - Look-up:
       - api.md

@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def test_the_api_page_is_complete():
     words = set(re.findall(r"\w+", (DOCS / "api.md").read_text(encoding="utf-8")))
-    methods = {name for kind in (lz.Fit, lz.Selection) for name in vars(kind) if name[0] != "_"}
+    methods = {name for kind in (lz.Fit, lz.Selection) for name in dir(kind) if name[0] != "_"}
     assert {*lz.__all__, *methods} - {"design"} <= words
 
 
