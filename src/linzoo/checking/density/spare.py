@@ -4,6 +4,7 @@ Once at most one shared value is fixed too, the others must be independent given
 parameters. Each is then an integral in one dimension, whatever its name or parameterisation.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -38,8 +39,9 @@ class Spare:
     def variables(self) -> dict[str, Array]:
         """The free variables that hold the spare values, at the base."""
         names = [variable.name for variable in self.density.model.free_RVs]
-        values = self.density.values(self.base.points + np.outer([0, 1], self.steps), names)
-        return {name: x[0] for name, x in values.items() if np.any(x[0] != x[1])}
+        owners = np.repeat(names, [math.prod(shape) for shape in self.density.shapes])
+        values = self.density.values(self.base.points, names)
+        return {name: values[name][0] for name in names if name in owners[self.chart.spare]}
 
     @cached_property
     def in_likelihood(self) -> bool:
