@@ -170,6 +170,19 @@ def test_no_second_run_is_made_when_it_could_not_pass(lengths, monkeypatch):
     assert verdict.layers["identity"].status == "inconclusive" and lengths == [1000]
 
 
+def test_a_template_too_large_to_compare_does_not_pass(monkeypatch):
+    monkeypatch.setattr(thresholds, "MAX_IDENTITY_SIZE", 2)
+    verdict = lz.fit_arrays(X, Y, lz.Ridge(2.0)).crosscheck()
+    assert verdict.lines()[-1] == "Verdict: inconclusive; the model's density could not be compared"
+
+
+def test_the_headline_says_when_the_evidence_was_skipped():
+    fit = lz.fit_arrays(X, Y, lz.Ridge(2.0))
+    verdict = without_sampling(fit, fit.to_pymc())
+    assert verdict.lines()[-1] == "Verdict: pass; the evidence was not compared"
+    assert fit.crosscheck(fit.draws(seed=1)).lines()[-1] == "Verdict: pass"
+
+
 def test_a_bounded_prior_is_caught():
     with pm.Model() as model:
         mean = pm.Flat("intercept") + X @ pm.Flat("beta", shape=3)

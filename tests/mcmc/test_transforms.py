@@ -12,8 +12,11 @@ from scipy import stats
 
 import linzoo as lz
 from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
+from linzoo.cli.template import standalone
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import evidence_at
+from linzoo.mcmc.restriction import log_share
+from linzoo.mcmc.transforms import free_variables
 
 DRAWS = 2000
 SUM_TO_1 = tr.SumTo1()
@@ -53,6 +56,26 @@ class Square(tr.Transform):
 
     def log_jac_det(self, value, *inputs):
         return pt.log(2 * pt.abs(value))
+
+
+class Stretched(tr.Transform):
+    name, ndim_supp = "stretched", 0
+
+    def __init__(self, stated=3.0):
+        self.stated = stated
+
+    def forward(self, value, *inputs):
+        return (value - 1) / 3
+
+    def backward(self, value, *inputs):
+        return 1 + 3 * value
+
+    def log_jac_det(self, value, *inputs):
+        return pt.full_like(value, np.log(self.stated))
+
+
+class Positive(derived.LogTransform):
+    name = "whitened"
 
 
 class OwnSimplex(derived.SimplexTransform):
@@ -109,6 +132,8 @@ WHOLE = {
     "bare bounded": lambda: pm.Uniform("x", 1, 4, default_transform=None),
     "bare angle": lambda: pm.VonMises("x", 1, 0.5, default_transform=None),
     "own": lambda: pm.StudentT("x", 3, shape=2, transform=Sinh()),
+    "own linear": lambda: pm.Normal("x", shape=2, transform=Stretched()),
+    "own linear after log": lambda: pm.Gamma("x", 3, 1, transform=Stretched()),
     "exp": lambda: pm.Normal("x", transform=derived.ExpTransform()),
     "dims log": lambda: pmd.Normal("x", 0, pmd.Gamma("sd", 9, 3, dims="b"), dims=("a", "b")),
     "dims logodds": lambda: pmd.Beta("x", 2, 3, dims="a"),
@@ -134,6 +159,7 @@ RESTRICTED = {
         lambda: pm.Uniform("x", 0, 2, default_transform=tr.Interval(0, 1)),
         lambda x: x < 1,
     ),
+    "own": (lambda: pm.Normal("x", 0.5, transform=Positive()), lambda x: x > 0),
     "log twice": (lambda: pm.Exponential("x", 0.5, transform=tr.log), lambda x: x > 1),
     "circular": (lambda: pm.Normal("x", 0, 3, transform=tr.circular), lambda x: abs(x) < np.pi),
     "with a parent": (lambda: pm.Normal("x", pm.Normal("mu"), transform=tr.log), lambda x: x > 0),
@@ -211,6 +237,17 @@ def test_a_flat_prior_is_one_over_its_region():
     assert_evidence(model, {"x": x}, stats.norm.logcdf(0.5))
 
 
+@pytest.mark.parametrize("prior", [lz.Reference(), lz.Ridge(), lz.Horseshoe(), zoo.N0], ids=repr)
+def test_a_printed_templates_transform_cuts_nothing_short(prior):
+    printed = {}
+    exec(standalone(prior.name), printed)
+    model = printed["build"](*zoo.data(30, 3), **prior.hyperparameters)
+    density = Density(model)
+    variables = free_variables(density)
+    assert any(free.untested for free in variables)
+    assert log_share(density, variables, rng=None) == (0, 0)
+
+
 def test_angles_that_a_sampler_left_unwrapped():
     rng = np.random.default_rng(0)
     points = rng.vonmises(1, 0.5, (4, 500, 1)) + 2 * np.pi * rng.integers(-3, 4, (4, 500, 1))
@@ -230,6 +267,8 @@ REFUSED = {
     ),
     "own surface": (lambda: pm.Uniform("x", shape=3, default_transform=OwnSimplex()), "number of"),
     "wrong Jacobian": (lambda: pm.HalfNormal("x", default_transform=Doubled()), "wrong Jacobian"),
+    "wrong stretch": (lambda: pm.Normal("x", transform=Stretched(2.0)), "wrong Jacobian"),
+    "stretched angle": (lambda: pm.VonMises("x", 0, 1, transform=Stretched()), "not one to one"),
     "two to one": (lambda: pm.HalfNormal("x", default_transform=Square()), "not one to one"),
     "censored": (lambda: pm.Censored("x", pm.Normal.dist(), 0, None), "single points"),
     "hurdle": (lambda: pm.HurdleGamma("x", 0.5, 2, 2), "single points"),

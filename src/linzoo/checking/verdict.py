@@ -110,6 +110,8 @@ class Verdict:
         headline = f"Verdict: {self.status}"
         if self.layers["identity"].status == "inconclusive":
             headline += "; the model's density could not be compared"
+        elif self.passed and self.layers["evidence"].status != self.layers["identity"].status:
+            headline += "; the evidence was not compared"
         return [*lines, headline]
 
     def _key(self) -> str:

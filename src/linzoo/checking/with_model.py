@@ -66,7 +66,7 @@ def check_model(
     judgement = judge(twin, _trace(sampled, identity.sources), identity.sources, seed)
     # Only the chains' health decides this, so a second run cannot add false alarms. It is not
     # worth the wait when the identity has ruled out a pass.
-    if may_retry and not judgement.healthy and identity.layer.status in ("pass", "skipped"):
+    if may_retry and not judgement.healthy and identity.layer.status == "pass":
         sampled = sample(
             replace(settings, draws=LONGER * settings.draws, tune=LONGER * settings.tune)
         )
@@ -103,7 +103,8 @@ def _verdict(
         evidence = Layer("skipped", "the constant of the model's improper prior is unknown")
     else:
         try:
-            estimate, error = evidence_at(density, points, seed)
+            # A wrong Jacobian would have broken the identity.
+            estimate, error = evidence_at(density, points, seed, identity.layer.status == "pass")
             evidence, row = _evidence(solved, estimate - identity.constant, error, judgement.limit)
             table = pd.concat([table, row], ignore_index=True) if row is not None else table
         except EvidenceRefusedError as reason:

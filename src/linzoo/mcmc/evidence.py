@@ -52,7 +52,9 @@ def points_of(density: Density, trace: Trace) -> Array:
     return points.reshape(*trace.shape, -1)
 
 
-def evidence_at(density: Density, points: Array, seed: int) -> tuple[float, float]:
+def evidence_at(
+    density: Density, points: Array, seed: int, jacobians_checked: bool = False
+) -> tuple[float, float]:
     """The log evidence and its standard error, or an `EvidenceRefusedError` with the reason."""
     chains, length, size = points.shape
     if chains * length < MIN_DRAWS or length < MIN_CHAIN_LENGTH:
@@ -61,9 +63,10 @@ def evidence_at(density: Density, points: Array, seed: int) -> tuple[float, floa
             "chain."
         )
     variables = free_variables(density)
-    untested = [free for free in variables if free.untested]
-    for free in untested:
-        require_jacobian(density, free, points.reshape(-1, size))
+    for free in variables:
+        if free.untested and not jacobians_checked:
+            require_jacobian(density, free, points.reshape(-1, size))
+    may_fold = [free for free in variables if free.may_fold]
 
     angles = np.zeros(size, dtype=bool)
     for free in variables:
@@ -74,7 +77,7 @@ def evidence_at(density: Density, points: Array, seed: int) -> tuple[float, floa
         values = density.log_density(at)
         supported = at[np.isfinite(values)]
         if len(supported):
-            for free in untested:
+            for free in may_fold:
                 require_one_to_one(density, free, supported)
         within_turn = np.all(np.abs(at[:, angles] - centres) <= np.pi, axis=1)
         return np.where(within_turn, values, -np.inf)

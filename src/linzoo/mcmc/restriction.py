@@ -58,7 +58,7 @@ def _is_restricted(free: Free) -> bool:
         sds = free.prior.inputs[-1].owner
         if kind(default_transform(sds)) != "log":
             return True
-    return bool(free.added)
+    return not free.only_rescaled
 
 
 def _is_sorted_sample(free: Free) -> bool:

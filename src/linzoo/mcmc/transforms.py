@@ -7,6 +7,7 @@ spoil its integral. The evidence is that integral.
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
+from linzoo.mcmc.affine import is_affine
 from linzoo.mcmc.batches import has_dims, substitute
 from linzoo.mcmc.density import Density
 
@@ -45,10 +47,12 @@ TOLERANCE = 5e-3
 class Free:
     """A free variable, its transforms from first to last, and its columns in a point.
 
-    `prior` is the node that draws it, and `default` the transform onto that prior's support.
+    `value` is its unconstrained value, `prior` the node that draws it, and `default` the transform
+    onto that prior's support.
     """
 
     variable: Any
+    value: Any
     links: list[Any]
     columns: slice
     prior: Any
@@ -72,6 +76,22 @@ class Free:
         if self.links and self._is_default(self.links[0]):
             return self.links[1:]
         return self.links
+
+    @cached_property
+    def only_rescaled(self) -> bool:
+        """Whether the added transforms only shift, stretch and rotate, as the templates' do.
+
+        With a finite Jacobian, such a map reaches every value exactly once.
+        """
+        moved = self.value
+        for link in reversed(self.added):
+            moved = link.backward(moved, *self.variable.owner.inputs)
+        return is_affine(moved, self.value)
+
+    @property
+    def may_fold(self) -> bool:
+        """Whether two points might give one value."""
+        return self.untested and ("circular" in self.kinds or not self.only_rescaled)
 
     def _is_default(self, link: Any) -> bool:
         if kind(link) is None or kind(link) != kind(self.default):
@@ -103,7 +123,8 @@ def free_variables(density: Density) -> list[Free]:
     for variable, shape in zip(model.free_RVs, density.shapes, strict=True):
         columns = slice(start, start + math.prod(shape))
         links, prior = _links(model.rvs_to_transforms[variable]), _prior(variable)
-        found.append(Free(variable, links, columns, prior, default_transform(prior)))
+        value = model.rvs_to_values[variable]
+        found.append(Free(variable, value, links, columns, prior, default_transform(prior)))
         _require_density(found[-1])
         start = columns.stop
     for variable in model.observed_RVs:

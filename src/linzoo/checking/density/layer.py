@@ -48,8 +48,6 @@ def identity_layer(
         identity = _with_hyperparameter(solved, identity, seed, improper) or identity
         return _judge(solved, identity, improper)
     except NotComparableError as reason:
-        if own:
-            return Outcome(Layer("skipped", str(reason)), sources, 0.0)
         diagnosis = (identity and larger_model(identity, differs=False)) or _advice(solved, sources)
         layer = Layer("inconclusive", str(reason), diagnosis.findings)
         return Outcome(layer, sources, None if improper else 0.0, diagnosis.complete)
