@@ -12,11 +12,9 @@ from linzoo.analytic.numerics.loo.shortcut import block_rows
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.solvers.conjugate import Conjugate
-from linzoo.analytic.numerics.solvers.grid import OneScale
 
 
-def exact(posterior: Conjugate | OneScale, data: Observations) -> LeaveOneOut:
+def exact(posterior: Posterior, data: Observations) -> LeaveOneOut:
     result, weights = LeaveOneOut.blank(len(data)), posterior.weights
     with np.errstate(divide="ignore"):
         log_weights = np.log(weights)

@@ -1,7 +1,5 @@
 """Each row's predictive distribution given the others, with the prior held fixed."""
 
-from typing import TYPE_CHECKING, cast
-
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.loo.exact import exact
@@ -9,11 +7,6 @@ from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-
-if TYPE_CHECKING:
-    from linzoo.analytic.numerics.solvers.conjugate import Conjugate
-    from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
-    from linzoo.analytic.numerics.solvers.grid import OneScale
 
 
 def leave_one_out(
@@ -32,10 +25,13 @@ def leave_one_out(
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
     if not posterior.tolerance:
-        return exact(cast("Conjugate | OneScale", posterior), data)
+        return exact(posterior, data)
 
     # Imported here, since the Gibbs sampler loads numba.
     from linzoo.analytic.numerics.loo.simulated import simulated
+    from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 
+    if not isinstance(posterior, Gibbs):
+        raise ValueError("Leave-one-out needs an exact twin, or the chains of a Gibbs twin.")
     settings = simulation or Simulation(tolerance=posterior.tolerance)
-    return simulated(cast("Gibbs", posterior), data, settings)
+    return simulated(posterior, data, settings)

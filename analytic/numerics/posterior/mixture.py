@@ -12,21 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import (
-    Array,
-)
+from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.parallel import thread_map
 from linzoo.analytic.numerics.posterior.combinations import Combinations
 from linzoo.analytic.numerics.posterior.components import Components
-from linzoo.analytic.numerics.posterior.marginals import (
-    Distribution,
-    Point,
-)
+from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
 from linzoo.analytic.numerics.posterior.noise import Noise
 from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role, positive_scalar
 from linzoo.analytic.numerics.posterior.predictive import Predictive
-from linzoo.analytic.numerics.posterior.simulation import State
+from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.weighted import Mixture
+from linzoo.analytic.numerics.problem.standard_form import Problem
 
 
 @dataclass(frozen=True)
@@ -99,6 +95,14 @@ class Posterior(Mixture):
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""
         return {"maximised": dict(self.maximised)}
+
+    @abstractmethod
+    def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> "Posterior":
+        """The posterior of other rows, from `self.problem.on`, under the very same prior.
+
+        Leave-one-out calls it for the rows that reweighting cannot be trusted with. It raises
+        `NoPosteriorError` if those rows have none. Only a twin that simulates reads `simulation`.
+        """
 
     @property
     @abstractmethod

@@ -11,6 +11,7 @@ from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
@@ -41,8 +42,7 @@ class Conjugate(Posterior):
         self.improper_noise = noise.improper if isinstance(noise, NoisePrior) else None
         self._noise, self._penalty, self._classical_penalty = noise, penalty, classical_penalty
 
-    def solve_again(self, problem: Problem) -> "Conjugate":
-        """The posterior of another problem, with the same penalty and the same prior on σ."""
+    def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> "Conjugate":
         if isinstance(self._noise, NoisePrior):
             self._noise.require_posterior(problem)
         return Conjugate(problem, self._noise, self._penalty, self._classical_penalty)

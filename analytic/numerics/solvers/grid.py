@@ -15,6 +15,7 @@ from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Integrated
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
@@ -90,11 +91,8 @@ class OneScale(Posterior):
             bounded = spectrum.residual + noise.b0 == 0
             self.tails = Tails(self.components.df, np.inf if bounded else 2 * self.grid.left_rate)
 
-    def solve_again(self, problem: Problem) -> "OneScale":
-        """The posterior of another problem, with the same priors on the scale and on σ.
-
-        It keeps this posterior's knees too, so that it can average densities that peak there.
-        """
+    def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> "OneScale":
+        """It keeps this posterior's knees too, so that it can average densities that peak there."""
         bends = [*self.knees, *knees(problem, self._noise or NoisePrior())]
         if self._noise:
             self._noise.require_rows(problem)

@@ -49,13 +49,18 @@ def gram_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:
     return mean + np.where(varies, offset @ restore, 0.0), np.linalg.qr(rows, mode="r")
 
 
-def _rough_centre(X: Array, y: Array, mass: Array | None) -> Array:
-    """A value inside each column's range, or zero for all if they sit near zero already."""
+def probe_rows(X: Array, y: Array, mass: Array | None) -> Array:
+    """A few hundred evenly spaced rows of [X y], of those that count."""
     rows = np.arange(0, len(y), max(len(y) // PROBE_ROWS, 1))
     if mass is not None:
         kept = np.flatnonzero(mass)
         rows = kept[:: max(len(kept) // PROBE_ROWS, 1)]
-    probe = np.column_stack([X[rows], y[rows]]).astype(float)
+    return np.column_stack([X[rows], y[rows]]).astype(float)
+
+
+def _rough_centre(X: Array, y: Array, mass: Array | None) -> Array:
+    """A value inside each column's range, or zero for all if they sit near zero already."""
+    probe = probe_rows(X, y, mass)
     # Measured from a row of the data, a constant column's centre is exact.
     deviations = probe - probe[0]
     centre: Array = probe[0] + deviations.mean(axis=0)

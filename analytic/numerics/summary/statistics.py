@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
 from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import serial_blas_for
-from linzoo.analytic.numerics.summary.gram import gram_factor
+from linzoo.analytic.numerics.summary.gram import gram_factor, probe_rows
+from linzoo.analytic.numerics.summary.swamping import require_digits, suspects, usual_widths
 
 # Below this many multiplications, Householder QR is as quick as the Gram route.
 HOUSEHOLDER_WORK = 200_000
@@ -112,7 +113,12 @@ def summarise(
     with np.errstate(invalid="ignore", over="ignore"):
         mean, factor = _householder_factor(X, y, mass) if small else gram_factor(X, y, mass)
         weight = count if mass is None else float(mass.sum())
-        return _finish(Summary(count, weight, log_weight, mean, factor, None, unweighted))
+        summary = _finish(Summary(count, weight, log_weight, mean, factor, None, unweighted))
+    sizes = summary.spreads * count**0.5
+    if len(large := suspects(sizes)):
+        widths = usual_widths(probe_rows(X, y, mass)[:, large])
+        require_digits(summary.factor, sizes, large, widths)
+    return summary
 
 
 def merge(*parts: Summary) -> Summary:
@@ -121,7 +127,7 @@ def merge(*parts: Summary) -> Summary:
         return parts[0]
     mass = np.array([part.weight for part in parts])
     mean, between = _centre(np.array([part.mean for part in parts]), mass)
-    return _finish(
+    merged = _finish(
         Summary(
             count=sum(part.count for part in parts),
             weight=float(mass.sum()),
@@ -132,6 +138,10 @@ def merge(*parts: Summary) -> Summary:
             unweighted=_merge_responses(parts),
         )
     )
+    sizes, widths = merged.spreads * merged.count**0.5, parts[int(mass.argmax())].spreads
+    large = suspects(np.where(widths > 0, sizes, 0.0))
+    require_digits(merged.factor, sizes, large, widths[large])
+    return merged
 
 
 def _merge_responses(parts: Sequence[Summary]) -> Summary | None:

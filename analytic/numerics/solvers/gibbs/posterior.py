@@ -28,6 +28,7 @@ from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
 from linzoo.analytic.numerics.solvers.gibbs.progress import progress_bar
+from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
 from linzoo.analytic.numerics.solvers.gibbs.runner import sample
 from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
@@ -106,6 +107,7 @@ class Gibbs(Posterior):
             if settings.saved is not None:
                 chains = Chains.restore(settings.saved, problem.shrunk)
                 return cls(problem, noise, prior, chains, settings)
+            require_resolved(problem, noise, prior, settings.tolerance)
             sampler = Sampler(problem, noise, prior, settings.seed, bar)
             earlier: Scaled | None = None
 
@@ -116,6 +118,9 @@ class Gibbs(Posterior):
                 return posterior, posterior.shortfall(settings.tolerance)
 
             return sample(sampler, settings, assess)
+
+    def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> Self:
+        return self.run(problem, self.noise_prior, self.prior, simulation)
 
     def state(self) -> State:
         return {**super().state(), **self.chains.state()}

@@ -14,6 +14,7 @@ from linzoo.analytic.numerics.solvers.gibbs import kernels, moves
 from linzoo.analytic.numerics.solvers.gibbs.components import kernel_data
 from linzoo.analytic.numerics.solvers.gibbs.modes import Modes, Stakes, probes
 from linzoo.analytic.numerics.solvers.gibbs.progress import Bar
+from linzoo.analytic.numerics.solvers.gibbs.resolution import strengths
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 
@@ -24,7 +25,7 @@ WIDE_FACTOR = 4
 NEAR_COPY = 0.95
 # A direction is weak if its singular value is below this share of the largest.
 WEAK = 0.1
-# Below this share, rounding hides it in the Gram matrix.
+# Below this strength, rounding hides it in the Gram matrix.
 RESOLVED = 5e-8
 MAX_SCOUTS = 4
 # A scout's data measure one weak direction this many times more precisely than the real data do.
@@ -174,7 +175,7 @@ class Sampler:
         """
         spectrum, sigma = self.problem.spectrum, np.sqrt(self._rough_variance())
         shares = spectrum.values / spectrum.values.max(initial=0.0)
-        weak = np.flatnonzero((shares < WEAK) & (shares > RESOLVED))
+        weak = np.flatnonzero((shares < WEAK) & (strengths(self.problem) > RESOLVED))
         scouts = []
         for k in weak[np.argsort(-np.abs(spectrum.target[weak]))][:MAX_SCOUTS]:
             values, target = spectrum.values.copy(), spectrum.target.copy()
