@@ -65,9 +65,7 @@ def test_codes_in_different_rows_are_fitted():
 
 @pytest.mark.parametrize("prior", [lz.Horseshoe(), lz.Laplace(), lz.HierarchicalScale()], ids=repr)
 def test_the_sampler_refuses_an_effect_that_its_rounding_hides(prior):
-    with pytest.raises(
-        ValueError, match=r"columns, chiefly 'x[01]' and 'x[01]'"
-    ):
+    with pytest.raises(ValueError, match=r"columns, chiefly 'x[01]' and 'x[01]'"):
         lz.fit_arrays(*table(40, 999_999_999, [0, 1]), prior)
 
 

@@ -1,5 +1,7 @@
 """The Gibbs twins on posteriors with two modes, against a dense grid over the scales."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scale_grid
@@ -8,7 +10,9 @@ from scale_grid import large_effects, near_copies, triple, years
 from scipy import stats
 
 import linzoo as lz
+from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
+from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 
 SEEDS = 6
 UNSCALED = lz.Laplace(10, scale_by_noise=False)
@@ -45,3 +49,17 @@ def test_a_mode_that_was_never_visited_is_counted_in_the_error(tmp_path):
     assert abs(fit.posterior.mean[2] - mean[1]) < zoo.Z * fit.posterior.mcse[2]
     fit.save(tmp_path / "fit.npz")
     assert np.array_equal(lz.load(tmp_path / "fit.npz").posterior.mcse, fit.posterior.mcse)
+
+
+def test_one_lucky_visit_to_a_light_mode_does_not_settle_an_sd():
+    """By its mass the mode matters little, but one sweep in it holds most of the variance."""
+    X, y, _ = years(0.08)
+    fit = lz.fit_arrays(X, y, lz.Laplace()).posterior
+    assert fit.shortfall(0.01).factor <= 1
+    far = fit._modes.centres[np.argmax(fit._modes.centres[:, 0])]
+    log_local, log_shared = fit.chains.log_local.copy(), fit.chains.log_shared.copy()
+    log_shared[10, 0], log_local[10, 0] = far[0], far[1:]
+    chains = replace(fit.chains, log_local=log_local, log_shared=log_shared)
+    lucky = Gibbs(fit.problem, fit.noise_prior, fit.prior, chains, Simulation(), fit._modes)
+    assert lucky.sd[2] > 2 * fit.sd[2]
+    assert lucky._coverage.shortfall(0.01).factor > 1

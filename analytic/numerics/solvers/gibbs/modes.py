@@ -65,16 +65,15 @@ class Modes:
         ]
         return np.asarray(np.argmin(distances, axis=0))
 
-    def visits(self, chains: Chains) -> Array:
-        """How often the kept sweeps enter each mode from another."""
+    def path(self, chains: Chains) -> Indices:
+        """The mode of each kept sweep, as (draw, chain)."""
         draws, count, size = chains.log_local.shape
-        path = np.vstack(
+        return np.vstack(
             [
                 self.nearest(np.dstack([chains.log_shared[block], chains.log_local[block]]))
                 for block in blocks(draws, 10**6 // (count * size))
             ]
         )
-        return np.bincount(path[1:][path[1:] != path[:-1]], minlength=len(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +134,9 @@ class Coverage:
 
     Attributes:
         mean_errors: for each coefficient, the most that any one mode leaves in its mean.
-        shares: for each mode, the largest share of a variance that leaps into it carry.
+        shares: for each mode, the largest share of a variance that leaps into it should carry, or
+            that its sweeps do carry. A lucky visit can make the second far larger.
+        visits: how often the kept sweeps enter each mode from another.
     """
 
     mean_errors: Array
@@ -151,11 +152,13 @@ class Coverage:
         if len(modes) <= 1:
             return cls(np.zeros(problem.size), np.zeros(1), np.ones(1), np.ones(1))
         points = probes(sweeps.log_local, sweeps.log_shared)
-        stakes, visits = Stakes.of(problem, noise, prior, modes, points), modes.visits(chains)
+        stakes, path = Stakes.of(problem, noise, prior, modes, points), modes.path(chains)
+        visits = np.bincount(path[1:][path[1:] != path[:-1]], minlength=len(modes))
         # A count of n is uncertain by one part in √n. With no visit, the whole shift is missing.
         errors = np.abs(problem.lift.push(stakes.shifts)) / np.sqrt(np.maximum(visits, 1))[:, None]
         variances = sweeps.axis_variances(np.full(len(sweeps), 1 / len(sweeps)))
-        shares = np.minimum(stakes.variances / variances, 1.0).max(axis=1)
+        carried = [_carried(sweeps, path.ravel() == mode) for mode in range(len(modes))]
+        shares = np.minimum(np.maximum(stakes.variances, carried) / variances, 1.0).max(axis=1)
         return cls(errors.max(axis=0), shares, stakes.masses, visits)
 
     def shortfall(self, tolerance: float) -> Shortfall:
@@ -166,12 +169,22 @@ class Coverage:
         reason = (
             f"a far mode with about {self.masses[mode]:.1g} of the mass holds "
             f"{self.shares[mode]:.0%} of a variance, and had only {self.visits[mode]:.0f} visits, "
-            "so that sd may be much too small"
+            "so that sd may be much too small, or too large"
         )
         if factors[mode] <= 1:
             return Shortfall(factors[mode], reason)
         # Twice as many, since neighbouring sweeps share a visit.
         return Shortfall(factors[mode], reason, 2 * needed[mode] / self.masses[mode])
+
+
+def _carried(sweeps: Scaled, inside: Array) -> Array:
+    """What the sweeps inside a light mode add to the variance of γ. The rest are its baseline."""
+    if inside.mean() >= 0.5:
+        return np.zeros(sweeps.problem.shrunk)
+    some = sweeps.take(np.flatnonzero(inside))
+    means, variances = some.axes(np.arange(sweeps.problem.shrunk))
+    gaps = means - sweeps.means().mean(axis=0)[:, None]
+    return np.asarray((gaps**2 + variances * some.noise_variance).sum(axis=1) / len(sweeps))
 
 
 def probes(log_local: Array, log_shared: Array) -> Array:
