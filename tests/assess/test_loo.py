@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import arviz as az
@@ -11,7 +12,7 @@ from scipy import integrate, linalg, special, stats
 from sklearn.linear_model import RidgeCV
 
 import linzoo as lz
-from linzoo.analytic.numerics.loo import psis, reruns, simulated
+from linzoo.analytic.numerics.loo import psis, reruns, reweighting, shortcut, simulated
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 
 FIXED = [
@@ -371,3 +372,29 @@ def test_a_gibbs_score_counts_sweeps_whose_weights_underflow():
     row = lz.fit_arrays(X, y, lz.Laplace(1.0, scale_by_noise=False)).loo().pointwise.loc[0]
     # Far out, a t tail is its density times the distance over the degrees of freedom.
     assert stats.norm.logsf(row["score"]) == pytest.approx(row["elpd"] + np.log(1e9 / 58), abs=0.5)
+
+
+def test_a_few_refits_are_not_spent_on_many_unreliable_rows(monkeypatch):
+    fit = lz.fit_arrays(*zoo.data(20, 80), lz.Horseshoe(), tolerance=0.1)
+    monkeypatch.setattr(reruns, "REFIT_WORK", 1.5 * reruns._work(fit.posterior))
+    with pytest.warns(lz.ConvergenceWarning, match="bound on refits allowed 0"):
+        assert np.count_nonzero(fit.loo().pareto_k > 0.7) > 2
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_gibbs_twin_shows_a_bar_as_its_fit_does(progress, capsys):
+    lz.fit_arrays(*zoo.data(30, 2), lz.Horseshoe(), tolerance=0.1, progress=progress).loo()
+    assert ("Rows left out" in capsys.readouterr().err) == progress
+
+
+def test_costly_blocks_stay_in_the_thread_that_hears_ctrl_c(monkeypatch):
+    fit = lz.fit_arrays(*zoo.data(700, 80), lz.Laplace(1.0), tolerance=0.1)
+    threads = []
+
+    def hold_out(*arguments):
+        threads.append(threading.current_thread())
+        return shortcut.hold_out(*arguments)
+
+    monkeypatch.setattr(reweighting, "hold_out", hold_out)
+    fit.loo()
+    assert len(threads) > 1 and set(threads) == {threading.main_thread()}

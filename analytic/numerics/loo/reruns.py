@@ -18,6 +18,7 @@ from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.solvers.gibbs.progress import Bar
 from linzoo.analytic.numerics.streams import Stream
 
 # The bound on refits: their number, and their multiplications, which take about ten seconds.
@@ -35,6 +36,7 @@ def refit_rows(
     data: Observations,
     rows: Indices,
     simulation: Simulation,
+    bar: Bar,
 ) -> float:
     """Refit the worst of some rows, up to the bound, and enter them in `result` and `errors`.
 
@@ -42,18 +44,15 @@ def refit_rows(
     """
     # By Pareto k, and among equals by how badly the row seems to be predicted.
     order = np.lexsort([result.log_density[rows], -result.pareto_k[rows]])
-    allowed = int(REFIT_WORK // _work(posterior))
-    if result.doubtful.any():
-        allowed = max(allowed, 1)
-    rows = rows[order][: min(allowed, MAX_REFITS)]
+    rows = rows[order][: _refit_count(posterior, len(rows), int(result.doubtful.sum()))]
+    bar.total = bar.n + len(rows)
     seeds = Stream.LEAVE_ONE_OUT.generator(simulation.seed)
 
     def solve(problem: Problem) -> tuple[Gibbs, Gibbs]:
         """The components of the other rows: at new sweeps, and at the fit's own."""
         fresh = replace(simulation, seed=int(seeds.integers(2**63)), saved=None)
         reused = replace(simulation, saved=posterior.state())
-        priors = posterior.noise_prior, posterior.prior
-        return Gibbs.run(problem, *priors, fresh), Gibbs.run(problem, *priors, reused)
+        return posterior.solve_again(problem, fresh), posterior.solve_again(problem, reused)
 
     spent, shared_error = 0.0, 0.0
     for row, (others, at_old_sweeps) in refits(posterior.problem, data, rows, solve):
@@ -74,10 +73,20 @@ def refit_rows(
         result.score[row] = scores_in_logs(error / scale, log_weights, others.components.df)
         result.held_out_error[row] = error @ np.exp(log_weights)
         result.pareto_k[row], result.refitted[row] = 0.0, True
+        bar.update()
         spent += _work(others)
-        if spent > REFIT_WORK:
+        if spent + _work(posterior) > REFIT_WORK:
             break
     return shared_error
+
+
+def _refit_count(posterior: Gibbs, unreliable: int, doubtful: int) -> int:
+    """How many of the unreliable rows to refit. The doubtful ones among them come first."""
+    affordable = int(REFIT_WORK // _work(posterior))
+    if 2 * affordable < min(unreliable, MAX_REFITS):
+        # The score would stay about as unreliable, so only the rows that have none are worth it.
+        affordable = min(affordable, doubtful)
+    return min(max(affordable, 1) if doubtful else affordable, MAX_REFITS)
 
 
 def _work(posterior: Gibbs) -> float:

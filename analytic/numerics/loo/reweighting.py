@@ -15,7 +15,6 @@ from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.scores import normal_scores
 from linzoo.analytic.numerics.loo.shortcut import HeldOut, hold_out
 from linzoo.analytic.numerics.maths import student
-from linzoo.analytic.numerics.parallel import thread_map
 from linzoo.analytic.numerics.posterior.components import Components
 
 # A row with this much leverage, or this share of the misfit, decides where the components are.
@@ -101,7 +100,7 @@ def fill_rows(
         if len(weights) > 1:
             result.doubtful[which] |= _dominant(held, components, weights, data, which)
 
-    thread_map(fill, chosen.blocks(block_size))
+    components.map_blocks(fill, chosen.blocks(block_size))
     result.components = len(weights)
 
 

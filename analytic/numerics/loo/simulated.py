@@ -15,6 +15,7 @@ from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows
 from linzoo.analytic.numerics.loo.shortcut import block_rows
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.solvers.gibbs.progress import Bar, progress_bar
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 
 # With many rows each matters little, so its weights barely vary and few components do.
@@ -25,24 +26,36 @@ MAX_BLOCK_NUMBERS = 2_000_000
 
 def simulated(posterior: Gibbs, data: Observations, simulation: Simulation) -> LeaveOneOut:
     result, errors = LeaveOneOut.blank(len(data)), np.zeros(len(data))
+    with progress_bar("Rows left out", simulation.progress) as bar:
+        bar.total = len(data)
+        totals = _sample_all(result, errors, posterior, data, bar)
+        # A log of an average is too low by half its variance, and over many rows that adds up.
+        result.log_density -= np.minimum(errors, posterior.tolerance) ** 2 / 2
+        # A doubtful row's weights may look even, but they are of no use.
+        result.pareto_k[result.doubtful] = np.inf
+        unreliable = np.flatnonzero(result.pareto_k > MAX_PARETO_K)
+        evidence_error = refit_rows(result, errors, posterior, data, unreliable, simulation, bar)
+    own = data.counts[unreliable] * errors[unreliable]
+    result.error = float(np.linalg.norm([batch_error(totals), evidence_error, *own]))
+    return result
+
+
+def _sample_all(
+    result: LeaveOneOut, errors: Array, posterior: Gibbs, data: Observations, bar: Bar
+) -> Array:
+    """Enter every row, in rounds of ever more draws. Returns the sum of the rounds' batch means."""
     draws, chains = posterior.chains.log_shared.shape
     first = np.clip(FIRST_NUMBERS // len(data), FEWEST_COMPONENTS, MOST_FIRST_COMPONENTS)
-    kept, rows, total = int(first) // chains, np.arange(len(data)), np.zeros(1)
+    kept, rows, totals = int(first) // chains, np.arange(len(data)), np.zeros(1)
     while len(rows):
-        kept = min(kept, draws)
+        # Most of the draws cost nearly as much as all of them, which would come next.
+        if 2 * kept > draws:
+            kept = draws
         rows, batch_totals = _sample_rows(result, errors, posterior, data, rows, kept)
-        total = total + batch_totals
+        totals = totals + batch_totals
+        bar.update(len(data) - len(rows) - bar.n)
         kept *= GROWTH
-
-    # A log of an average is too low by half its variance, and over many rows that adds up.
-    result.log_density -= np.minimum(errors, posterior.tolerance) ** 2 / 2
-    # A doubtful row's weights may look even, but they are of no use.
-    result.pareto_k[result.doubtful] = np.inf
-    unreliable = np.flatnonzero(result.pareto_k > MAX_PARETO_K)
-    evidence_error = refit_rows(result, errors, posterior, data, unreliable, simulation)
-    own = data.counts[unreliable] * errors[unreliable]
-    result.error = float(np.linalg.norm([batch_error(total), evidence_error, *own]))
-    return result
+    return totals
 
 
 def _sample_rows(

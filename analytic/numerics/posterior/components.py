@@ -129,7 +129,11 @@ class Components(ABC):
 
     def map_rows[T](self, function: Callable[[slice], T], count: int) -> list[T]:
         """Apply a function that projects rows to each block of so many, in brief steps."""
-        parts = blocks(count, BLOCK_NUMBERS // max(len(self), self.problem.size))
+        size = BLOCK_NUMBERS // max(len(self), self.problem.size)
+        return self.map_blocks(function, blocks(count, size))
+
+    def map_blocks[T](self, function: Callable[[slice], T], parts: list[slice]) -> list[T]:
+        """`map_rows`, with the caller's choice of blocks."""
         # The first runs alone, so that the others find everything cached.
         return thread_map(function, parts[:1]) + thread_map(function, parts[1:])
 

@@ -27,10 +27,8 @@ CACHED_NUMBERS = 10_000_000
 # Up to this many multiplications for each row and component, a block of rows takes a moment.
 BRIEF_WORK = 5000
 
-type KernelData = tuple[Array, Array, Array, Array]
 
-
-def kernel_data(problem: Problem) -> KernelData:
+def kernel_data(problem: Problem) -> kernels.Data:
     """R, z, RᵀR (empty for wide data) and Rᵀz, in the spectrum's basis."""
     spectrum = problem.spectrum
     design = np.ascontiguousarray(spectrum.values[:, None] * spectrum.vectors)
@@ -39,14 +37,14 @@ def kernel_data(problem: Problem) -> KernelData:
     return design, spectrum.target.copy(), gram, spectrum.target @ design
 
 
-def _side(data: KernelData) -> int:
+def _side(data: kernels.Data) -> int:
     """The side of the matrix that is factorised: A, or on wide data M."""
     design, _, gram, _ = data
     return len(gram) or len(design)
 
 
 def solve(
-    data: KernelData, log_local: Array, log_shared: Array, with_roots: bool
+    data: kernels.Data, log_local: Array, log_shared: Array, with_roots: bool
 ) -> tuple[Array, Array, Array]:
     """(log_det, misfit), the means, and if asked each L⁻ᵀ, where LLᵀ is A or on wide data M."""
     size = _side(data)
@@ -56,13 +54,13 @@ def solve(
     return kernels.solve(data, local, np.exp(log_shared), means, roots), means, roots
 
 
-def batches(data: KernelData, count: int, rows: int = 0) -> list[slice]:
+def batches(data: kernels.Data, count: int, rows: int = 0) -> list[slice]:
     """Slices of the components whose matrices, and their products with so many rows, are small."""
     size = max(_side(data), 1)
     return blocks(count, 200_000 // (size * max(data[0].shape[1], rows, 1)))
 
 
-def _factors(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
+def _factors(data: kernels.Data, roots: Array, prior: Array, rows: Array | None) -> Array:
     """H L⁻ᵀ, or on wide data H D Rᵀ L⁻ᵀ, for each component. H is `rows`, or else the identity."""
     design, _, gram, _ = data
     if len(gram):
@@ -74,7 +72,7 @@ def _factors(data: KernelData, roots: Array, prior: Array, rows: Array | None) -
     return gain if rows is None else rows @ gain
 
 
-def _variances(data: KernelData, roots: Array, prior: Array, rows: Array | None) -> Array:
+def _variances(data: kernels.Data, roots: Array, prior: Array, rows: Array | None) -> Array:
     """The diagonal of H A⁻¹ Hᵀ for each component."""
     _, _, gram, _ = data
     squares = row_squares(_factors(data, roots, prior, rows))
@@ -94,7 +92,7 @@ class Scaled(Components):
         unit: the variances of γ's coordinates, then of the lift's mixed rows, in units of σ².
     """
 
-    data: KernelData
+    data: kernels.Data
     log_local: Array
     log_shared: Array
     mean_of_each: Array
@@ -147,9 +145,15 @@ class Scaled(Components):
     def map_rows[T](self, function: Callable[[slice], T], count: int) -> list[T]:
         if self._brief:
             return super().map_rows(function, count)
-        # Large blocks repay the factorising. `_map` then shares each among the cores.
+        # Large blocks repay the factorising.
         size = CACHED_NUMBERS // 4 // max(len(self), self.problem.size)
-        return [function(block) for block in blocks(count, size)]
+        return self.map_blocks(function, blocks(count, size))
+
+    def map_blocks[T](self, function: Callable[[slice], T], parts: list[slice]) -> list[T]:
+        if self._brief:
+            return super().map_blocks(function, parts)
+        # In this thread, where Ctrl-C can stop it. `_map` shares each block among the cores.
+        return [function(block) for block in parts]
 
     @property
     def _cached(self) -> bool:
