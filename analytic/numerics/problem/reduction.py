@@ -230,7 +230,7 @@ def _invert(summary: Summary, intercept: bool, triangle: Array, directions: Arra
         return root
     share = error[:, lost[0]]
     involved = (share > 1e-6 * share.max()) | ((rounding == 0) & (directions[:, lost[0]] != 0))
-    names = ["Intercept"] * intercept + [summary.name(j) for j in range(summary.columns)]
+    names = ("Intercept", *summary.column_names) if intercept else summary.column_names
     listed = [repr(name) for name, chosen in zip(names, involved, strict=True) if chosen]
     cause = "is zero in every row" if len(listed) == 1 else "are collinear"
     raise NoPosteriorError(

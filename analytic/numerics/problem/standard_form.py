@@ -94,8 +94,9 @@ class Problem:
         )
         if spectrum.residual > self.rounding_at(least_squares) ** 2:
             return spectrum
-        explained = np.linalg.norm(spectrum.target) > self.rounding[-1]
-        return replace(spectrum, residual=0.0, target=spectrum.target * explained)
+        if np.linalg.norm(spectrum.target) > self.rounding[-1]:
+            return replace(spectrum, residual=0.0)
+        return replace(spectrum, residual=0.0, target=np.zeros(spectrum.rank))
 
     @property
     def total_squares(self) -> float:

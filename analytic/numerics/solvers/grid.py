@@ -80,8 +80,9 @@ class OneScale(Posterior):
         spectrum = problem.spectrum
         # The nodes must resolve λ given γ and σ, or the mixture's densities would be lumpy.
         self._max_step = min(0.4, (2 / max(spectrum.rank, 1)) ** 0.5)
-        unseen = spectrum.rank < problem.shrunk and noise is not None
-        self.grid = self.integrate(self.log_density, (prior.power, 2 * prior.power, -1.0 * unseen))
+        # A direction that the rows do not see has variance σ²/λ, so the grid must average 1/λ too.
+        unseen = -1.0 if spectrum.rank < problem.shrunk and noise is not None else 0.0
+        self.grid = self.integrate(self.log_density, (prior.power, 2 * prior.power, unseen))
         self.components, self.weights = self.at(self.grid.nodes), self.grid.weights
         self.improper_noise = noise.improper if noise else None
         if noise is None:

@@ -43,7 +43,7 @@ class GFamily:
         if len(self.g) == 1:
             return self.log_terms(share, columns)[:, 0]
         if len(share) <= TABLE_NODES:
-            return log_sum_exp(self.log_terms(share, columns)) * (columns > 0)
+            return np.where(columns > 0, log_sum_exp(self.log_terms(share, columns)), 0.0)
         # Interpolate the smooth part, as a function of about log(1 + k F), by local quintics.
         share = np.clip(share, self.least_share, 1.0)
         position = np.log1p(2 * self.shape * (1 / share - 1)) / self._spacing
@@ -56,7 +56,7 @@ class GFamily:
         for coefficients in np.hstack([self._polynomials(int(size)) for size in sizes]):
             result *= offset
             result += coefficients[cell]
-        return (result - self.shape * np.log(share)) * (columns > 0)
+        return np.where(columns > 0, result - self.shape * np.log(share), 0.0)
 
     @cached_property
     def _spacing(self) -> float:

@@ -36,13 +36,13 @@ def _dot(matrix: Array, row: int, vector: Array, length: int) -> float:
 
 
 @subroutine
-def _substitute(root: Array, j: int, rows: Array, first: int, last: int) -> None:
+def _substitute(root: Array, j: int, rows: Array, first: int | np.intp, last: int) -> None:
     """Step j of forward substitution on some rows.
 
     Four rows at a time share each load and hide each other's latency, which at these sizes
     matches LAPACK's Cholesky and beats its triangular inverse.
     """
-    inverse, i = 1 / root[j, j], max(first, 0)
+    inverse, i = 1 / root[j, j], first
     while i + 3 < last:
         a = b = c = d = 0.0
         for k in range(j):
@@ -50,8 +50,10 @@ def _substitute(root: Array, j: int, rows: Array, first: int, last: int) -> None
             b += root[j, k] * rows[i + 1, k]
             c += root[j, k] * rows[i + 2, k]
             d += root[j, k] * rows[i + 3, k]
-        for step, total in enumerate((a, b, c, d)):
-            rows[i + step, j] = (rows[i + step, j] - total) * inverse
+        rows[i, j] = (rows[i, j] - a) * inverse
+        rows[i + 1, j] = (rows[i + 1, j] - b) * inverse
+        rows[i + 2, j] = (rows[i + 2, j] - c) * inverse
+        rows[i + 3, j] = (rows[i + 3, j] - d) * inverse
         i += 4
     for row in range(i, last):
         total = 0.0
@@ -175,7 +177,8 @@ def solve(data: Data, local: Array, shared: Array, means: Array, inverses: Array
             inverse.fill(0.0)
             for j in range(len(inverse)):
                 inverse[j, j] = 1.0
-                _substitute(given.root, j, inverse, 0, j + 1)
+                # For a bare 0, numba would compile a second version of the subroutine.
+                _substitute(given.root, j, inverse, np.intp(0), j + 1)
     return result
 
 
