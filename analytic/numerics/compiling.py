@@ -34,7 +34,7 @@ def compiled[F: Callable[..., Any]](
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only compiled code may call. An entry from Python is slow to make."""
-    options = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     result: F = njit(**options)(function)
     return result
 
