@@ -292,7 +292,7 @@ def test_a_coded_row_stands_out_everywhere(code):
     assert list(np.flatnonzero(result.pointwise["refitted"])) == [0]
     fitted = sum(fit.predictive(X[i : i + 1]).logpdf(y[i]) for i in range(200))
     assert result.p == pytest.approx(fitted - result.elpd)
-    with pytest.warns(lz.LinzooWarning, match="no Bayes factors"):
+    with pytest.warns(lz.LinzooWarning, match="no evidence for"):
         assert lz.compare({"coded": fit})["elpd_loo"]["coded"] == pytest.approx(result.elpd)
 
 
