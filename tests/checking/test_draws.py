@@ -58,6 +58,16 @@ def test_a_failure_says_what_is_off(fit, fault, words):
         assert_matches(fit, fault(fit, np.random.default_rng(0)))
 
 
+def test_a_lone_coefficient_must_spread_with_sigma():
+    rng = np.random.default_rng(0)
+    fit = lz.fit("y ~ 1", {"y": rng.normal(size=20)})
+    draws = fit.draws(seed=1)["posterior"]
+    draws = {name: draws[name].to_numpy().ravel() for name in ("intercept", "sigma")}
+    assert_matches(fit, draws)
+    with pytest.raises(AssertionError, match="dependence is wrong"):
+        assert_matches(fit, {**draws, "sigma": rng.permutation(draws["sigma"])})
+
+
 def test_no_sd_is_compared_at_three_degrees_of_freedom():
     fit = zoo.fit(lz.Reference, n=7)
     statistics = set(assert_matches(fit, fit.draws(seed=1)).table["statistic"])
@@ -68,11 +78,13 @@ def test_poor_chains_are_inconclusive(fit, trace):
     few = {name: values[:, :60] for name, values in trace.items()}
     apart = {**trace, "sigma": trace["sigma"] * np.array([[1], [1], [1], [1.3]])}
     stuck = {**trace, "sigma": np.ones((4, 1000))}
+    copied = {name: values[[0, 0, 0, 0]] for name, values in trace.items()}
     tiny = {name: values[:1, :3] for name, values in trace.items()}
     for draws, words in (
         (few, "effective"),
         (apart, "disagree"),
-        (stuck, "effective"),
+        (stuck, "sigma never moves"),
+        (copied, "copies of each other"),
         (tiny, "effective"),
     ):
         verdict = fit.crosscheck(draws)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
 from pytensor.graph.replace import graph_replace
@@ -18,11 +17,11 @@ from pytensor.tensor.random.type import RandomType
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
 from linzoo.analytic.numerics.parallel import blocks
-from linzoo.mcmc.batches import Batched, function_of, tensor
+from linzoo.mcmc.batches import Batched, function_of
 from linzoo.mcmc.graph import Graph, flatten
 
 # Names that no PyMC variable can have.
-LOG_DENSITY, LOG_LIKELIHOOD, LARGEST_TERM = "/density", "/likelihood", "/largest term"
+LOG_DENSITY, LOG_LIKELIHOOD = "/density", "/likelihood"
 
 # Points are taken in batches that keep each intermediate array to about this many numbers.
 BATCH_NUMBERS = 2_000_000
@@ -41,7 +40,6 @@ class Density:
             values[LOG_DENSITY] = model.logp(jacobian=True)
         _require_deterministic(values[LOG_DENSITY])
         values[LOG_LIKELIHOOD] = model.observedlogp
-        values[LARGEST_TERM] = _largest_term(model)
 
         starts = _initial_values(model)
         self.start = np.concatenate([value.ravel() for value in starts], dtype=float)
@@ -124,13 +122,6 @@ def _require_deterministic(log_density: Any) -> None:
             "The model's log density is random, as with pm.Minibatch or pm.Simulator, so it has "
             "no one value to check or integrate. Give a model with the full likelihood."
         )
-
-
-def _largest_term(model: pm.Model) -> Any:
-    """The number of values in the largest term of the likelihood."""
-    terms = [*model.observed_RVs, *model.potentials]
-    sizes = [tensor(each).size for each in model.logp(terms, sum=False)] if terms else []
-    return pt.max(pt.stack([pt.constant(0, dtype="int64"), *sizes]))
 
 
 @contextmanager

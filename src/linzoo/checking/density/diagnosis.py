@@ -7,14 +7,16 @@ import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
+import pytensor.tensor as pt
 
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
 from linzoo.checking.density.identity import Differences, Identity
 from linzoo.checking.draws.causes import swap_cause
 from linzoo.estimates.solved import Solved
+from linzoo.mcmc.batches import tensor
 from linzoo.mcmc.compression import pseudo_rows
-from linzoo.mcmc.density import LARGEST_TERM, LOG_LIKELIHOOD
+from linzoo.mcmc.density import LOG_LIKELIHOOD, Density
 
 STEPS = np.array([-0.4, 0.0, 0.4])
 # What a power of the noise's sd is taken for.
@@ -69,8 +71,8 @@ def diagnose(solved: Solved, identity: Identity) -> Diagnosis:
 
 def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
     result, count = identity.result, solved.summary.count
-    values = identity.density.values(result.places.points, [LOG_LIKELIHOOD, LARGEST_TERM])
-    terms = values[LARGEST_TERM][0]
+    values = identity.density.values(result.places.points, [LOG_LIKELIHOOD])
+    terms = _largest_term(identity.density)
     if terms == count**2:
         finding = (
             f"the likelihood has {terms:,} terms for {count:,.0f} rows: the response was "
@@ -101,6 +103,15 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
         f"{named} are in the data's own units"
     )
     return Diagnosis((finding,))
+
+
+def _largest_term(density: Density) -> int:
+    """The number of values in the largest term of the likelihood."""
+    terms = [*density.model.observed_RVs, *density.model.potentials]
+    if not terms:
+        return 0
+    sizes = [tensor(each).size for each in density.model.logp(terms, sum=False)]
+    return int(density.evaluate(density.start[None], pt.stack(sizes)).max())
 
 
 def _log_likelihood(solved: Solved, draws: Draws) -> Array:

@@ -69,8 +69,7 @@ def batches(known: Quantities, coefficients: Array) -> Iterator[Batch]:
     for block in blocks(len(known.names), BLOCK_NUMBERS // known.reference.shape[1]):
         yield from _marginals(known, block, standard)
     yield _correlations(known.names, standard, _strongest_pairs(standard[1]))
-    if coefficients.shape[1] > 1:
-        yield from _joint(known, standard, Ellipsoid.around(coefficients))
+    yield from _joint(known, standard, Ellipsoid.around(coefficients))
 
 
 def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterator[Batch]:

@@ -60,7 +60,7 @@ def judge(twin: Twin, trace: Trace, sources: Sources, seed: int) -> Judgement:
     draws, bench = gather(drawn, trace, sources), _Bench(twin, drawn, chains, seed)
     known = bench.quantities(draws)
     effective, r_hat = _health(known.sampled, chains)
-    doubts = _doubts(effective, r_hat)
+    doubts = _defects(known, chains) or _doubts(effective, r_hat)
 
     # Chains too short for R-hat are too short for any standard error.
     rows = [] if np.isnan(r_hat) else bench.compare(known, draws)
@@ -158,6 +158,18 @@ def _health(values: Array, chains: int) -> tuple[float, float]:
         # The halves of each chain must agree too, so one chain is enough.
         r_hat.append(arviz.rhat(split_chains(series), method="identity").max())
     return float(min(effective)), float(max(r_hat))
+
+
+def _defects(known: comparisons.Quantities, chains: int) -> tuple[str, ...]:
+    """What no number of further draws would mend."""
+    if known.sampled.shape[1] < MIN_CHAIN_LENGTH * chains:
+        return ()
+    still = np.flatnonzero(np.ptp(known.sampled, axis=1) == 0)
+    if len(still):
+        return (f"{known.names[still[0]]} never moves: a plugged-in value, or a stuck sampler",)
+    if len({chain.tobytes() for chain in np.split(known.sampled[0], chains)}) < chains:
+        return ("some chains are copies of each other, so give each its own seed",)
+    return ()
 
 
 def _doubts(effective: float, r_hat: float) -> tuple[str, ...]:
