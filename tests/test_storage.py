@@ -122,3 +122,14 @@ def test_a_failed_save_says_why_and_leaves_nothing(saved):
     saved.chmod(0o600)
     lz.load(saved).save(saved)
     assert list(saved.parent.iterdir()) == [saved] and saved.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_fit_that_respelt_its_labels_still_reads_their_file(saved, tmp_path):
+    table = pd.DataFrame({"g": ["low", "high", "none yet", "3.1"] * 2, "y": np.arange(8.0) ** 2})
+    fit = lz.fit("y ~ g", table)
+    fit.save(saved)
+    table.replace({"3.1": "3.10"}).to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(ValueError, match=r"level '3\.10'"):
+        lz.load(saved).predict(tmp_path / "table.csv")
+    rewrite(saved, lambda manifest, _: manifest["design"].pop("labels_as_written"))
+    assert_allclose(lz.load(saved).predict(tmp_path / "table.csv"), fit.predict(table))

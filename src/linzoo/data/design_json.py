@@ -28,6 +28,7 @@ def design_to_json(design: Design) -> dict[str, Any]:
         stored |= {
             "dot": list(design.parsed.dot or ()),
             "kinds": dict(design.kinds),
+            "labels_as_written": True,
             # In the order in which the formula uses them, innermost first.
             "states": [list(design.states[key]) for key in design.parsed.learned],
             "levels": {name: list(levels) for name, levels in design.levels.items()},
@@ -61,6 +62,9 @@ def design_from_json(stored: dict[str, Any]) -> Design:
 def _formula_design(stored: dict[str, Any], weights: Any, counts: Any) -> FormulaDesign:
     parsed = parse_formula(stored["formula"], _list_of(str, stored["dot"]))
     kinds = dict(stored["kinds"])
+    if not stored.get("labels_as_written"):
+        # Such a fit holds a file's 3.10 as the level 3.1, so its labels must match by value.
+        kinds = {name: "category" if kind == "text" else kind for name, kind in kinds.items()}
     if not (set(kinds.values()) <= set(KINDS) and set(parsed.variables) <= set(kinds)):
         raise ValueError("Its columns do not match its formula.")
     states = [_list_of(float | int, state, 2 * (MAX_KNOTS + 2)) for state in stored["states"]]
