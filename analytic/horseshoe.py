@@ -85,7 +85,8 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
 def _coefficient_density(u: Array) -> Array:
     """exp(x) E₁(x)/√(2π³) at x = u²/2. The product is Tricomi's U(1, 1, x) where exp overflows."""
     x = u * u / 2
-    near = np.minimum(x, 500)
-    product = np.where(x < 500, np.exp(near) * special.exp1(near), special.hyperu(1, 1, x))
+    near, product = x < 500, np.empty(x.shape)
+    product[near] = np.exp(x[near]) * special.exp1(x[near])
+    product[~near] = special.hyperu(1, 1, x[~near])
     density: Array = np.log(product) - math.log(2 * math.pi**3) / 2
     return density

@@ -4,7 +4,7 @@ Infinite degrees of freedom are the normal. Arrays are one row per distribution 
 per component.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import special
@@ -50,6 +50,13 @@ def quantile(probability: Array, df: float) -> Array:
     return np.where(probability == 0, -np.inf, special.stdtrit(df, probability))
 
 
+@lru_cache(maxsize=16)
+def _table(df: float) -> Array:
+    from linzoo.analytic.numerics.maths.tabulated_cdf import tabulate
+
+    return tabulate(lambda z: cdf(z, df), lambda z: np.exp(log_density(z * z, df)))
+
+
 def mixture_cdf_and_pdf(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, df: float, table: bool
 ) -> tuple[Array, Array]:
@@ -58,7 +65,8 @@ def mixture_cdf_and_pdf(
     if table and df >= TABLE_DF:
         from linzoo.analytic.numerics.maths.tabulated_cdf import tabulated_mixture
 
-        return tabulated_mixture(x, which, loc, scale, weights, df)
+        loc, scale = np.ascontiguousarray(loc), np.ascontiguousarray(scale)
+        return tabulated_mixture(x, which, loc, scale, weights, _table(df))
     z = (x[:, None] - loc[which]) / scale[which]
     density = np.exp(log_density(z * z, df)) / scale[which]
     return np.vecdot(cdf(z, df), weights[which]), np.vecdot(density, weights[which])

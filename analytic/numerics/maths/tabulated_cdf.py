@@ -1,32 +1,21 @@
-"""The t distribution function from a table: about fifty times SciPy's speed, good to 1e-10."""
+"""A distribution function from a table. For t: fifty times SciPy's speed, and good to 1e-10."""
 
-from functools import lru_cache
+from collections.abc import Callable
 
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.compiling import compiled
-from linzoo.analytic.numerics.maths import student
 
 CELLS = 2048
 
 
-def tabulated_mixture(
-    x: Array, which: Indices, loc: Array, scale: Array, weights: Array, df: float
-) -> tuple[Array, Array]:
-    loc, scale = np.ascontiguousarray(loc), np.ascontiguousarray(scale)
-    result: tuple[Array, Array] = _evaluate(x, which, loc, scale, weights, _cubics(df))
-    return result
-
-
-@lru_cache(maxsize=16)
-def _cubics(df: float) -> Array:
+def tabulate(cdf: Callable[[Array], Array], pdf: Callable[[Array], Array]) -> Array:
     """Hermite cubics for the cdf on equal cells of v = z / (1 + |z|), which maps z to (−1, 1)."""
     v = np.linspace(-1, 1, CELLS + 1)[1:-1]
     z = v / (1 - np.abs(v))
-    value = np.concatenate([[0.0], student.cdf(z, df), [1.0, 1.0]])
-    density = np.exp(student.log_density(z * z, df))
-    slope = np.concatenate([[0.0], density * (1 + np.abs(z)) ** 2 * 2 / CELLS, [0.0, 0.0]])
+    value = np.concatenate([[0.0], cdf(z), [1.0, 1.0]])
+    slope = np.concatenate([[0.0], pdf(z) * (1 + np.abs(z)) ** 2 * 2 / CELLS, [0.0, 0.0]])
     rise, before, after = np.diff(value), slope[:-1], slope[1:]
     return np.column_stack(
         [value[:-1], before, 3 * rise - 2 * before - after, before + after - 2 * rise]
@@ -34,7 +23,7 @@ def _cubics(df: float) -> Array:
 
 
 @compiled()
-def _evaluate(
+def tabulated_mixture(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, cubics: Array
 ) -> tuple[Array, Array]:
     cdf, pdf, count = np.empty(len(x)), np.empty(len(x)), loc.shape[1]

@@ -14,6 +14,7 @@ The posterior then describes the model to tables, draws, plots, storage and the 
     `tolerance` is the share of an sd to which Monte Carlo error was held; zero if there is none.
     `state()` is what a saved fit holds beside the summary. `solve` is handed it back as
         `simulation.saved`, and then simulates nothing.
+    `solve_again` applies the same prior to other rows, for leave-one-out.
 
 Every other method of `Prior` has a default, which a pair overrides if it knows better.
 """
