@@ -35,6 +35,8 @@ X, Z = TABLE["x"].to_numpy(), TABLE["z"].to_numpy()
         ("log(`Sepal.Length`)", {"log(`Sepal.Length`)": np.log(X + 3)}),
         ("Ozone.1.:z", {"Ozone.1.:z": (X + 3) * Z}),
         ("I(Ozone.1. - Sepal.Length.min())", {"I(Ozone.1. - Sepal.Length.min())": X - X.min()}),
+        ("log(x + 3, base=2)", {"log(x + 3, base=2)": np.log2(X + 3)}),
+        ("scale(x, scale=F)", {"scale(x, scale=F)": X - X.mean()}),
         ("factor(k)", {f"factor(k)[T.{k}]": TABLE["k"] == k for k in (1, 2)}),
         ("as.factor(k)", {f"factor(k)[T.{k}]": TABLE["k"] == k for k in (1, 2)}),
         (
@@ -113,3 +115,25 @@ def test_ns_spans_the_natural_splines_with_knots_at_the_quantiles():
 def test_slips_are_named(formula, words):
     with pytest.raises(ValueError, match=words):
         lz.fit(formula, TABLE)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ("I(x > 0 & k)", r"as in \(x > 0\) & \(z > 0\)"),
+        ("I((z > 0) | x > 1)", r"as in \(x > 0\) & \(z > 0\)"),
+        ("ifelse(x > 0 & z > 0, x, 0)", r"as in \(x > 0\) & \(z > 0\)"),
+        ("z - offset(x)", r"offset\(-x\)"),
+        ("sqrt(x, out=1)", "sqrt takes 1 argument, without names"),
+        ("ns(x, 3, intercept=TRUE)", r"options \(got an unexpected"),
+    ],
+)
+def test_what_r_reads_otherwise_is_refused(terms, message):
+    with pytest.raises(ValueError, match=message):
+        lz.fit(f"y ~ {terms}", TABLE)
+
+
+def test_bracketed_comparisons_may_be_joined():
+    table = TABLE.assign(**{"a&b": Z})
+    fit = lz.fit("y ~ ifelse((x > 0) & (g != '|'), x > 1, `a&b` > 0)", table)
+    assert_allclose(fit.rows().X[:, 0], np.where(X > 0, X > 1, Z > 0))

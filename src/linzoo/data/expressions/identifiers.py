@@ -8,9 +8,10 @@ from linzoo.data.cleaning.table import tidy
 
 # Python rewrites some letters of an identifier, such as µ, so those names are hidden too.
 _TEXT_OR_NAME = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(?<![\w.])([\w.]*[^\W\0-~][\w.]*)""")
-# R's names, such as Sepal.Length. In Sepal.Length.mean(), the last part is a method.
+# R's names, such as Sepal.Length. In Sepal.Length.mean(), the last part is a method, and
+# x.__class__ is left for the parser to refuse.
 _TEXT_OR_DOTTED = re.compile(
-    r"""("[^"]*"|'[^']*')|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*(?:\.(?!\w+\s*\()\w*)+)"""
+    r"""("[^"]*"|'[^']*')|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*(?:\.(?!__|\w+\s*\()\w*)+)"""
 )
 _HIDDEN = re.compile(r"_(hex|dot)_((?:[0-9a-f]{2})*)_")
 

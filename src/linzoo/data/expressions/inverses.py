@@ -29,6 +29,10 @@ INVERSES: dict[Callable[..., Any], Callable[[Array], Array]] = {
     np.tanh: lambda z: np.arctanh(np.clip(z, -1, 1)),
     np.arctanh: np.tanh,
     np.arcsin: lambda z: np.sin(np.clip(z, -HALF_PI, HALF_PI)),
+    np.arccos: lambda z: np.cos(np.clip(z, 0, np.pi)),
+    np.arccosh: lambda z: np.cosh(np.maximum(z, 0)),
+    np.deg2rad: np.degrees,
+    np.radians: np.degrees,
     np.arctan: lambda z: np.tan(np.clip(z, -HALF_PI, HALF_PI)),
 }
 
@@ -91,6 +95,8 @@ def _undo_left(function: Callable[..., Any], number: float, z: Array) -> Array:
     """The y with function(number, y) = z."""
     if function is np.subtract:
         return number - z
+    if function is np.power and number > 0:
+        return np.asarray(np.log(np.maximum(z, 0)) / np.log(number))
     if function in (np.add, np.multiply):
         return _undo_right(function, number, z)
     raise _not_monotone()

@@ -71,6 +71,7 @@ CLIP_KEYWORDS = {
     **dict.fromkeys(["max", "a_max", "upper"], "max"),
 }
 STATISTICS = ("mean", "median", "std", "var", "min", "max", "sum")
+JOINED_COMPARISONS = "put each comparison in brackets of its own, as in (x > 0) & (z > 0)"
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,12 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
             return Call(OPERATORS[type(op)], (inner(operand),))
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
             return Call(OPERATORS[type(op)], (inner(left), inner(right)))
+        case ast.Compare(_, [_, _, *_]):
+            raise ValueError(JOINED_COMPARISONS)
+        case ast.Call(ast.Name("log"), [argument, base], []) | ast.Call(
+            ast.Name("log"), [argument], [ast.keyword("base", base)]
+        ):
+            return Call(np.divide, (Call(np.log, (inner(argument),)), Call(np.log, (inner(base),))))
         case ast.Call(ast.Name("I"), [argument], []):
             return inner(argument)
         case ast.Call(ast.Attribute(argument, "astype"), [ast.Name("float")], []):
@@ -136,12 +143,13 @@ def translate(node: ast.expr, depth: int = 0) -> Expression:
             return Call(
                 call_with_literals("round", _rounding, options, keywords), (inner(argument),)
             )
-        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, []) if (
-            name in FUNCTIONS
-        ):
+        case ast.Call(
+            ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, keywords
+        ) if name in FUNCTIONS:
             function, arity = FUNCTIONS[name]
-            if len(arguments) != arity:
-                raise ValueError(f"{name} takes {arity} argument{'s' if arity > 1 else ''}")
+            if keywords or len(arguments) != arity:
+                plural = "s" if arity > 1 else ""
+                raise ValueError(f"{name} takes {arity} argument{plural}, without names")
             return Call(function, tuple(map(inner, arguments)))
         case ast.Call(
             ast.Name(name) | ast.Attribute(ast.Name("np"), name), [argument], keywords
@@ -188,8 +196,8 @@ def literal(node: ast.expr) -> Any:
     match node:
         case ast.Call(ast.Name("c"), items, []):
             return [literal(item) for item in items]
-        case ast.Name("TRUE" | "FALSE" as word):
-            return word == "TRUE"
+        case ast.Name("TRUE" | "FALSE" | "T" | "F" as word):
+            return word in ("TRUE", "T")
     return ast.literal_eval(node)
 
 
@@ -208,7 +216,8 @@ def call_with_literals[T](
             named["knots"] = [named["knots"]]
         return function(*given, **named)
     except TypeError as error:
-        raise ValueError(f"{name} does not take those options ({error})") from None
+        reason = str(error).rpartition("() ")[2]
+        raise ValueError(f"{name} does not take those options ({reason})") from None
 
 
 def walk(expression: Expression) -> Iterator[Expression]:

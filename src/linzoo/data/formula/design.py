@@ -152,7 +152,8 @@ class FormulaDesign:
         X, start = np.zeros((rows, sum(block.width for block in blocks)), order="F"), 0
         with np.errstate(over="ignore"):
             for block in blocks:
-                block.fill(X[:, start : (start := start + block.width)], values)
+                block.fill(X[:, start : start + block.width], values)
+                start += block.width
         return X
 
     def target(self, chunk: Chunk) -> Array:
@@ -174,7 +175,12 @@ class FormulaDesign:
 
     def log_jacobian(self, rows: Rows, column: str) -> Array:
         chunk, response = rows.as_chunk(), self.parsed.response
-        rises = factor_slope(response, column, chunk, self.states)
+        try:
+            rises = factor_slope(response, column, chunk, self.states)
+        except ValueError as reason:
+            raise ValueError(
+                f"The response {self.response} gives no density for {column}. {reason}"
+            ) from None
         one_to_one = rises is not None and (np.all(rises > 0) or np.all(rises < 0))
         if one_to_one and self.response_inputs == (column,):
             # A slope of one sign does not rule out a jump, as in y % 10.

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,14 @@ from linzoo.data.expressions.evaluation import column_of, evaluate
 from linzoo.data.expressions.statistics import Passes, Question
 from linzoo.data.expressions.syntax import Learned, Variable, walk
 from linzoo.data.expressions.transforms import State
-from linzoo.data.formula.design import computing, empty_chunk, factor_values, refuse_undefined
+from linzoo.data.formula.design import (
+    FormulaDesign,
+    computing,
+    empty_chunk,
+    factor_values,
+    refuse_undefined,
+)
+from linzoo.data.formula.dialect import require_bracketed_comparisons
 from linzoo.data.formula.parsing import Factor, Formula
 from linzoo.data.limits import MAX_LEVELS
 from linzoo.data.scan import Scan
@@ -25,6 +32,8 @@ from linzoo.data.scan import Scan
 
 def learn_states(formula: Formula, scan: Scan) -> dict[str, State]:
     """Transforms share their passes, and a nested one waits for those inside it."""
+    # Only a new fit comes this way, so a saved one opens whatever its formula.
+    require_bracketed_comparisons(formula.text)
     states: dict[str, State] = {}
     running: dict[str, Passes[State]] = {}
     answers: Mapping[str, Any] = {}
@@ -141,6 +150,15 @@ def _is_within(part: Sequence[str], order: Sequence[str]) -> bool:
 def settle_levels(formula: Formula, seen: Mapping[str, Seen]) -> dict[str, tuple[str, ...]]:
     listed = {name: factor.levels for name, factor in formula.factors.items() if factor.levels}
     return listed | {name: found.in_order() for name, found in seen.items()}
+
+
+def without_absent_levels(design: FormulaDesign, chunk: Chunk) -> FormulaDesign:
+    """The design with only the levels that these rows have, or that its formula lists."""
+    factors = open_factors(design.parsed, design.kinds, design.states)
+    levels = dict(design.levels)
+    for name, seen in see_levels(factors, design.states, chunk).items():
+        levels[name] = tuple(level for level in levels[name] if level in seen.levels)
+    return replace(design, levels=levels)
 
 
 def review_levels(formula: Formula, kinds: Mapping[str, Kind], seen: Mapping[str, Seen]) -> None:

@@ -147,6 +147,8 @@ def _take_offsets(
         if len(term) > 1:
             raise ValueError(f"an offset cannot be part of an interaction, as in {':'.join(term)}")
         terms.remove(term)
+    if any(factor.is_offset and (name,) not in found for name, factor in factors.items()):
+        raise ValueError("an offset cannot be subtracted. Put the sign inside, as in offset(-x)")
     return tuple(factors[name] for (name,) in found)
 
 
