@@ -99,3 +99,29 @@ def test_a_model_average_has_an_atom_at_zero():
 def test_bad_contrasts_are_named(what, words):
     with pytest.raises(ValueError, match=words):
         lz.fit(FORMULA, BIRDS).contrast(what)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("I(a-b)", "I(a - b)"), ("poly(x,2)[1]", "poly(x, 2)[1]"), ("b:a", "a:b")],
+)
+def test_a_name_may_be_typed_as_in_a_formula(typed, name):
+    assert_allclose(parse_contrast(f"2*{typed} - e", NAMES), parse_contrast(f"2*{name} - e", NAMES))
+
+
+def test_a_power_may_be_typed_as_in_r():
+    fit = lz.fit("body_mass_g ~ I(flipper_length_mm^2)", BIRDS)
+    for what in ("I(flipper_length_mm^2)", {"I(flipper_length_mm^2)": 1}):
+        assert fit.marginal(what).mean() == pytest.approx(fit.posterior.mean[1])
+
+
+def test_spaces_do_not_silently_turn_a_step_into_a_hypothesis():
+    names = ["x", "x > 3"]
+    assert_allclose(parse_contrast("x > 3", names), [0, 1, 0])
+    with pytest.raises(ValueError, match="may mean the coefficient 'x > 3'"):
+        parse_contrast("x>3", names)
+
+
+def test_a_level_keeps_its_spaces():
+    with pytest.raises(ValueError, match="no coefficient"):
+        parse_contrast("g[T.xy]", NAMES)

@@ -159,3 +159,26 @@ def test_columns_changed_after_the_fit_are_noticed():
 def test_bad_questions_are_named(ask, words):
     with pytest.raises(ValueError, match=words):
         ask(lz.fit("y ~ log(x) + g + (z > 0) + sqrt(n)", TABLE))
+
+
+@pytest.mark.parametrize("terms", ["I(share == 0.1)", "share > 0.1", "factor(share > 0.1) * x"])
+def test_a_float32_column_is_set_to_its_values_as_written(terms):
+    table = TABLE.assign(share=TABLE["dose"] / 100)
+    narrow = lz.fit(f"y ~ {terms}", table.astype({"share": "float32"}))
+    wide = lz.fit(f"y ~ {terms}", table)
+    pd.testing.assert_frame_equal(narrow.means("share"), wide.means("share"))
+    pd.testing.assert_frame_equal(narrow.means("share", by="share"), wide.means("share", "share"))
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "message"),
+    [
+        ("g", [], "one or more values"),
+        ("x", [1, [2, 3]], "one or more values"),
+        ("flag", [2], "True or False"),
+        ("x", [1, 0], "^With x set to 0, the model is undefined"),
+    ],
+)
+def test_values_that_a_column_cannot_take(name, at, message):
+    with pytest.raises(ValueError, match=message):
+        lz.fit("y ~ log(x) + g + flag", TABLE).means(name, at=at)

@@ -1,11 +1,12 @@
 """A fit's rows by the columns that the user gave, before any transform."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data.cleaning.labels import by_value, label, sort_levels
@@ -55,6 +56,13 @@ class Inputs:
             return False
         return self.design.kinds[name] != "number" or bool(self._fitted_levels(name))
 
+    def makes_levels(self, name: str) -> bool:
+        """Whether a category is computed from the column, as in factor(year - 2000)."""
+        if not isinstance(self.design, FormulaDesign):
+            return False
+        factors = self.design.parsed.factors
+        return any(name in factors[each].variables for each in self.design.levels)
+
     def is_smooth_in(self, name: str) -> bool:
         if isinstance(self.design, FormulaDesign):
             return averages.is_smooth_in(self.design, self.rows, name)
@@ -65,17 +73,25 @@ class Inputs:
         values = self.column(name)
         if isinstance(values, pd.Categorical):
             return list(self._fitted_levels(name) or sort_levels(values.unique()))
-        if isinstance(self.design, FormulaDesign) and self.design.kinds[name] == "boolean":
-            values = values.astype(bool)
-        return list(np.unique(values).tolist())
+        found = np.unique(values)
+        if self._is_boolean(name):
+            found = found.astype(bool)
+        elif found.dtype in (np.float16, np.float32):
+            # As they were written: widened, a float32's 0.1 would no longer meet x == 0.1.
+            found = found.astype(str).astype(float)
+        return list(found.tolist())
 
     def settings(self, name: str, at: Any) -> list[Any]:
         """A user's values for the column, in the form that it holds them."""
-        given = list(at) if np.ndim(at) == 1 else [at]
+        given = list(at) if is_list_like(at) and not isinstance(at, Mapping) else [at]
+        if not given or any(map(is_list_like, given)):
+            raise ValueError(f"at must be one or more values of {name!r}; got {at!r}.")
         if not isinstance(self.column(name), pd.Categorical):
             numbers = np.asarray(given)
-            if not (len(given) and numbers.dtype.kind in "biuf" and np.isfinite(numbers).all()):
+            if not (numbers.dtype.kind in "biuf" and np.isfinite(numbers).all()):
                 raise ValueError(f"at must be finite numbers, as {name!r} holds; got {at!r}.")
+            if self._is_boolean(name) and not np.isin(numbers, (0, 1)).all():
+                raise ValueError(f"at must be True or False, as {name!r} holds; got {at!r}.")
             return list(numbers.tolist())
         levels = self.distinct(name)
         labels = by_value(map(label, given), levels)
@@ -113,7 +129,10 @@ class Inputs:
         values = self.column(name)
         if isinstance(values, pd.Categorical):
             return np.asarray(values.set_categories(levels).codes)
-        return np.asarray(np.searchsorted(levels, values))
+        return np.asarray(np.searchsorted(np.array(levels, values.dtype), values))
+
+    def _is_boolean(self, name: str) -> bool:
+        return isinstance(self.design, FormulaDesign) and self.design.kinds[name] == "boolean"
 
     def _fitted_levels(self, name: str) -> tuple[str, ...]:
         if isinstance(self.design, FormulaDesign):

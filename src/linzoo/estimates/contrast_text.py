@@ -12,6 +12,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.data import suggest
+from linzoo.data.formula.dialect import as_named
 
 MAX_LENGTH = 100_000
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -29,6 +30,10 @@ def parse_contrast(text: str, names: Sequence[str]) -> Array:
         tree = ast.parse(" ".join(_tokens(text, names)), mode="eval").body
         with np.errstate(all="ignore"):
             match tree:
+                case ast.Compare() if (name := as_named(text, names)) in names:
+                    raise ValueError(
+                        f"It may mean the coefficient {name!r}. Write it so, or as a difference."
+                    )
                 case ast.Compare(left, [ast.Lt() | ast.LtE()], [right]):
                     return _linear(right, len(names)) - _linear(left, len(names))
                 case ast.Compare(left, [_], [right]):
@@ -44,6 +49,8 @@ def parse_contrast(text: str, names: Sequence[str]) -> Array:
 
 
 def position_of(name: Any, names: Sequence[str]) -> int:
+    if isinstance(name, str):
+        name = as_named(name, names)
     if name not in names:
         raise ValueError(f"There is no coefficient {name!r}. {suggest(str(name), names)}")
     return names.index(name)
@@ -68,7 +75,10 @@ def _tokens(text: str, names: Sequence[str]) -> list[str]:
         elif operator := OPERATOR.match(rest):
             token, length = {"=": "==", "^": "**"}.get(operator[0], operator[0]), operator.end()
         else:
-            raise _unknown(_first_word(rest), names)
+            word = _first_word(rest)
+            if (name := as_named(word, names)) not in names:
+                raise _unknown(word, names)
+            token, length = f"c{names.index(name)}", len(word)
         tokens.append(token)
         rest = rest[length:].lstrip()
     return tokens

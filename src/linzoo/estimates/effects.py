@@ -1,7 +1,7 @@
 """Predictions and their changes, averaged over the rows. Each is linear in the coefficients."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,10 +85,12 @@ def _by_group(
     prob: float,
 ) -> pd.DataFrame:
     """Describe the combinations that `of_group` gives, for all the rows or for each group's."""
-    given: Sequence[Any] = [] if by is None else by if isinstance(by, list | tuple) else [by]
-    columns = [inputs.find(each, "by") for each in given]
+    if not isinstance(by, list | tuple):
+        by = [] if by is None else [by]
+    columns = [inputs.find(each, "by") for each in by]
     groups = inputs.groups(columns) if columns else {(): slice(None)}
-    count = _require_few(len(groups) * len(labels))
+    count = len(groups) * len(labels)
+    _require_few(count)
     require_room(f"{count:,} averages", count * len(inputs.design.names), "Ask for fewer.")
     vectors = np.vstack([of_group(inputs.take(rows)) for rows in groups.values()])
     if columns:
@@ -97,10 +99,9 @@ def _by_group(
     return describe(source, vectors, labels, prob)
 
 
-def _require_few(count: int) -> int:
+def _require_few(count: int) -> None:
     if count > MAX_TABLE_ROWS:
         raise ValueError(
             f"The table would have {count:,} rows, past the limit of {MAX_TABLE_ROWS:,}. Choose "
             "some levels with at=, or group by a column with fewer values."
         )
-    return count

@@ -10,6 +10,7 @@ import pandas as pd
 
 from linzoo import validation
 from linzoo.data import suggest
+from linzoo.data.formula.dialect import as_named
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,19 @@ class Coefficients:
     def positions(self, keyword: str, labels: Sequence[str]) -> dict[int, str]:
         """The label that applies to each coefficient named. Its own name overrides its term's."""
         own = {name: position for position, name in enumerate(self.names)}
-        found = {}
-        for label in sorted(labels, key=own.__contains__):
-            if label in own:
-                found[own[label]] = label
-            elif label in self.terms:
-                found |= dict.fromkeys(self.terms[label], label)
+        known = dict.fromkeys([*self.names, *self.terms])
+        by_term: dict[int, str] = {}
+        by_own_name = {}
+        for label in labels:
+            name = as_named(label, known)
+            if name in own:
+                by_own_name[own[name]] = label
+            elif name in self.terms:
+                by_term |= dict.fromkeys(self.terms[name], label)
             else:
-                hint = suggest(label, list(dict.fromkeys([*self.names, *self.terms])))
+                hint = suggest(label, list(known))
                 raise ValueError(f"{keyword} names {label!r}, which is not in the model. {hint}")
-        return found
+        return by_term | by_own_name
 
     def spread(self, keyword: str, value: Any, otherwise: float) -> Any:
         """A value by name as one number per coefficient, or a matrix. Others stay as they are."""

@@ -4,7 +4,7 @@ A row here has one more entry than X, the offset, so that its product with (slop
 average prediction less the intercept.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,26 +16,32 @@ from linzoo.analytic.numerics.parallel import blocks as slices
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign, factor_slope
+from linzoo.data.limits import SLICE_NUMBERS
 from linzoo.data.records import Rows
-
-SLICE_NUMBERS = 2_000_000
 
 
 def averages_at(design: FormulaDesign, rows: Rows, column: str, values: list[Any]) -> Array:
     """One average row for each value that the column is set to."""
-    shares = rows.shares
     # Blocks that do not use the column keep their average.
-    averages = np.tile(np.append(shares @ rows.X, 0.0), (len(values), 1))
-    for block in _blocks_using(design, column):
-        for average, value in zip(averages, values, strict=True):
-            average[block.columns] = 0.0
-            for chunk, share in _parts(design, rows, block, column):
-                found = design.values(_with_value(chunk, column, value), block.codings)
-                average[block.columns] += share @ design.build(found, len(chunk), [block])
-    if design.parsed.offsets:
-        whole = rows.as_chunk()
-        averages[:, -1] = [shares @ design.offset(_with_value(whole, column, x)) for x in values]
+    averages = np.tile(np.append(rows.shares @ rows.X, 0.0), (len(values), 1))
+    for average, value in zip(averages, values, strict=True):
+        try:
+            _set_column(average, design, rows, column, value)
+        except ValueError as reason:
+            raise ValueError(
+                f"With {column} set to {value}, the model is undefined. {reason}"
+            ) from None
     return averages
+
+
+def _set_column(average: Array, design: FormulaDesign, rows: Rows, column: str, value: Any) -> None:
+    for block in _blocks_using(design, column):
+        average[block.columns] = 0.0
+        for chunk, share in _parts(design, rows, block, column):
+            found = design.values(_with_value(chunk, column, value), block.codings)
+            average[block.columns] += share @ design.build(found, len(chunk), [block])
+    if design.parsed.offsets:
+        average[-1] = rows.shares @ design.offset(_with_value(rows.as_chunk(), column, value))
 
 
 def average_slope(design: FormulaDesign, rows: Rows, column: str) -> Array:
@@ -99,8 +105,10 @@ def _parts(
 
 
 def _with_value(chunk: Chunk, column: str, value: Any) -> Chunk:
-    old, new = chunk.columns[column], np.full(len(chunk), 0 if isinstance(value, str) else value)
-    changed: Mapping[str, Any] = {column: new}
-    if isinstance(old, pd.Categorical):
-        changed = {column: pd.Categorical.from_codes(new, pd.Index([value], dtype=object))}
-    return replace(chunk, columns={**chunk.columns, **changed})
+    filled: Any
+    if isinstance(chunk.columns[column], pd.Categorical):
+        codes = np.zeros(len(chunk), dtype=int)
+        filled = pd.Categorical.from_codes(codes, pd.Index([value], dtype=object))
+    else:
+        filled = np.full(len(chunk), value)
+    return replace(chunk, columns={**chunk.columns, column: filled})
