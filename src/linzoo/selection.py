@@ -15,6 +15,7 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.data import Design, FormulaDesign, Omitted, Term, read_formula
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.observed import Observed
+from linzoo.priors.contract import require_plain_fields
 from linzoo.priors.zoo import GPrior
 from linzoo.questions import Questions
 from linzoo.validation import interval_levels
@@ -47,6 +48,7 @@ def select(
         raise ValueError(
             f"select needs a GPrior, whose evidence is quick to compute; got {prior!r}."
         )
+    require_plain_fields(prior)
     if model_prior not in ("beta-binomial", "uniform"):
         raise ValueError(f'model_prior must be "beta-binomial" or "uniform"; got {model_prior!r}.')
     reading = read_formula(formula, data, review_terms=_require_few, **options)

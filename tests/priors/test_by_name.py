@@ -93,3 +93,15 @@ def test_auto_is_a_proper_weak_prior_that_shows_its_numbers(tmp_path):
     assert (
         lz.fit(FORMULA, penguins(), lz.IndependentNormal(0, "auto", 300)).fixed_prior.sigma == 300
     )
+
+
+def test_a_name_may_be_typed_as_in_the_formula():
+    formula = "body_mass_g ~ poly(bill_depth_mm,2) + I(bill_length_mm^2) + sex:bill_depth_mm"
+    sd = {"poly(bill_depth_mm,2)": 1, "I(bill_length_mm^2)": 2, "bill_depth_mm:sex": 3}
+    fit = lz.fit(formula, penguins(), lz.IndependentNormal(sd=sd))
+    assert_allclose(fit.fixed_prior.sd, [INF, 1, 1, 2, 3, 3])
+
+
+def test_a_prior_predictive_check_points_to_the_prior_that_needs_no_numbers():
+    with pytest.raises(ValueError, match='sd="auto"'):
+        lz.fit(FORMULA, penguins()).prior_predictive()

@@ -111,3 +111,34 @@ def test_what_a_fit_hands_out_can_be_pickled(kind):
     for name in fit.summary().index:
         marginal = fit.marginal(name)
         assert pickle.loads(pickle.dumps(marginal)).median() == marginal.median()
+
+
+class Undecorated(lz.Ridge):
+    penalty: float = 10.0
+
+
+@dataclass(frozen=True)
+class Unannotated(lz.Ridge):
+    penalty = 10.0
+
+
+class WithConstructor(lz.Ridge):
+    def __init__(self):
+        super().__init__(penalty=10.0)
+
+
+@dataclass(frozen=True)
+class StrongRidge(lz.Ridge):
+    penalty: float = 10.0
+
+
+@pytest.mark.parametrize("kind", [Undecorated, Unannotated, WithConstructor])
+def test_a_subclass_whose_settings_would_be_lost_is_refused(kind):
+    with pytest.raises(ValueError, match=f"{kind.__name__} defines .*@dataclass"):
+        lz.fit_arrays(np.arange(5.0), [1, 3, 2, 5, 4], kind())
+
+
+def test_a_subclass_may_give_a_field_a_new_default(tmp_path):
+    X, y = np.arange(5.0), [1, 3, 2, 5, 4]
+    lz.fit_arrays(X, y, StrongRidge()).save(tmp_path / "fit")
+    assert lz.load(tmp_path / "fit").summary().equals(lz.fit_arrays(X, y, lz.Ridge(10)).summary())

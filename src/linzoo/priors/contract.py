@@ -19,6 +19,7 @@ The posterior then describes the model to tables, draws, plots, storage and the 
 Every other method of `Prior` has a default, which a pair overrides if it knows better.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -86,7 +87,7 @@ class Prior(ABC):
         return "on the columns as given"
 
     def how_to_make_proper(self, improper: Improper) -> str:
-        return "Use a proper prior, such as NIG(mean=0, precision=0.01, a0=3, b0=2) in your units."
+        return 'Use a proper prior, such as IndependentNormal(sd="auto").'
 
     def sampling_free(self, summary: Summary, *, intercept: bool) -> Any:
         """For a twin that simulates, the exact solution in a special case."""
@@ -132,6 +133,24 @@ class Prior(ABC):
     def _numbers(self, kind: validation.Kind, *names: str) -> None:
         for name in names:
             self._set(name, validation.number(name, getattr(self, name), kind))
+
+
+def require_plain_fields(prior: Prior) -> None:
+    """Refuse a subclass that sets hyperparameters in a way that would be ignored, or not saved."""
+    for kind in type(prior).__mro__:
+        if not issubclass(kind, Prior):
+            continue
+        # Only what @dataclass has seen, with its annotation, reaches the constructor.
+        declared = []
+        if "__dataclass_fields__" in vars(kind):
+            declared = ["__init__", *inspect.get_annotations(kind)]
+        for name in ["__init__", *prior.hyperparameters]:
+            if name in vars(kind) and name not in declared:
+                raise ValueError(
+                    f"{kind.__name__} defines {name}, but a prior is built from its fields alone. "
+                    "Put @dataclass(frozen=True) on the class, and write each default with its "
+                    "type, as in penalty: float = 10."
+                )
 
 
 def saved_prior(name: str) -> type[Prior]:

@@ -14,7 +14,7 @@ from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
 from linzoo.analytic.numerics.problem.precision import split_precision
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.priors.by_name import Coefficients, numbers_or_named
-from linzoo.priors.contract import Prior
+from linzoo.priors.contract import Prior, require_plain_fields
 from linzoo.priors.families import InZoo, OnSlopes, Shrinkage, WithLocalScales, WithNoisePrior
 from linzoo.priors.rough_sizes import one_digit, rough_sizes
 
@@ -253,4 +253,5 @@ def checked_prior(prior: Any) -> Prior:
         raise ValueError(
             f"prior must be a prior such as Ridge(), with its brackets; got {prior!r}."
         )
+    require_plain_fields(prior)
     return prior
