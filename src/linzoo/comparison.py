@@ -1,6 +1,6 @@
 """Several models of the same rows, side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -29,6 +29,9 @@ def compare(
             'Give a dict of fits by name, such as {"small": fit_1, "large": fit_2}. A PyMC model '
             "goes with its draws, as (model, idata)."
         )
+    if isinstance(data, Iterator):
+        # Each fit reads the rows for itself.
+        data = list(data)
     solved = {name: each.solved for name, each in fits.items() if isinstance(each, Fit)}
     if common_rows and solved:
         solved = on_common_rows(solved, data)

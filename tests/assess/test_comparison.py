@@ -167,3 +167,32 @@ def test_a_pymc_model_joins_with_its_draws():
         lz.compare({"y": plain, "sampled": (model, idata)})
     with pytest.raises(ValueError, match="before its draws"):
         lz.compare({"y": plain, "sampled": (idata, model)})
+
+
+@pytest.mark.parametrize("lost", ["Adelie", "Gentoo"])
+def test_a_level_with_no_common_row_is_dropped(lost):
+    gaps = BIRDS.assign(bill_depth_mm=BIRDS["bill_depth_mm"].mask(BIRDS["species"] == lost))
+    models = ["species * sex", "species + bill_depth_mm"]
+    common = lz.compare({terms: fit(terms, data=gaps) for terms in models}, common_rows=True)
+    assert_allclose(common, lz.compare({terms: fit(terms, data=gaps.dropna()) for terms in models}))
+
+
+def test_a_fit_that_the_common_rows_cannot_support_is_named():
+    few = BIRDS[BIRDS["sex"] == "male"]
+    fits = {"all": fit("I(sex == 'male')"), "few": fit("species", data=few)}
+    with pytest.raises(ValueError, match=f"'all' cannot be solved on the {len(few)} common rows"):
+        lz.compare(fits, common_rows=True)
+
+
+def test_one_stream_gives_its_rows_to_every_fit():
+    responses = ["body_mass_g", "log(body_mass_g)"]
+    held = {each: fit("sex", response=each) for each in responses}
+    streamed = {each: fit("sex", response=each, data=iter([BIRDS])) for each in responses}
+    with pytest.warns(lz.LinzooWarning, match="no Bayes factor"):
+        assert_allclose(lz.compare(streamed, data=iter([BIRDS])), lz.compare(held))
+
+
+def test_a_response_that_is_infinitely_steep_has_no_density():
+    fits = {"y": fit("sex"), "root": fit("sex", response="sqrt(body_mass_g - 2700)")}
+    with pytest.raises(ValueError, match="gives no density for body_mass_g"):
+        lz.compare(fits)

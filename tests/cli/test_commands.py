@@ -174,7 +174,10 @@ def test_a_copied_template_is_checked(run, tmp_path):
         (["compare", FILE, FORMULA], "at least two"),
         (["compare", FILE, "year ~ sex", "body_mass_g ~ sex"], "cannot be compared"),
         (["fit", FILE, FORMULA, "--prob", "95"], "between 0 and 1"),
-        (["fit", FILE, FORMULA, "--effects", "sex"], "a column that the model uses"),
+        (
+            ["fit", FILE, FORMULA, "--effects", "sex"],
+            "--effects must be a column",
+        ),
         (["check", FILE], "Give a formula"),
         (["check", "--model", "absent.py"], "no file"),
         (["template", "lasso"], "horseshoe"),
@@ -216,3 +219,18 @@ def test_output_does_not_depend_on_the_locale(tmp_path):
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert done.returncode == 0 and "Żółty".encode() in done.stdout
+
+
+def test_an_effect_is_shown_once_and_no_p_value_reads_zero(run, tmp_path):
+    penguins().replace({"body_mass_g": {3750: 99999}}).to_csv(tmp_path / "wild.csv", index=False)
+    twice = ["--effects", "sex", "--effects", "sex"]
+    _, out, _ = run("fit", "wild.csv", "body_mass_g ~ sex", *twice, "--report", "page.html")
+    assert out.count("sex: male - female") == 1
+    assert "<td>&lt; 0.001</td>" in (tmp_path / "page.html").read_text()
+
+
+def test_compare_ranks_y_against_log_y_in_a_file_that_would_be_streamed(run, monkeypatch):
+    command = ["compare", FILE, "body_mass_g ~ sex", "log(body_mass_g) ~ sex"]
+    _, held, _ = run(*command)
+    monkeypatch.setattr("linzoo.data.scan.SMALL_FILE_VALUES", 100)
+    assert run(*command)[:2] == (0, held)

@@ -1,16 +1,18 @@
 """Fits solved again on the rows that all of them used."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 from linzoo.analytic.numerics.summary import summarise
-from linzoo.data import Reading, Rows
+from linzoo.data import FormulaDesign, Reading, Rows
+from linzoo.data.formula.learning import without_absent_levels
 from linzoo.estimates.solved import Solved
 
 
 def on_common_rows(fits: Mapping[str, Solved], data: Any) -> dict[str, Solved]:
-    """Rows are matched by their labels. Each formula's transforms and levels stay as they were."""
+    """Rows are matched by their labels. Each formula's transforms keep what they learned."""
     rows = {name: fit.rows(data if fit.parts is None else None) for name, fit in fits.items()}
     for name, own in rows.items():
         if own.labels.has_duplicates:
@@ -22,13 +24,24 @@ def on_common_rows(fits: Mapping[str, Solved], data: Any) -> dict[str, Solved]:
     common = reduce(lambda first, second: first[first.isin(second)], labels)
     if common.empty:
         raise ValueError("The fits have no row in common.")
-    return {
-        name: fit if common.equals(rows[name].labels) else _refit(fit, rows[name], common)
-        for name, fit in fits.items()
-    }
+    solved = dict(fits)
+    for name, fit in fits.items():
+        if common.equals(rows[name].labels):
+            continue
+        try:
+            solved[name] = _refit(fit, rows[name], common)
+        except ValueError as reason:
+            raise ValueError(
+                f"{name!r} cannot be solved on the {len(common):,} common rows. {reason}"
+            ) from None
+    return solved
 
 
 def _refit(fit: Solved, rows: Rows, labels: Any) -> Solved:
-    kept = rows.take(rows.labels.get_indexer(labels))
-    summary = summarise(kept.X, kept.y, kept.weights, kept.counts).named(fit.design.names)
-    return Solved.of(Reading(fit.design, summary, kept, fit.omitted), fit.prior, fit.simulation)
+    design, kept = fit.design, rows.take(rows.labels.get_indexer(labels))
+    if isinstance(design, FormulaDesign):
+        chunk = kept.as_chunk()
+        design = without_absent_levels(design, chunk)
+        kept = replace(kept, X=design.build(design.values(chunk), len(chunk)))
+    summary = summarise(kept.X, kept.y, kept.weights, kept.counts).named(design.names)
+    return Solved.of(Reading(design, summary, kept, fit.omitted), fit.prior, fit.simulation)

@@ -84,5 +84,6 @@ def _why_not(first: str, reference: Entrant, second: str, entrant: Entrant) -> s
         )
     return (
         f"{first!r} and {second!r} have different response values: other rows, another order, or "
-        "a response that was transformed outside the formula."
+        "a response that was transformed outside the formula. common_rows=True matches rows by "
+        "their labels, if those agree."
     )

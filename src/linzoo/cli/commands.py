@@ -16,6 +16,7 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.cli.effects_table import EFFECTS_KEY, effects_table
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import FileOptions, Reading, read_formula, read_text_columns, write_csv
+from linzoo.data.formula.parsing import parse_formula
 from linzoo.estimates.solved import Solved
 from linzoo.fitting import load
 from linzoo.result import Fit
@@ -125,9 +126,12 @@ def compare(options: Namespace) -> int:
     priors = [parse_prior(text) for text in options.prior or ["g_prior"]]
     if len(set(options.formulas)) * len(set(priors)) < 2:
         raise ValueError("Give at least two different formulas, or two with --prior.")
+    # Only the rows can put responses that differ by a transform or an offset in the same units.
+    parsed = [parse_formula(formula) for formula in options.formulas]
+    targets = {tuple(part.name for part in (each.response, *each.offsets)) for each in parsed}
     fits = {}
     for formula in options.formulas:
-        reading = read(options, options.file, formula, False, options.formulas)
+        reading = read(options, options.file, formula, len(targets) > 1, options.formulas)
         for prior in priors:
             name = f"{formula}, {prior!r}" if len(priors) > 1 else formula
             fits[name] = Fit(Solved.of(reading, prior, Simulation(options.seed)))

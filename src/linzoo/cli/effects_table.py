@@ -16,6 +16,7 @@ EFFECTS_KEY = "Average effects: a slope per unit of a column, or a difference be
 def effects_table(fit: Fit, names: Sequence[str], prob: float) -> tuple[pd.DataFrame, list[str]]:
     """Of the named columns, or with no names of all that have one; and why any were left out."""
     inputs, tables, notes = fit.solved.inputs(), [], []
+    names = list(dict.fromkeys(inputs.find(name, "--effects") for name in names))
     if not names and len(inputs.names) > MAX_COLUMNS:
         notes.append(f"Only the first {MAX_COLUMNS} of {len(inputs.names):,} columns are shown.")
     for name in names or inputs.names[:MAX_COLUMNS]:

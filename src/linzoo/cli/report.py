@@ -103,9 +103,14 @@ def _leave_one_out(fit: Fit) -> str:
 def _checks(fit: Fit) -> str:
     checks = fit.ppc()
     checks["flagged"] = checks["flagged"].map({True: "yes", False: "no"})
+    checks["p_value"] = checks["p_value"].map(_p_value, na_action="ignore")
     table = checks.to_html(float_format="{:.3f}".format, na_rep="", border=0, classes="checks")
     panel = _or_reason(lambda: _image(fit.plot_ppc(), "Residual plots for each check"))
     return f"{table}<p>{NOT_DETECTED}</p>{panel}"
+
+
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _image(figure: Figure, description: str) -> str:
