@@ -164,3 +164,25 @@ def test_plots_keep_to_the_axes_that_they_are_given():
     with pytest.raises(ValueError, match="one matplotlib Axes"):
         fit.plot_predictive(ax=axes)
     plt.close(figure)
+
+
+def test_a_column_inside_a_category_is_drawn_at_values_that_have_a_level():
+    fit = lz.fit("body_mass_g ~ factor(year - 2000)", penguins())
+    figure = fit.plot_predictive("year")
+    assert_allclose(figure.axes[0].lines[0].get_xdata(), [2007, 2008, 2009])
+    plt.close(figure)
+
+
+def test_a_plot_that_leaves_a_transforms_domain_does_not_blame_the_data():
+    x = np.arange(1.0, 11)
+    fit = lz.fit("y ~ log(x - z)", {"x": x, "z": x - 1 / x, "y": np.cos(x)})
+    with pytest.raises(ValueError, match=r"^Cannot draw along 'x' with the other columns held"):
+        fit.plot_predictive("x")
+
+
+def test_no_groups_points_lie_under_anothers_band():
+    fit = lz.fit("body_mass_g ~ flipper_length_mm + species", penguins())
+    figure = fit.plot_predictive("flipper_length_mm", by="species")
+    layers = sorted(figure.axes[0].collections, key=lambda each: each.get_zorder())
+    assert [type(each).__name__ for each in layers[-3:]] == ["PathCollection"] * 3
+    plt.close(figure)

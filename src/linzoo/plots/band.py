@@ -33,8 +33,10 @@ def predictive(view: View, prob: float, scale: str, ax: Axes | None) -> Figure:
     points = drawing.in_units(view.points())
     panel = Panel.of(ax, 7, 4.8)
     for number, (line, noisy, *others) in enumerate(curves):
-        draw = drawing.intervals if view.has_levels else drawing.bands
-        draw(panel.ax, number, line, noisy, others)
+        if view.has_levels:
+            drawing.intervals(panel.ax, number, line, noisy)
+        else:
+            drawing.bands(panel.ax, number, line, noisy, others)
         drawing.scatter(panel.ax, number, points)
     drawing.label(panel)
     return panel.figure
@@ -76,12 +78,14 @@ class _Drawing:
     def bands(self, ax: Axes, number: int, line: Array, noisy: Array, others: list[Array]) -> None:
         grid, colour = self.view.grid, COLOURS[number]
         ax.plot(grid, line[0], color=colour)
-        for curve, alpha in ((line, LINE_ALPHA), (noisy, NOISE_ALPHA)):
+        # Bands overlap, so with more groups each is fainter.
+        fade = np.sqrt(len(self.view.groups))
+        for curve, alpha in ((line, LINE_ALPHA / fade), (noisy, NOISE_ALPHA / fade)):
             ax.fill_between(grid, curve[1], curve[2], color=colour, alpha=alpha, linewidth=0)
         for curve, style in zip(others, EDGES, strict=False):
             ax.plot(grid, curve[1:].T, style, color=colour, linewidth=1)
 
-    def intervals(self, ax: Axes, number: int, line: Array, noisy: Array, _: list[Array]) -> None:
+    def intervals(self, ax: Axes, number: int, line: Array, noisy: Array) -> None:
         places, colour = self._places(np.arange(len(self.view.grid)), number), COLOURS[number]
         for curve, alpha in ((line, LINE_ALPHA), (noisy, NOISE_ALPHA)):
             height = curve[2] - curve[1]
@@ -103,7 +107,7 @@ class _Drawing:
         if rows.weights is not None:
             areas = np.clip(rows.weights / _typical_weights(view.inputs.rows)[1], *AREAS)
         colour = DARK if view.by is None else COLOURS[number]
-        scatter(ax, x[own], points[own], areas[own], colour)
+        scatter(ax, x[own], points[own], areas[own], colour, zorder=3)
 
     def label(self, panel: Panel) -> None:
         view, design, ax = self.view, self.view.solved.design, panel.ax

@@ -58,6 +58,10 @@ class View:
         if self.has_levels:
             return self._levels(self.x, MAX_LEVELS)
         values = self.inputs.column(self.x)
+        if self.inputs.makes_levels(self.x):
+            # A value between the data's might make a level that the fit has never seen.
+            spaced = np.linspace(0, 1, GRID_POINTS)
+            return np.unique(np.quantile(np.unique(values), spaced, method="nearest"))
         return np.linspace(float(values.min()), float(values.max()), GRID_POINTS)
 
     @cached_property
@@ -100,7 +104,13 @@ class View:
         columns = {**self.typical, self.x: np.asarray(x)}
         if self.by is not None:
             columns[self.by] = by
-        return self.solved.design.new_rows(pd.DataFrame(columns)[list(self.inputs.names)])
+        try:
+            return self.solved.design.new_rows(pd.DataFrame(columns)[list(self.inputs.names)])
+        except ValueError as reason:
+            raise ValueError(
+                f"Cannot draw along {self.x!r} with the other columns held at typical values, "
+                f"since the model is undefined at some of those made-up rows. {reason}"
+            ) from None
 
     def line(self, coefficients: Array, rows: NewRows) -> Array:
         line = self.solved.posterior.line(coefficients, rows.X)
