@@ -12,6 +12,8 @@ from linzoo.plots.style import BLUE, GREY, ORANGE, Panel, figure, text
 from linzoo.validation import interval_levels
 
 MAX_COEFFICIENTS = 30
+# A penalty curve is shown down to this many log units below its best.
+MAX_DEPTH = 20.0
 
 
 def coefficients(solved: Solved, prob: float, ax: Axes | None) -> Figure:
@@ -67,7 +69,7 @@ def penalty_curve(curve: pd.DataFrame, ax: Axes | None) -> Figure:
         ("log_evidence", "Log evidence", BLUE),
         ("elpd_loo", "Leave-one-out score", ORANGE),
     ):
-        best = float(curve.index[curve[column].argmax()])
+        best = float(curve.index[int(curve[column].argmax())])
         where = (
             "at the edge" if best in (curve.index.min(), curve.index.max()) else f"at {best:.3g}"
         )
@@ -78,14 +80,14 @@ def penalty_curve(curve: pd.DataFrame, ax: Axes | None) -> Figure:
             label=f"{name}, best {where}",
         )
         ax.plot(best, 0, "o", color=color)
-    depth = min(20.0, float(np.ptp(curve[["log_evidence", "elpd_loo"]], axis=0).max()) or 1.0)
+    scores = curve[["log_evidence", "elpd_loo"]]
+    depth = min(MAX_DEPTH, float(np.ptp(scores, axis=0).max()) or 1.0)
     ax.set(
         xscale="log",
         xlabel=f"{curve.attrs['prior']} penalty λ",
         ylabel="Log units below the best",
         ylim=(-depth, 0.06 * depth),
     )
-    scores = curve[["log_evidence", "elpd_loo"]]
     visible = curve.index[(scores - scores.max()).max(axis=1) > -2 * depth]
     if len(visible) > 1:
         ax.set_xlim(visible.min(), visible.max())
