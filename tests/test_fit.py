@@ -269,7 +269,7 @@ def test_reference_on_an_exact_fit_is_a_point():
         (lambda: lz.fit_arrays(D_X, D_Y).marginal("sigam"), "Did you mean 'sigma'"),
         (lambda: lz.fit_arrays(D_X, D_Y, lz.Ridge()).mode, "fixed penalty"),
         (lambda: lz.fit_arrays(D_X, D_Y).draws(10**10), r"320\.0 GB"),
-        (lambda: zoo.fit(lz.Reference, n=100_000).draws(predictive=True), r"6\.4 GB"),
+        (lambda: zoo.fit(lz.Reference, n=100_000).draws(predictive=True), r"9\.6 GB"),
         (lambda: lz.fit_arrays(D_X, D_Y).prior_predictive(5), r"improper.*auto"),
         (
             lambda: lz.fit_arrays(D_X, D_Y, lz.Ridge()).prior_predictive(5),
