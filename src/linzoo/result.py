@@ -252,7 +252,8 @@ class Fit(Questions):
         """Data sets from the prior beside the data; or with `x`, its lines along that column."""
         from linzoo.plots import prior
 
-        return prior.predictive(self.solved, self.prior_predictive(n, data=data), x, ax, data)
+        fit = Fit(self.solved.holding(data))
+        return prior.predictive(fit.solved, fit.prior_predictive(n), x, ax)
 
     def plot_ppc(self, *, data: Any = None) -> Figure:
         from linzoo.plots import residuals

@@ -69,8 +69,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             counts=counts,
             seed=_seed(self.random_state),
         )
-        named = self.fit_.posterior.name_coefficients(self.fit_.posterior.centre)
-        self.coef_, self.intercept_ = named["beta"].copy(), float(named.get("intercept", 0.0))
+        centre, first = self.fit_.posterior.centre, int(self.fit_intercept)
+        self.coef_ = centre[first:].copy()
+        self.intercept_ = float(centre[0]) if self.fit_intercept else 0.0
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:

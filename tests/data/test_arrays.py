@@ -54,12 +54,12 @@ def test_clean_arrays_are_neither_copied_nor_searched(tmp_path, monkeypatch):
 
 
 def test_shapes():
-    assert read_arrays(X[:, 0], Y).design.matrix([1, 2])[0].shape == (2, 1)
-    assert read_arrays(X, Y).design.matrix([1, 2, 3])[0].shape == (1, 3)
-    assert read_arrays(X[:, :0], Y).design.matrix(np.empty((5, 0)))[0].shape == (5, 0)
+    assert read_arrays(X[:, 0], Y).design.new_rows([1, 2]).X.shape == (2, 1)
+    assert read_arrays(X, Y).design.new_rows([1, 2, 3]).X.shape == (1, 3)
+    assert read_arrays(X[:, :0], Y).design.new_rows(np.empty((5, 0))).X.shape == (5, 0)
     assert read_arrays(X.T, Y[:3]).summary.factor.shape == (2, 41)
     with pytest.raises(ValueError, match="3 columns, but X has 2"):
-        read_arrays(X, Y).design.matrix(X[:, :2])
+        read_arrays(X, Y).design.new_rows(X[:, :2])
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda X: da.from_array(X, chunks=7)])
@@ -92,14 +92,14 @@ def test_a_table_keeps_its_names_and_is_matched_by_them(tmp_path):
     shuffled = FRAME[["c", "a", "b"]].assign(note="unused")
     shuffled.to_csv(tmp_path / "new.csv")
     for new in (shuffled, pl.from_pandas(shuffled), tmp_path / "new.csv", X):
-        assert_array_equal(reading.design.matrix(new)[0], X)
-    assert reading.design.matrix(shuffled)[1].equals(FRAME.index)
+        assert_array_equal(reading.design.new_rows(new).X, X)
+    assert reading.design.new_rows(shuffled).index.equals(FRAME.index)
     assert_same(read_more(reading.design, shuffled, Y), reading)
     assert_same(read_arrays(dd.from_pandas(FRAME, npartitions=3), Y), reading)
     with pytest.raises(ValueError, match="no column 'b'"):
-        reading.design.matrix(FRAME[["a", "c"]])
+        reading.design.new_rows(FRAME[["a", "c"]])
     with pytest.raises(ValueError, match="'b' is infinite in row 102"):
-        reading.design.matrix(FRAME.assign(b=changed(Y, 2, np.inf)))
+        reading.design.new_rows(FRAME.assign(b=changed(Y, 2, np.inf)))
 
 
 def test_weights_may_be_a_column_of_x_and_are_remembered():

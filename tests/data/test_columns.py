@@ -102,11 +102,12 @@ def test_bad_data(data, message):
 
 
 def test_prediction_keeps_every_row_and_its_label():
-    X, index = DESIGN.matrix(NEW.assign(x=[1, np.nan, 3]))
+    rows = DESIGN.new_rows(NEW.assign(x=[1, np.nan, 3]))
+    X, index = rows.X, rows.index
     assert_array_equal(X, [[1, 0, 1, 0, 1], [np.nan] * 5, [3, 0, 0, 0, 1]])
     assert index.tolist() == [9, 5, 9]
-    assert DESIGN.matrix(NEW.iloc[:0])[0].shape == (0, 5)
-    assert read_formula("y ~ 1", TABLE).design.matrix(NEW)[0].shape == (3, 0)
+    assert DESIGN.new_rows(NEW.iloc[:0]).X.shape == (0, 5)
+    assert read_formula("y ~ 1", TABLE).design.new_rows(NEW).X.shape == (3, 0)
 
 
 @pytest.mark.parametrize(
@@ -121,14 +122,14 @@ def test_prediction_keeps_every_row_and_its_label():
 )
 def test_bad_new_rows(change, message):
     with pytest.raises(ValueError, match=message):
-        DESIGN.matrix(NEW.assign(**change))
+        DESIGN.new_rows(NEW.assign(**change))
 
 
 def test_a_spline_extrapolates_only_when_asked():
     with pytest.raises(ValueError, match=r"row 0, where z is 99.*extrapolation='extend'"):
-        read_formula("y ~ bs(z, df=4)", TABLE).design.matrix({"z": [99]})
+        read_formula("y ~ bs(z, df=4)", TABLE).design.new_rows({"z": [99]})
     design = read_formula("y ~ bs(z, df=4, extrapolation='clip')", TABLE).design
-    assert design.matrix({"z": [99]})[0].tolist() == [[0, 0, 0, 1]]
+    assert design.new_rows({"z": [99]}).X.tolist() == [[0, 0, 0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_a_spline_extrapolates_only_when_asked():
 def test_the_advice_for_an_undefined_value_matches_its_cause(term, advice):
     design = read_formula(f"y ~ {term}", TABLE.assign(a=TABLE.z)).design
     with pytest.raises(ValueError, match=f"where a is 0.*{advice}"):
-        design.matrix({"a": [0]})
+        design.new_rows({"a": [0]})
 
 
 def test_weights_for_new_rows():

@@ -71,7 +71,7 @@ def test_cr_is_patsys(terms, reference):
     fit, theirs = lz.fit(f"y ~ {terms}", [TABLE[:25], TABLE[25:]]), patsy.dmatrix(reference, TABLE)
     new = {"x": np.linspace(-5, 5, 11)}
     (expected,) = patsy.build_design_matrices([theirs.design_info], new)
-    assert_allclose(fit.design.matrix(new)[0], expected, atol=1e-10)
+    assert_allclose(fit.design.new_rows(new).X, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("terms", ["cr(x, df=4)", "g * cr(x, df=4)", "g:cr(x, df=4) + z"])

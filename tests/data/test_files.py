@@ -170,7 +170,7 @@ def test_a_note_may_have_as_many_commas_as_a_row(column, note, tmp_path):
 def test_a_stray_quote_is_found_among_words_alone(tmp_path):
     design = read_formula("y ~ g", {"y": [1, 2], "g": ["a", "b"]}).design
     with pytest.raises(ValueError, match=r"quote in .* is not closed"):
-        design.matrix(written(tmp_path, 'g,note\na,"tall\nb,ok\n'))
+        design.new_rows(written(tmp_path, 'g,note\na,"tall\nb,ok\n'))
 
 
 def test_one_stray_comma_does_not_make_thousands_of_a_comma_separated_column(tmp_path):
@@ -182,18 +182,18 @@ def test_one_stray_comma_does_not_make_thousands_of_a_comma_separated_column(tmp
 
 def test_a_numeric_level_is_matched_with_its_columns_decimal_mark(tmp_path):
     design = read_formula("y ~ C(dose)", {"y": [1, 2, 3], "dose": [1, 1000, 2500.5]}).design
-    X, _ = design.matrix(written(tmp_path, 'dose,n\n"1,000",1\n"2,500.5",2\n1,3\n'))
+    X = design.new_rows(written(tmp_path, 'dose,n\n"1,000",1\n"2,500.5",2\n1,3\n')).X
     assert X.tolist() == [[1, 0], [0, 1], [0, 0]]
     with pytest.raises(ValueError, match="has the level '1,000'"):
-        design.matrix(written(tmp_path, 'dose,n\n"1,000",1\n'))
+        design.new_rows(written(tmp_path, 'dose,n\n"1,000",1\n'))
 
 
 @pytest.mark.parametrize("formula", ["y ~ g", "y ~ C(g)"])
 def test_true_and_false_among_words_match_a_level_in_any_case(formula, tmp_path):
     design = read_formula(formula, {"y": [1, 2, 3], "g": ["False", "True", "maybe"]}).design
-    assert design.matrix(written(tmp_path, "g\nTRUE\nFALSE\n"))[0].tolist() == [[1, 0], [0, 0]]
+    assert design.new_rows(written(tmp_path, "g\nTRUE\nFALSE\n")).X.tolist() == [[1, 0], [0, 0]]
     with pytest.raises(ValueError, match="has the level 'MAYBE'"):
-        design.matrix(written(tmp_path, "g\nMAYBE\n"))
+        design.new_rows(written(tmp_path, "g\nMAYBE\n"))
 
 
 def test_an_empty_cell_in_a_single_column_is_counted(tmp_path):
@@ -227,17 +227,17 @@ def test_labels_stay_as_written(tmp_path):
     design = read_formula("y ~ C(code, Treatment(2)) + C(flag)", path).design
     levels = [("2.0", "3.1", "3.10", "007"), ("FALSE", "TRUE")]
     assert list(design.levels.values()) == levels
-    X, _ = design.matrix({"code": [2, 3.1, 7], "flag": True})
+    X = design.new_rows({"code": [2, 3.1, 7], "flag": True}).X
     assert X.tolist() == [[0, 0, 0, 1], [1, 0, 0, 1], [0, 0, 1, 1]]
-    assert design.matrix(written(tmp_path, "code,flag\n2,TRUE\n"))[0].tolist() == [[0, 0, 0, 1]]
+    assert design.new_rows(written(tmp_path, "code,flag\n2,TRUE\n")).X.tolist() == [[0, 0, 0, 1]]
     with pytest.raises(ValueError, match=r"has the level '3\.100'"):
-        design.matrix(written(tmp_path, "code,flag\n3.100,TRUE\n"))
+        design.new_rows(written(tmp_path, "code,flag\n3.100,TRUE\n"))
 
 
 def test_a_file_may_spell_a_numeric_level_in_any_way(tmp_path):
     path = written(tmp_path, "y;dose\n1;0,50\n2;2,00\n")
     design = read_formula("y ~ C(dose)", {"y": [1, 2], "dose": [0.5, 2]}).design
-    assert design.matrix(path)[0].tolist() == [[0], [1]]
+    assert design.new_rows(path).X.tolist() == [[0], [1]]
     assert read_formula("y ~ C(dose, levels=[2, 0.5])", path).rows.X.tolist() == [[1], [0]]
 
 
@@ -258,7 +258,7 @@ def test_a_label_that_the_formula_names_is_not_missing(term, tmp_path):
 
 def test_a_level_of_the_fit_is_not_missing_in_new_rows(tmp_path):
     design = read_formula("y ~ g", {"y": [1, 2], "g": ["EU", "NA"]}).design
-    assert design.matrix(written(tmp_path, "g\nNA\nEU\n"))[0].tolist() == [[1], [0]]
+    assert design.new_rows(written(tmp_path, "g\nNA\nEU\n")).X.tolist() == [[1], [0]]
 
 
 def test_bad_paths(tmp_path):
@@ -280,10 +280,10 @@ def test_words_that_mean_missing_among_numbers_can_be_levels(tmp_path):
 
 
 def test_predictions_line_up_with_rows_of_empty_cells(tmp_path):
-    X, _ = EXPECTED.design.matrix(written(tmp_path, "größe,g\n1,a\n,\n3,a\n"))
+    X = EXPECTED.design.new_rows(written(tmp_path, "größe,g\n1,a\n,\n3,a\n")).X
     np.testing.assert_array_equal(X[:, 0], [1, np.nan, 3])
     design = read_formula("y ~ x", {"y": [1, 2], "x": [1, 2]}).design
-    X, _ = design.matrix(written(tmp_path, "x\n1\n\n3\n"))
+    X = design.new_rows(written(tmp_path, "x\n1\n\n3\n")).X
     np.testing.assert_array_equal(X[:, 0], [1, np.nan, 3])
 
 

@@ -76,7 +76,7 @@ def test_a_dot_leaves_out_the_weights():
 
 def test_statistics_are_frozen_for_new_rows():
     design = read_formula("y ~ I(x - x.mean()) + I(z / np.max(z))", TABLE).design
-    X, _ = design.matrix({"x": 0, "z": 1})
+    X = design.new_rows({"x": 0, "z": 1}).X
     assert_allclose(X, [[-TABLE.x.mean(), 1 / TABLE.z.max()]])
 
 

@@ -37,7 +37,7 @@ def reloaded(design):
 def test_a_formula_design_comes_back_exactly(formula):
     design = read_formula(formula, TABLE, weights="w", counts="n").design
     loaded = reloaded(design)
-    assert_array_equal(loaded.matrix(TABLE)[0], design.matrix(TABLE)[0])
+    assert_array_equal(loaded.new_rows(TABLE).X, design.new_rows(TABLE).X)
     assert (loaded.formula, loaded.terms, loaded.weights) == (formula, design.terms, "w")
     assert design_to_json(loaded) == design_to_json(design)
 
@@ -48,7 +48,7 @@ def test_an_array_design_comes_back_exactly():
 
 
 def test_format_1_keeps_its_meaning():
-    X, _ = design_from_json(FORMAT_1).matrix({"x": 3, "g": "a"})
+    X = design_from_json(FORMAT_1).new_rows({"x": 3, "g": "a"}).X
     assert_allclose(X, [[0.25, 0.5, 0.75, 0.25, 1]])
 
 
@@ -57,7 +57,7 @@ def test_raw_powers_keep_the_names_that_were_saved(first):
     names = [f"poly(x, 2, raw=True)[{first + i}]" for i in range(2)]
     stored = FORMAT_1 | {"formula": "y ~ poly(x, 2, raw=True)", "names": names, "states": [[]]}
     design = reloaded(design_from_json(stored))
-    assert (list(design.names), design.matrix({"x": 3})[0].tolist()) == (names, [[3, 9]])
+    assert (list(design.names), design.new_rows({"x": 3}).X.tolist()) == (names, [[3, 9]])
 
 
 @pytest.mark.parametrize("side", ["y ~ {}", "{} ~ x"])

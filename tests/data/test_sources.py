@@ -65,8 +65,9 @@ def test_every_form_fits_and_predicts_alike(form, formula, tmp_path):
     expected = read_formula(formula, TABLE, weights="w")
     data = FORMS[form](TABLE, tmp_path)
     assert_same(read_formula(formula, data, weights="w"), expected)
-    X, index = expected.design.matrix(data)
-    np.testing.assert_allclose(X, expected.design.matrix(TABLE)[0], atol=1e-9)
+    rows = expected.design.new_rows(data)
+    X, index = rows.X, rows.index
+    np.testing.assert_allclose(X, expected.design.new_rows(TABLE).X, atol=1e-9)
     assert index.tolist() == list(range(len(TABLE)))
 
 
@@ -228,7 +229,7 @@ def test_other_formulas_can_remove_rows():
     reading = read_formula("y ~ z", TABLE, also_complete=["y ~ x", "y ~ C(g)"])
     assert reading.omitted == Omitted(3, {"x": 2, "g": 2})
     assert read_more(reading.design, TABLE).summary.count == 117
-    assert len(reading.design.matrix({"z": [1.0]})[0]) == 1
+    assert len(reading.design.new_rows({"z": [1.0]}).X) == 1
 
 
 @pytest.mark.parametrize("progress", [True, False, None])

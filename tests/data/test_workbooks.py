@@ -73,7 +73,7 @@ def test_hidden_rows_are_left_out_and_counted_but_still_predicted(book, read, tm
     reading = read()
     assert reading.rows.y.tolist() == [1.5, 9, 4]
     assert reading.omitted == Omitted(1, {"hidden in the sheet": 1})
-    assert reading.design.matrix(tmp_path / "t.xlsx")[0][:, 0].tolist() == [1.234, 7, 3, 5]
+    assert reading.design.new_rows(tmp_path / "t.xlsx").X[:, 0].tolist() == [1.234, 7, 3, 5]
 
 
 def test_a_hidden_column_is_read_only_by_name(book, read):

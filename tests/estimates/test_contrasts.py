@@ -86,6 +86,7 @@ def test_a_model_average_has_an_atom_at_zero():
         ("exp(flipper_length_mm)", "'exp.flipper_length_mm.'.*not linear"),
         ("__import__('os').getcwd()", "no coefficient"),
         ("Intercept / 0", "divides by zero"),
+        ("1e200 * Intercept", "a weight outside"),
         ("Intercept - Intercept", "no weight"),
         ("Intercept +", "Write sums"),
         ("2 Intercept", "Write sums"),

@@ -145,7 +145,7 @@ def test_the_prior_predictive_plot_shows_the_priors_draws():
     (ax,) = fit.plot_prior_predictive(n=7).axes
     largest = [line.get_xdata()[-1] for line in ax.lines]
     assert_allclose(largest, [*drawn["prior_predictive"]["y"][0].max("row").to_numpy(), 6300])
-    (ax,) = fit.plot_prior_predictive("bill_length_mm", 7).axes
+    (ax,) = fit.plot_prior_predictive("bill_length_mm", 7, data=iter([penguins()])).axes
     slopes = [np.polyfit(*line.get_data(), 1)[0] for line in ax.lines]
     assert_allclose(slopes, drawn["prior"]["beta"][0, :, 0])
     plt.close("all")

@@ -78,10 +78,6 @@ class ArrayDesign:
     def log_jacobian(self, rows: Rows, column: str) -> Array:
         return np.zeros(len(rows.y))
 
-    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
-        rows = self.new_rows(new)
-        return rows.X, rows.index
-
     def new_rows(
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:

@@ -154,9 +154,6 @@ class Design(Protocol):
     def weights(self) -> str | None:
         """The column that held the weights, if one did."""
 
-    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
-        """X for new rows, and their labels. A row with a missing value holds NaN."""
-
     def new_rows(
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:

@@ -41,8 +41,12 @@ def combination(what: Any, names: Sequence[str]) -> Array:
             'A contrast is text such as "g[T.b] - g[T.c]", or a dict of weights by coefficient; '
             f"got {what!r}."
         )
-    if not np.isfinite(vector).all():
-        raise ValueError(f"The contrast {_label(what)!r} divides by zero, or overflows.")
+    sizes = np.abs(vector[vector != 0])
+    if not np.all((sizes >= validation.SMALLEST) & (sizes <= validation.LARGEST)):
+        raise ValueError(
+            f"The contrast {_label(what)!r} divides by zero, or has a weight outside "
+            f"{validation.SMALLEST:g} to {validation.LARGEST:g} in size."
+        )
     if not vector[:-1].any():
         raise ValueError(f"The contrast {_label(what)!r} gives no weight to any coefficient.")
     return vector

@@ -54,11 +54,17 @@ class Observed:
             )
         return replace(self, parts=(reading.rows,))
 
+    def holding(self, data: Any) -> Self:
+        """With the rows read again from a method's `data=`, if that is given."""
+        if data is None:
+            return self
+        arrays = self.design.formula is None and isinstance(data, tuple)
+        return self.with_data(*(data if arrays else [data]))
+
     def rows(self, data: Any = None) -> Rows:
         """The rows that were fitted: those kept, or else read again from `data`."""
         if data is not None:
-            arrays = self.design.formula is None and isinstance(data, tuple)
-            return joined(self.with_data(*(data if arrays else [data])).parts or ())
+            return joined(self.holding(data).parts or ())
         if self.parts is None:
             raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
         rows = joined(self.parts)

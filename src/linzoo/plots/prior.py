@@ -18,13 +18,13 @@ LEVELS = np.linspace(0, 1, 201)
 SHOWN = (0.01, 0.99)
 
 
-def predictive(solved: Solved, drawn: Any, x: str | None, ax: Axes | None, data: Any) -> Figure:
+def predictive(solved: Solved, drawn: Any, x: str | None, ax: Axes | None) -> Figure:
     """`drawn` is the DataTree of the prior's draws, in one chain."""
     if x is None:
         simulated, observed = drawn["prior_predictive"]["y"][0], drawn["observed_data"]["y"]
         return _responses(simulated.to_numpy(), observed.to_numpy(), solved.design.response, ax)
     draws = {name: values[0].to_numpy() for name, values in drawn["prior"].data_vars.items()}
-    view = View.of(solved, solved.inputs(data), x, None)
+    view = View.of(solved, solved.inputs(), x, None)
     return _lines(view, solved.posterior.coefficients(draws), ax)
 
 

@@ -105,10 +105,6 @@ class FormulaDesign:
             columns.setdefault(block.term, []).extend(range(block.start, block.columns.stop))
         return tuple(Term(":".join(t), tuple(own), frozenset(t)) for t, own in columns.items())
 
-    def matrix(self, new: Any) -> "tuple[Array, pd.Index[Any]]":
-        rows = self.new_rows(new)
-        return rows.X, rows.index
-
     def new_rows(
         self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
     ) -> NewRows:
