@@ -122,6 +122,62 @@ def test_single_precision_passes_if_the_model_is_right(floatX):
     assert without_sampling(fit, model(0.501)).layers["identity"].status == "fail"
 
 
+def by_hand(intercept, slopes, columns=X, y=Y, labels=None):
+    """The reference model, given flat priors."""
+    with pm.Model(coords={"column": labels or range(3)}) as model:
+        sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma")))
+        pm.Normal("y", intercept("intercept") + columns @ slopes(sigma), sigma, observed=y)
+    return model
+
+
+def flat_slopes(sigma):
+    return pm.Flat("beta", dims="column")
+
+
+def test_a_slip_in_a_prior_is_not_put_down_to_single_precision():
+    """The data's large offset makes their rounding large, but these data are not rounded."""
+    fit = lz.fit_arrays(X, Y + 1e4)
+    vague = by_hand(lambda name: pm.Normal(name, 0, 3000), flat_slopes, y=Y + 1e4)
+    assert "prior on the intercept" in without_sampling(fit, vague).findings[0]
+    rounded = by_hand(pm.Flat, flat_slopes, y=(Y + 100).astype("float32").astype(float))
+    assert without_sampling(lz.fit_arrays(X, Y + 100), rounded).passed
+
+
+def test_a_variable_that_cannot_reach_the_penalty_is_not_taken_for_it():
+    def model(scale):
+        def slopes(sigma):
+            tau = scale * pm.math.tan(pm.Uniform("angle", 0, np.pi / 2))
+            return pm.Deterministic("beta", sigma * tau * pm.Normal("z", shape=3))
+
+        return by_hand(pm.Flat, slopes, y=weak)
+
+    weak = np.random.default_rng(0).normal(size=len(Y))
+    fit = lz.fit_arrays(X, weak, lz.Ridge(standardize=False))
+    assert "angle integrated out, but for -0.6931" in str(without_sampling(fit, model(1)).layers)
+    assert without_sampling(fit, model(2)).status == "fail"
+
+
+def test_a_flat_prior_that_stops_inside_the_posterior_does_not_pass():
+    fit = lz.fit_arrays(X, Y)
+    middle = fit.posterior.mean[0]
+    model = by_hand(lambda name: pm.Deterministic(name, middle - pm.HalfFlat("below")), flat_slopes)
+    verdict = without_sampling(fit, model)
+    assert not verdict.passed and "check its bounds" in str(verdict.layers["identity"])
+
+
+def test_a_models_columns_are_matched_by_their_labels():
+    fit = lz.fit_arrays(X, Y)
+    model = by_hand(pm.Flat, flat_slopes, X[:, [1, 2, 0]], labels=["x1", "x2", "x0"])
+    draws = planted.independent(fit, np.random.default_rng(0))
+    draws["log_sigma"] = np.log(draws["sigma"])
+    unlabelled = {**draws, "beta": draws["beta"][..., [1, 2, 0]]}
+    labelled = fit.draws(seed=1)["posterior"].to_dataset()
+    labelled["log_sigma"] = np.log(labelled["sigma"])
+    for given in (unlabelled, labelled):
+        layers = fit.crosscheck(model, given).layers
+        assert [layer.status for layer in layers.values()] == ["pass"] * 3
+
+
 def test_the_model_may_come_first():
     fit = lz.fit_arrays(X, Y, lz.Ridge(2.0))
     model, draws = fit.to_pymc(), fit.draws(seed=1)

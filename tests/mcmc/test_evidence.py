@@ -56,6 +56,13 @@ def test_a_chain_of_the_wrong_width_is_reported():
         lz.bridge_evidence(model, {"x": draws})
 
 
+def test_a_value_that_never_moves_is_refused():
+    with pm.Model() as model:
+        pm.Normal("x")
+    with pytest.raises(ValueError, match="'x' never moves"):
+        lz.bridge_evidence(model, {"x": np.ones((4, 100))})
+
+
 def test_smc_agrees_with_the_closed_form():
     fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0)
     idata = pm.sample_smc(

@@ -53,7 +53,7 @@ def check_model(
     identity = identity_layer(solved, density, sources, seed, own=model is None)
 
     if idata is not None:
-        trace = Trace(idata)
+        trace = Trace(idata, density.labels)
         found = {k: x for k, x in identity.sources.items() if x.variables[0] in trace}
         sources = found | find_sources(solved.parameters, trace, names, "The draws have")
         judgement = judge(twin, trace, sources, seed)
@@ -81,7 +81,8 @@ def _trace(sampled: Sampled, sources: Sources) -> Trace:
     run = sampled.run
     names = dict.fromkeys(name for source in sources.values() for name in source.variables)
     values = sampled.density.values(run.flat, list(names))
-    trace = Trace({k: x.reshape(*run.points.shape[:2], *x.shape[1:]) for k, x in values.items()})
+    chains = {k: x.reshape(*run.points.shape[:2], *x.shape[1:]) for k, x in values.items()}
+    trace = Trace(chains, sampled.density.labels)
     trace.divergences = int(run.statistics["diverging"].sum())
     return trace
 

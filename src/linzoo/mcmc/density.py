@@ -47,6 +47,16 @@ class Density:
         with _explaining_shapes():
             self.graph, self.numbers = flatten(model, values, self.shapes)
 
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        """The coordinates of each vector that has them."""
+        coords = self.model.coords
+        return {
+            name: [str(label) for label in coords[dims[0]]]
+            for name, dims in self.model.named_vars_to_dims.items()
+            if len(dims) == 1 and coords.get(dims[0]) is not None
+        }
+
     def values(self, points: Array, names: Sequence[str]) -> dict[str, Array]:
         return _evaluate(self.graph, self.numbers, points, names)
 

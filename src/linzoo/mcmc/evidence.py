@@ -45,6 +45,8 @@ def points_of(density: Density, trace: Trace) -> Array:
     names = [variable.name for variable in density.model.free_RVs]
     expected = density.values(density.start[None], names)
     draws = {name: trace.take(name, expected[name].shape[1:]) for name in names}
+    for name in draws.keys() & density.labels.keys():
+        draws[name] = trace.join([name], density.labels[name])
     flat = {name: value.reshape(trace.size, *value.shape[2:]) for name, value in draws.items()}
     points = density.unconstrain(flat)
     if not np.isfinite(points).all():
@@ -64,6 +66,10 @@ def evidence_at(
         )
     variables = free_variables(density)
     for free in variables:
+        if np.any(np.ptp(points[..., free.columns], axis=(0, 1)) == 0):
+            raise EvidenceRefusedError(
+                f"A value of {free.variable.name!r} never moves in the draws."
+            )
         if free.untested and not jacobians_checked:
             require_jacobian(density, free, points.reshape(-1, size))
     may_fold = [free for free in variables if free.may_fold]

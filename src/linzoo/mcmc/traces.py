@@ -13,16 +13,17 @@ class Trace:
     """An ArviZ DataTree, an xarray Dataset, a DataFrame of one chain, or a dict of arrays.
 
     In a dict, the variable with the fewest axes is taken to be a scalar, so it shows whether the
-    arrays begin with (chain, draw) or only (draw).
+    arrays begin with (chain, draw) or only (draw). `labels` names the values of vectors that do
+    not name their own.
     """
 
-    def __init__(self, idata: Any) -> None:
+    def __init__(self, idata: Any, labels: Mapping[str, list[str]] | None = None) -> None:
         self.divergences: int | None = None
         if hasattr(idata, "children") and "posterior" in idata.children:
             if "sample_stats" in idata.children and "diverging" in idata["sample_stats"]:
                 self.divergences = int(idata["sample_stats"]["diverging"].sum())
             idata = idata["posterior"]
-        self._labels: dict[str, list[str]] = {}
+        self._labels = dict(labels or {})
         if hasattr(idata, "data_vars"):
             self._arrays = {
                 str(name): self._from_xarray(each) for name, each in idata.data_vars.items()
@@ -82,7 +83,14 @@ class Trace:
                 f"Each draw of {' and '.join(map(repr, names))} has {joined.shape[2]} values, but "
                 f"the fit has {len(labels)}: {', '.join(labels[:8])}."
             )
-        own = self._labels.get(names[0], []) if len(names) == 1 else []
-        if sorted(own) == sorted(labels):
-            return joined[..., [own.index(label) for label in labels]]
-        return joined
+        return joined[..., label_order(self._labels, names, labels)]
+
+
+def label_order(
+    known: Mapping[str, list[str]], names: Sequence[str], labels: Sequence[str]
+) -> list[int]:
+    """Where each label is in these variables: by name if one holds them all, or else in turn."""
+    own = known.get(names[0], []) if len(names) == 1 else []
+    if sorted(own) == sorted(set(labels)) and len(own) == len(labels):
+        return [own.index(label) for label in labels]
+    return list(range(len(labels)))

@@ -11,6 +11,9 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.marginals import Distribution
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 
+# A panel reaches at most this many interquartile ranges beyond the quartiles.
+MAX_REACH = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
@@ -41,9 +44,10 @@ def over_draws(panels: Sequence[Panel], title: str, twin: str) -> Figure:
 
 def _draw(ax: Any, panel: Panel, twin: str) -> None:
     marginal, sample = panel.marginal, panel.draws
-    ends = np.append(marginal.ppf([0.002, 0.998]), np.quantile(sample, [0.01, 0.99]))
+    exact = marginal.ppf([0.002, 0.25, 0.75, 0.998])
     if panel.logged:
-        sample, ends = np.log(sample), np.log(ends)
+        sample, exact = np.log(sample), np.log(exact)
+    ends = np.append(_ends(*exact), _ends(*np.quantile(sample, [0.01, 0.25, 0.75, 0.99])))
     edges = np.linspace(ends.min(), ends.max(), 41)
     height = np.histogram(sample, edges)[0] / (len(sample) * np.diff(edges))
     ax.stairs(height, edges, fill=True, color=GREY, alpha=0.5, label="Sampled")
@@ -56,3 +60,11 @@ def _draw(ax: Any, panel: Panel, twin: str) -> None:
     ax.set(yticks=[], ylim=(0, 1.15 * max(height.max(), min(density.max(), 2 * height.max()))))
     ax.spines["left"].set_visible(False)
     ax.locator_params(axis="x", nbins=4)
+    # Longer labels would run into each other.
+    ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+
+
+def _ends(low: float, first: float, third: float, high: float) -> tuple[float, float]:
+    """The outer quantiles, unless heavy tails would squeeze the bulk into a few bars."""
+    reach = MAX_REACH * (third - first)
+    return max(low, first - reach), min(high, third + reach)

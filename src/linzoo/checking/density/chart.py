@@ -14,6 +14,7 @@ from linzoo.checking import thresholds
 from linzoo.checking.variables import Layout, Sources
 from linzoo.mcmc.batches import Batched
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.traces import label_order
 
 NEWTON_STEPS = 40
 # Newton's method stops within this many sds of its target, or within so many roundings.
@@ -44,6 +45,11 @@ class Chart:
         self.density, self.layout, self.sd = density, layout, sd
         self.epsilon = max(float(np.finfo(each.dtype).eps) for each in density.model.value_vars)
         self._powers = np.array([sources[each.name].power for each in layout.owners])
+        self._order = [
+            layout.columns(each).start + k
+            for each in layout.listed
+            for k in label_order(density.labels, sources[each.name].variables, each.labels)
+        ]
         variables = tuple(
             (name, each.support == "positive")
             for each in layout.listed
@@ -82,13 +88,14 @@ class Chart:
     def jacobian(self, points: Array) -> tuple[Array, Array]:
         """Each point's coordinates, and their derivatives: (point, coordinate, value)."""
         count, size = len(points), len(self.sd)
-        repeated, axes = np.repeat(points, size, axis=0), np.tile(np.eye(size), (count, 1))
+        repeated = np.repeat(points, size, axis=0)
+        axes = np.tile(np.eye(size)[self._order], (count, 1))
         pieces = np.hsplit(axes, np.cumsum([each.size for each in self._parts])[:-1])
         directions = [
             piece.reshape(-1, *part.shape) for piece, part in zip(pieces, self._parts, strict=True)
         ]
         slopes, *parts = self._pullback(repeated, *directions, *self.density.numbers)
-        joined = np.hstack([part[::size].reshape(count, -1) for part in parts])
+        joined = np.hstack([part[::size].reshape(count, -1) for part in parts])[:, self._order]
         return joined * self._powers, slopes.reshape(count, size, -1) * self._powers[:, None]
 
     def reach(self, targets: Array, starts: Array | None = None) -> Places:

@@ -58,8 +58,8 @@ def diagnose(solved: Solved, identity: Identity) -> Diagnosis:
         return Diagnosis((finding,))
     if result.constant(result.tolerance):
         finding = (
-            f"the log densities differ by a constant, {result.values.mean():.4g}: the posterior "
-            "is right, but a normalising constant is not, so the evidence is wrong"
+            f"the log densities differ by a constant, {np.median(result.values):.4g}: the "
+            "posterior is right, but a normalising constant is not, so the evidence is wrong"
         )
         return Diagnosis((finding,))
     return (
@@ -83,7 +83,7 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
         return None
 
     def matches(draws: Draws) -> bool:
-        expected, tolerance = _log_likelihood(solved, draws), result.tolerance.max()
+        expected, tolerance = log_likelihood(solved, draws), result.tolerance.max()
         return np.allclose(values[LOG_LIKELIHOOD], expected, rtol=1e-9, atol=tolerance)
 
     posterior, draws = solved.posterior, identity.layout.draws_at(result.places.coordinates)
@@ -105,6 +105,14 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
     return Diagnosis((finding,))
 
 
+def log_likelihood(solved: Solved, draws: Draws) -> Array:
+    """On a few rows that have the data's means and covariances, since a fit may hold no others."""
+    posterior, (rows, offset) = solved.posterior, pseudo_rows(solved.summary)
+    residuals = rows.y - posterior.line(posterior.coefficients(draws), rows.X)
+    densities = posterior.noise.log_density(residuals, draws, rows.X, rows.weights)
+    return np.asarray(solved.summary.count * densities.mean(axis=1) + offset)
+
+
 def _largest_term(density: Density) -> int:
     """The number of values in the largest term of the likelihood."""
     terms = [*density.model.observed_RVs, *density.model.potentials]
@@ -112,14 +120,6 @@ def _largest_term(density: Density) -> int:
         return 0
     sizes = [tensor(each).size for each in density.model.logp(terms, sum=False)]
     return int(density.evaluate(density.start[None], pt.stack(sizes)).max())
-
-
-def _log_likelihood(solved: Solved, draws: Draws) -> Array:
-    """On a few rows that have the data's means and covariances, since a fit may hold no others."""
-    posterior, (rows, offset) = solved.posterior, pseudo_rows(solved.summary)
-    residuals = rows.y - posterior.line(posterior.coefficients(draws), rows.X)
-    densities = posterior.noise.log_density(residuals, draws, rows.X, rows.weights)
-    return np.asarray(solved.summary.count * densities.mean(axis=1) + offset)
 
 
 def _order(solved: Solved, identity: Identity) -> Indices:
@@ -132,7 +132,7 @@ def _order(solved: Solved, identity: Identity) -> Indices:
     probes[:, :size] = np.median(np.abs(targets[:, :size])) * np.eye(size)
     points = identity.chart.reach(probes).points
     model = identity.density.values(points, [LOG_LIKELIHOOD])[LOG_LIKELIHOOD]
-    twin = _log_likelihood(solved, identity.layout.draws_at(probes))
+    twin = log_likelihood(solved, identity.layout.draws_at(probes))
     order = np.empty(size, dtype=np.intp)
     order[np.argsort(twin)] = np.argsort(model)
     return order

@@ -4,6 +4,7 @@ A model's log density, carried to the twin's parameters by its Jacobian, must eq
 log posterior plus the log evidence at every point. What only one side has is integrated out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,13 +12,13 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array
 from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Role
+from linzoo.analytic.numerics.posterior.parameters import Draws, Role
 from linzoo.checking import thresholds
-from linzoo.checking.density.chart import Chart, NotComparableError, Places
+from linzoo.checking.density.chart import ROUNDINGS, Chart, NotComparableError, Places
 from linzoo.checking.density.spare import Spare
 from linzoo.checking.integrals import twin_log_density
 from linzoo.checking.variables import Layout, Sources
-from linzoo.mcmc.density import Density
+from linzoo.mcmc.density import LOG_LIKELIHOOD, Density
 
 # Fewer points are used where each is costly, down to the fewest that can show a curve.
 MIN_POINTS, JACOBIAN_NUMBERS, INTEGRAL_NUMBERS = 3, 4e6, 5e7
@@ -26,31 +27,44 @@ MAX_INTEGRAL_ERROR = 0.05
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 # The twin's bound on rounding allows for factorising the data. A model only rounds it once.
 FACTORISING = 100
+# Roughly how many roundings a term of a log density goes through.
+STEPS_ROUNDED = 10
+# A point has reached its target if it is within this many sds.
+NEAR = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Differences:
-    """Model minus twin at some places, and the error allowed in double and in single precision."""
+    """Model minus twin at some places, and the error allowed in double and in single precision.
+
+    `reached` is whether the model could be brought to every target.
+    """
 
     places: Places
     values: Array
     allowed: Array
     single: Array
+    reached: bool
 
     @property
     def tolerance(self) -> Array:
-        """Data rounded to single precision leave no trace in a model, so any model may be."""
         return self.allowed + np.minimum(self.single, thresholds.MAX_SINGLE_ROUNDING)
 
     def zero(self, tolerance: Array) -> bool:
         return bool(np.all(np.abs(self.values) <= tolerance))
 
     def constant(self, tolerance: Array) -> bool:
-        return bool(np.isfinite(self.values).all() and np.ptp(self.values) <= 2 * tolerance.max())
+        """Whether one number is within each place's own tolerance."""
+        if not np.isfinite(self.values).all():
+            return False
+        return bool(np.max(self.values - tolerance) <= np.min(self.values + tolerance))
 
 
 class Identity:
-    """`targets` are draws from the twin, in the coordinates of `layout`."""
+    """`targets` are draws from the twin, in the coordinates of `layout`.
+
+    `log_likelihood` is the twin's, where it has one apart from its prior.
+    """
 
     def __init__(
         self,
@@ -59,12 +73,13 @@ class Identity:
         density: Density,
         sources: Sources,
         rng: np.random.Generator,
+        log_likelihood: Callable[[Draws], Array] | None = None,
     ) -> None:
         if len(density.start) < len(layout.labels):
             # The model may name latent parameters that are not free in it.
             layout = layout.without(Role.LATENT)
         self.posterior, self.layout, self.density = posterior, layout, density
-        self.sources = sources
+        self.sources, self.log_likelihood = sources, log_likelihood
         latent = layout.shows(Role.LATENT)
         self.targets = layout.coordinates(posterior.draw(thresholds.IDENTITY_POINTS, rng, latent))
         self.chart = Chart(density, layout, sources, self.targets.std(axis=0))
@@ -99,6 +114,24 @@ class Identity:
             model = self.density.log_density(places.points) - places.log_jacobian
         rounding = self.posterior.log_joint_rounding(self.layout.draws_at(places.coordinates))
         allowed = thresholds.IDENTITY_TOLERANCE + 1e-12 * np.abs(twin) + rounding + error
-        single = SINGLE_EPSILON * (rounding / (FACTORISING * EPSILON) + 10 * np.abs(twin))
         values = np.where(np.isnan(model - twin), -np.inf, model - twin)
-        return Differences(places, values, allowed, single)
+        single = np.zeros(len(values))
+        if not np.all(np.abs(values) <= allowed):
+            single = self._single_rounding(places, twin, rounding)
+        gaps = np.abs(places.coordinates - targets) - ROUNDINGS * self.chart.epsilon * abs(targets)
+        reached = bool(np.all(gaps <= NEAR * self.chart.sd))
+        return Differences(places, values, allowed, single, reached)
+
+    def _single_rounding(self, places: Places, twin: Array, rounding: Array) -> Array:
+        """How far single precision could move the model's log density.
+
+        Rounded data leave no trace in a model's types, but they show in its likelihood. If that
+        is exact, only the prior's constants can have been rounded.
+        """
+        if self.log_likelihood and self.chart.epsilon < SINGLE_EPSILON:
+            exact = self.log_likelihood(self.layout.draws_at(places.coordinates))
+            own = self.density.values(places.points, [LOG_LIKELIHOOD])[LOG_LIKELIHOOD]
+            if np.all(np.abs(own - exact) <= rounding + 1e-12 * np.abs(exact)):
+                prior = np.abs(twin - exact) + len(self.layout.labels)
+                return np.asarray(STEPS_ROUNDED * SINGLE_EPSILON * prior)
+        return SINGLE_EPSILON * (rounding / (FACTORISING * EPSILON) + STEPS_ROUNDED * np.abs(twin))

@@ -1,20 +1,21 @@
 """The identity as a layer of the verdict."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.parameters import Role
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.checking.density.chart import NotComparableError
-from linzoo.checking.density.diagnosis import Diagnosis, diagnose, larger_model
+from linzoo.checking.density.diagnosis import Diagnosis, diagnose, larger_model, log_likelihood
 from linzoo.checking.density.identity import SINGLE_EPSILON, Differences, Identity
 from linzoo.checking.variables import Layout, Source, Sources
 from linzoo.checking.verdict import Layer
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.evidence import flat_variables
 
 # What takes a scale, a variance or a precision to any of the others.
 POWERS = (1.0, -2.0, 0.5, -1.0, -0.5, 2.0)
@@ -40,8 +41,7 @@ def identity_layer(
     solved: Solved, density: Density, sources: Sources, seed: int, own: bool
 ) -> Outcome:
     """`own` says that the model is the fit's template, whose constants are the twin's."""
-    flat = any(isinstance(v.owner.op, FlatRV | HalfFlatRV) for v in density.model.free_RVs)
-    improper = flat and bool(solved.posterior.improper) and not own
+    improper = bool(flat_variables(density.model) and solved.posterior.improper and not own)
     identity = None
     try:
         identity = _identity(solved, density, sources, seed)
@@ -55,7 +55,9 @@ def identity_layer(
 
 def _identity(solved: Solved, density: Density, sources: Sources, seed: int) -> Identity:
     layout, rng = Layout(solved.parameters, sources), Stream.IDENTITY.generator(seed)
-    return Identity(solved.posterior, layout, density, sources, rng)
+    return Identity(
+        solved.posterior, layout, density, sources, rng, partial(log_likelihood, solved)
+    )
 
 
 def _with_hyperparameter(
@@ -74,7 +76,7 @@ def _with_hyperparameter(
             sources = {**identity.sources, hidden[0].name: Source((name,), power)}
             try:
                 tried = _identity(solved, identity.density, sources, seed)
-                if _agree(tried.result, tried.result.tolerance, improper):
+                if tried.result.reached and _agree(tried.result, tried.result.tolerance, improper):
                     return tried
             except NotComparableError:
                 continue
@@ -87,7 +89,7 @@ def _agree(result: Differences, tolerance: Array, improper: bool) -> bool:
 
 def _judge(solved: Solved, identity: Identity, improper: bool) -> Outcome:
     result, sources = identity.result, identity.sources
-    largest, where = np.abs(result.values).max(), f"at {len(result.values)} points"
+    constant, where = float(np.median(result.values)), f"at {len(result.values)} points"
     for name, source in sources.items():
         if source.power != 1:
             where += f", with {name} = {source.variables[0]}**{source.power:g}"
@@ -95,12 +97,15 @@ def _judge(solved: Solved, identity: Identity, improper: bool) -> Outcome:
         where += f", with {' and '.join(identity.spare.variables)} integrated out"
 
     if _agree(result, result.tolerance, improper):
+        if not result.reached:
+            raise NotComparableError(
+                "the model does not reach values that the posterior holds: check its bounds"
+            )
         if not _agree(result, result.allowed, improper):
             where += ", in single precision"
         if result.zero(result.tolerance):
-            detail = f"the log densities agree to {largest:.0e} {where}"
+            detail = f"the log densities agree to {np.abs(result.values).max():.0e} {where}"
             return Outcome(Layer("pass", detail), sources, 0.0)
-        constant = float(result.values.mean())
         detail = (
             f"the log densities agree {where}, but for {constant:.4g} from the improper prior's "
             "arbitrary height"
@@ -111,6 +116,8 @@ def _judge(solved: Solved, identity: Identity, improper: bool) -> Outcome:
     if single and _agree(result, result.allowed + result.single, improper):
         raise NotComparableError("single precision is too coarse for these data; use float64")
     diagnosis = diagnose(solved, identity)
+    arbitrary = constant if improper and np.isfinite(constant) else 0.0
+    largest = np.abs(result.values - arbitrary).max()
     detail = f"the log densities differ by up to {largest:.3g} {where}"
     return Outcome(Layer("fail", detail, diagnosis.findings), sources, 0.0, diagnosis.complete)
 
