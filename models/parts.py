@@ -26,6 +26,10 @@ class Data:
         intercept: bool,
     ) -> None:
         X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+        if X.ndim != 2 or y.shape != (len(X),):
+            raise ValueError(f"X must be (n, d) and y (n,); got {X.shape} and {y.shape}.")
+        if not (np.isfinite(X).all() and np.isfinite(y).all()):
+            raise ValueError("X and y must be finite. Drop the rows with missing values.")
         model = pm.modelcontext(None)
         if "predictor" not in model.coords:
             model.add_coord("predictor", range(X.shape[1]))

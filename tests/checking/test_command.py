@@ -36,3 +36,9 @@ def test_the_command_checks_a_model_under_its_own_names(tmp_path, capsys):
     command += ["--model", str(tmp_path / "reference.py")]
     assert main([*command, "--names", "beta=b,sigma=noise", "--names", "intercept=a"]) == 0
     assert "Identity: pass" in capsys.readouterr().out
+
+
+def test_a_build_that_returns_nothing_is_refused(tmp_path, capsys):
+    (tmp_path / "reference.py").write_text("def build(X, y):\n    pass\n")
+    assert main(["check", "--model", str(tmp_path / "reference.py")]) != 0
+    assert "must return its pm.Model" in capsys.readouterr().err

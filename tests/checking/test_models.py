@@ -157,6 +157,23 @@ def test_a_variable_that_cannot_reach_the_penalty_is_not_taken_for_it():
     assert without_sampling(fit, model(2)).status == "fail"
 
 
+def test_a_tau_of_the_users_own_meaning():
+    """The global scale is often written with σ inside it."""
+
+    def model(scale):
+        def slopes(sigma):
+            return pm.StudentT("beta", 3, sigma=pm.HalfCauchy("tau", scale * sigma), shape=3)
+
+        return by_hand(pm.Flat, slopes, y=10 * Y)
+
+    fit = lz.fit_arrays(X, 10 * Y, lz.HierarchicalScale(standardize=False))
+    draws = fit.draws(seed=1)["posterior"].to_dataset()[["intercept", "beta", "sigma", "tau"]]
+    draws["tau"] = draws["tau"] * draws["sigma"]
+    assert fit.crosscheck(model(1), draws).passed
+    assert fit.crosscheck(model(2), draws).layers["identity"].status == "fail"
+    assert fit.crosscheck(model(1), draws, names={"tau": "tau"}).status == "fail"
+
+
 def test_a_flat_prior_that_stops_inside_the_posterior_does_not_pass():
     fit = lz.fit_arrays(X, Y)
     middle = fit.posterior.mean[0]

@@ -45,3 +45,17 @@ def test_whitening_can_be_undone(shape):
     density = Density(horseshoe.build(*zoo.data(*shape)))
     points = np.random.default_rng(0).normal(size=(3, len(density.start)))
     assert_allclose(density.unconstrain(density.values(points, density.names)), points)
+
+
+@pytest.mark.parametrize(
+    ("columns", "response", "words"),
+    [
+        (X[:, 0], Y, r"got \(30,\) and"),
+        (X, Y[:, None], r"and \(30, 1\)"),
+        (X, Y[1:], r"and \(29,\)"),
+        (X, np.append(Y[1:], np.nan), "missing values"),
+    ],
+)
+def test_bad_arrays_get_a_clear_error(columns, response, words):
+    with pytest.raises(ValueError, match=words):
+        ridge.build(columns, response)

@@ -140,7 +140,7 @@ def find_sources(
             absent = next(each for each in guesses[0] if each not in available)
             raise ValueError(
                 f"{holder} no variable {absent!r}. Say which is {name} with "
-                f"names={{{name!r}: 'your_name'}}."
+                f"names={{{name!r}: 'your_name'}}, or --names {name}=your_name in `linzoo check`."
             )
     return sources
 

@@ -12,7 +12,7 @@ from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedErr
 from linzoo.checking.density.layer import Outcome, identity_layer
 from linzoo.checking.draws.judging import Judgement, judge
 from linzoo.checking.regression import twin_of
-from linzoo.checking.variables import Names, Sources, find_sources
+from linzoo.checking.variables import OPTIONAL, Names, Sources, find_sources
 from linzoo.checking.verdict import Layer, Verdict
 from linzoo.display import with_error
 from linzoo.estimates.solved import Solved
@@ -51,11 +51,20 @@ def check_model(
     density = sampled.real if sampled else Density(model)
     sources = find_sources(solved.parameters, density.names, names, "The model has")
     identity = identity_layer(solved, density, sources, seed, own=model is None)
+    namesakes = _namesakes(solved, density, sources, names)
+    if model is not None and namesakes and identity.layer.status == "fail":
+        # A user's `tau` need not be the twin's, and the model may be right all the same.
+        others = {name: each for name, each in sources.items() if name not in namesakes}
+        second = identity_layer(solved, density, others, seed, own=False)
+        if second.layer.status == "pass":
+            identity = second
 
     if idata is not None:
         trace = Trace(idata, density.labels)
-        found = {k: x for k, x in identity.sources.items() if x.variables[0] in trace}
-        sources = found | find_sources(solved.parameters, trace, names, "The draws have")
+        # What a name means in the model, it means in the model's draws.
+        named = find_sources(solved.parameters, trace, names, "The draws have")
+        sources = {k: x for k, x in named.items() if k not in namesakes}
+        sources |= {k: x for k, x in identity.sources.items() if x.variables[0] in trace}
         judgement = judge(twin, trace, sources, seed)
         complete = all(variable.name in trace for variable in density.model.free_RVs)
         points = points_of(density, trace) if complete else None
@@ -75,6 +84,13 @@ def check_model(
     verdict = _verdict(solved, identity, judgement, sampled.density, sampled.run.points, seed)
     seconds = sum(run.seconds for run in runs), sum(run.compile_seconds for run in runs)
     return replace(verdict, seconds=seconds)
+
+
+def _namesakes(solved: Solved, density: Density, sources: Sources, names: Names) -> set[str]:
+    """The free variables that were taken for optional parameters by their names alone."""
+    optional = {each.name for each in solved.parameters if each.role in OPTIONAL}
+    free = {variable.name for variable in density.model.free_RVs}
+    return (optional & free & sources.keys()) - names.keys()
 
 
 def _trace(sampled: Sampled, sources: Sources) -> Trace:

@@ -127,6 +127,10 @@ def _users_model(fit: Fit, build: Any) -> Any:
         if takes_any or name in parameters
     }
     try:
-        return build(rows.X, rows.y, **given)
+        model = build(rows.X, rows.y, **given)
     except Exception as error:
         raise ValueError(f"Your build() failed: {type(error).__name__}: {error}") from error
+    # With no model, the cross-check would test linzoo's own template instead.
+    if not hasattr(model, "free_RVs"):
+        raise ValueError(f"Your build() must return its pm.Model; got {type(model).__name__}.")
+    return model
