@@ -19,7 +19,16 @@ POSTERIOR = [
     "scale_matrix",
     "mcse",
 ]
-PREDICTIVE = ["mean", "sd", "cov", "variance", "noise_variance", "parameter_variance", "X", "noise"]
+PREDICTIVE = [
+    "mean",
+    "sd",
+    "cov",
+    "variance",
+    "noise_variance",
+    "parameter_variance",
+    "matrix",
+    "noise",
+]
 
 
 def results(fit, predictive):
