@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 import warnings
 
@@ -213,3 +214,99 @@ def test_many_columns_need_less_memory_than_the_data():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.X.nbytes / 2
+
+
+def line_and_noise(n=60):
+    return np.random.default_rng(0).normal(size=(2, n))
+
+
+@pytest.mark.parametrize("code", [-999, 999_999_999])
+def test_rows_that_share_a_missing_value_code_are_the_outliers(code):
+    x, noise = line_and_noise()
+    y, coded = 5 * x + noise, np.isin(np.arange(60), [7, 9])
+    x[coded] = code
+    columns = sm.add_constant(x)
+    without = sm.OLS(y[~coded], columns[~coded]).fit().get_prediction(columns[coded])
+    table = lz.fit_arrays(x, y).ppc()
+    expected = np.abs(y[coded] - without.predicted) / without.se_obs
+    assert_allclose(table.loc["outliers", "statistic"], expected.max(), rtol=1e-5)
+    assert table.index[table["flagged"]].tolist() == ["outliers"]
+
+
+@pytest.mark.parametrize("codes", [[-999], [-99_999] * 3, [-9999, 9999], [1e12, 1e6]])
+def test_missing_value_codes_do_not_hide_a_curve(codes):
+    x, noise = line_and_noise()
+    y, k = 5 * x**2 + noise, len(codes)
+    x[:k] = codes
+    coded, clean = (lz.fit_arrays(x[i:], y[i:]).ppc().drop("outliers") for i in (0, k))
+    assert_allclose(coded["statistic"], clean["statistic"])
+    assert coded.loc["curvature", "flagged"]
+
+
+def test_rows_that_cannot_be_told_apart_are_both_named():
+    x, y = line_and_noise()
+    y[5] += 30
+    pair = np.isin(np.arange(60), [2, 5])
+    meaning = lz.fit_arrays(np.column_stack([x, pair]), y).ppc().loc["outliers", "meaning"]
+    assert sorted(re.findall(r"[Rr]ow (\d+)", meaning)) == ["2", "5"]
+
+
+def test_a_size_that_rounding_decides_is_given_as_a_bound():
+    x, y = line_and_noise()
+    y[7] = 1e15
+    assert "Row 7 is over 1,000,000 sds" in lz.fit_arrays(x, y).ppc().loc["outliers", "meaning"]
+
+
+def test_rounding_error_is_not_checked():
+    x, z = line_and_noise()
+    prior = lz.Ridge(1.0, a0=1, b0=1)
+    for fit in (
+        lz.fit_arrays(x + 1e9, 2 * x, prior),
+        lz.fit_arrays(np.column_stack([1e6 * z + x, 1e6 * z]), x, prior),
+        lz.fit("y ~ x + offset(u)", {"x": x, "u": 1e9 * z, "y": x + 1e9 * z}, prior),
+        lz.fit_arrays(zoo.data(n=30, d=60)[0], np.ones(30), prior),
+    ):
+        assert fit.ppc()["meaning"].str.startswith("Not checked").all()
+
+
+def test_the_one_row_that_spoils_an_exact_fit_is_named():
+    x, _ = line_and_noise()
+    table = lz.fit_arrays(np.where(np.arange(60) == 7, -99_999, x), 2 * x).ppc()
+    assert "exactly without row 7" in table.loc["outliers", "meaning"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "unchecked"),
+    [("y ~ 1", ["changing spread", "curvature"]), ("y ~ g", ["curvature"])],
+)
+def test_a_trend_that_cannot_show_is_not_checked(formula, unchecked):
+    table = lz.fit(formula, {"y": line_and_noise()[1], "g": list("abc") * 20}).ppc()
+    assert table.index[table["meaning"].str.startswith("Not checked")].tolist() == unchecked
+
+
+def test_the_fitted_value_includes_the_offset():
+    x, noise = line_and_noise(200)
+    u = np.linspace(10, 200, 200)
+    fit = lz.fit("y ~ x + offset(u)", {"x": x, "u": u, "y": x + u + noise * u / 100})
+    assert "changes with the fitted value" in fit.ppc().loc["changing spread", "meaning"]
+    drawn = fit.plot_ppc().axes[3].collections[-1].get_offsets()[:, 0]
+    assert_allclose(drawn, fit.predict({"x": x, "u": u})["mean"])
+
+
+def test_a_users_statistic_does_not_depend_on_the_origin():
+    x, noise = line_and_noise(200)
+    y = np.maximum(x + noise, 0)
+    near, far = (lz.fit_arrays(x, y + at).ppc({"min": np.min}).loc["min"] for at in (0, 1e10))
+    assert near["flagged"] and far["p_value"] == near["p_value"]
+    assert len(set(re.findall(r"\d[\d.e+]{3,}", far["meaning"]))) == 3
+
+
+def test_a_users_statistic_that_gives_no_number_is_named():
+    x, noise = line_and_noise()
+    fit = lz.fit_arrays(x, np.abs(noise))
+    with pytest.raises(ValueError, match=r"'word'.*for the data it gave 'a'"):
+        fit.ppc({"word": lambda y: "a"})
+    with pytest.raises(ValueError, match="for a simulated response it gave nan"):
+        fit.ppc({"root": lambda y: np.nan if y.min() < 0 else 1.0})
+    with warnings.catch_warnings(action="error"):
+        assert fit.ppc({"endless": lambda y: np.inf}).loc["endless", "p_value"] == 1

@@ -13,7 +13,7 @@ from linzoo.analytic.numerics.streams import Stream
 from linzoo.assess.residuals import nulls
 from linzoo.assess.residuals.holding_out import held_out_residuals
 from linzoo.assess.residuals.measures import Measures, furthest, strongest
-from linzoo.assess.residuals.record import Residuals
+from linzoo.assess.residuals.record import MAX_SDS, Residuals, rows_named
 from linzoo.assess.residuals.trends import Directions, Trends
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeated
@@ -27,6 +27,8 @@ MIN_ROWS = 8
 RESIDUAL_REPLICATES, RESPONSE_REPLICATES = 2000, 1000
 RESPONSES_AT_ONCE = 8
 FITTED = "the fitted value"
+# A user's statistic may hold the response's origin, so only its last digits are rounding.
+USERS_TIE = 1e-14
 
 type Statistics = Mapping[str, Callable[[Array], float]]
 
@@ -69,7 +71,7 @@ def checked(
     except NoPosteriorError as error:
         checks = dict.fromkeys(BUILT_IN, _not_checked(str(error)))
     if residuals is not None:
-        checks = _built_in(solved, residuals, max(RESIDUAL_REPLICATES, fewest), rng)
+        checks = _built_in(solved, residuals, level, max(RESIDUAL_REPLICATES, fewest), rng)
     if not ordered:
         checks["dependence"] = _not_checked("Rows with counts have no order.")
     if statistics:
@@ -95,16 +97,15 @@ def _not_checked(reason: str) -> Check:
 
 
 def _built_in(
-    solved: Solved, residuals: Residuals, count: int, rng: np.random.Generator
+    solved: Solved, residuals: Residuals, level: float, count: int, rng: np.random.Generator
 ) -> dict[str, Check]:
     slopes = solved.posterior.centre[int(solved.design.intercept) :]
     trends = Trends.of(Directions.of(residuals, slopes))
     seen = Measures.of(residuals, trends)
     p = nulls.p_values(residuals, trends, seen, count, rng)
     skew, lag = seen.skewness[0], seen.autocorrelation[0]
-    position, largest = furthest(residuals)
     spread_along, curve_along = _along(solved, seen.spread), _along(solved, seen.curvature)
-    return {
+    checks = {
         "skew": Check(
             skew,
             p.skewness,
@@ -118,13 +119,7 @@ def _built_in(
             "Large residuals are too common for normal noise. Try Student-t noise.",
             "Heavy tails were not detected.",
         ),
-        "outliers": Check(
-            largest,
-            nulls.of_furthest(residuals, largest),
-            f"Row {residuals.rows.labels[position]} is {largest:,.1f} sds from what the other "
-            "rows predict. Check it.",
-            "Outliers were not detected.",
-        ),
+        "outliers": _outliers(residuals, level),
         "changing spread": Check(
             strongest(seen.spread)[0],
             p.spread,
@@ -150,6 +145,25 @@ def _built_in(
             "Dependence between neighbouring rows was not detected.",
         ),
     }
+    if not trends.spreads.any():
+        checks["changing spread"] = _not_checked("No column varies.")
+    if not trends.curves.any():
+        checks["curvature"] = _not_checked("The columns take too few values to show a curve.")
+    return checks
+
+
+def _outliers(residuals: Residuals, level: float) -> Check:
+    sizes = furthest(residuals, nulls.outlier_limit(residuals, level))
+    largest = max(sizes.values())
+    first, *others = dict.fromkeys(residuals.rows.labels[position] for position in sizes)
+    size = f"{largest:,.1f}" if largest < MAX_SDS else f"over {MAX_SDS:,.0f}"
+    also = f", and {rows_named(others)}" if others else ""
+    return Check(
+        largest,
+        nulls.of_furthest(residuals, largest),
+        f"Row {first} is {size} sds from what the other rows predict. Check it{also}.",
+        "Outliers were not detected.",
+    )
 
 
 def _along(solved: Solved, scores: Array) -> str | None:
@@ -163,14 +177,10 @@ def _users_own(
 ) -> dict[str, Check]:
     """The user's statistics, on responses drawn from the posterior predictive a few at a time."""
 
-    def measure(y: Array) -> list[float]:
-        values = [np.asarray(function(y.copy()), dtype=float) for function in statistics.values()]
-        for name, value in zip(statistics, values, strict=True):
-            if value.ndim or np.isnan(value):
-                raise ValueError(f"The statistic {name!r} must give one number; got {value!r}.")
-        return [float(value) for value in values]
+    def measure(y: Array, of: str) -> list[float]:
+        return [_one_number(name, each(y.copy()), of) for name, each in statistics.items()]
 
-    posterior, observed, replicates = solved.posterior, measure(rows.response), []
+    posterior, observed, replicates = solved.posterior, measure(rows.response, "the data"), []
     draws = posterior.draw(count, rng)
     for block in blocks(count, RESPONSES_AT_ONCE):
         some = {name: values[block] for name, values in draws.items()}
@@ -178,15 +188,35 @@ def _users_own(
         if rows.offset is not None:
             responses += rows.offset
         responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
-        replicates += [measure(y) for y in responses]
+        replicates += [measure(y, "a simulated response") for y in responses]
     checks = {}
     for name, value, others in zip(statistics, observed, np.array(replicates).T, strict=True):
-        low, high = np.quantile(others, [0.025, 0.975])
-        facts = f"It is {value:.4g} in the data, and {low:.4g} to {high:.4g} in 95% of replicates"
+        # Interpolation would fail on a statistic that can be infinite.
+        low, high = np.quantile(others, [0.025, 0.975], method="nearest")
+        facts = "It is {} in the data, and {} to {} in 95% of replicates".format(
+            *_told_apart(value, low, high)
+        )
         checks[name] = Check(
             value,
-            nulls.share_beyond(others, value),
+            nulls.share_beyond(others, value, USERS_TIE),
             f"{facts}: the model misses it.",
             f"{facts}: a misfit was not detected.",
         )
     return checks
+
+
+def _one_number(name: str, value: object, of: str) -> float:
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind not in "biuf" or np.isnan(number):
+        got = f"an array of shape {number.shape}" if number.ndim else repr(number.item())
+        raise ValueError(f"The statistic {name!r} must give one number; for {of} it gave {got}.")
+    return float(number)
+
+
+def _told_apart(*values: float) -> list[str]:
+    """With the fewest digits, from four, at which different values read differently."""
+    for digits in range(4, 16):
+        texts = [f"{value:.{digits}g}" for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts

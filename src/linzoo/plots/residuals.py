@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths import student
 from linzoo.assess.ppc import checked, flagging_level
+from linzoo.assess.residuals.nulls import outlier_limit
 from linzoo.assess.residuals.record import Residuals
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
@@ -45,6 +45,8 @@ def panel(solved: Solved, rows: Rows) -> Figure:
         # A wide model's fitted value echoes the residual, so it is neither tested nor shown.
         if column is None or (tested.least_squares and not checks.loc[name, "flagged"]):
             fitted = solved.posterior.line(solved.posterior.centre, X)
+            if tested.rows.offset is not None:
+                fitted += tested.rows.offset
             return fitted[used], f"Fitted {text(solved.design.response, 24)}"
         return X[used, solved.design.names.index(column)].astype(float), text(column, 30)
 
@@ -81,7 +83,7 @@ def _outliers(ax: Any, tested: Residuals) -> None:
     if np.abs(values).max() > WILD_SDS:
         ax.set_yscale("symlog", linthresh=LINEAR_SDS, linscale=2)
     scatter(ax, np.append(used, list(tested.far)), values)
-    (limit,) = student.quantile(np.array([flagging_level({}) / 2 / len(values)]), tested.df)
+    limit = outlier_limit(tested, flagging_level({}))
     for side in (limit, -limit):
         ax.axhline(side, color=BLUE, linestyle="--", linewidth=1)
     ax.set(xlabel="Position among the rows used", ylabel="Residual, in the other rows' sds")

@@ -17,7 +17,8 @@ from linzoo.analytic.numerics.posterior.parameters import Draws, Role
 from linzoo.analytic.numerics.summary import summarise
 from linzoo.assess.held_out import held_out
 from linzoo.assess.residuals.passes import total
-from linzoo.assess.residuals.record import Residuals, roots
+from linzoo.assess.residuals.record import Residuals, roots, rows_named
+from linzoo.assess.residuals.remote import remote_rows
 from linzoo.assess.residuals.span import Span
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
@@ -28,7 +29,9 @@ MIN_FREE_SHARE = 1 / 3
 MIN_FREEDOM = 2
 # A row whose leverage is this near to one is predicted by a fit to the others, not by division.
 MIN_SPARE = 1e-6
-# Residuals no larger than this share of the response are rounding error.
+# Remote rows are set apart unless they would take more than this share of the degrees of freedom.
+MAX_REMOTE_SHARE = 1 / 3
+# Residuals no larger than this share of the terms that they come from are rounding error.
 ROUNDING = 100 * EPSILON
 
 
@@ -41,12 +44,15 @@ def held_out_residuals(solved: Solved, rows: Rows) -> Residuals:
     if freedom < MIN_FREE_SHARE * len(rows.y) and not solved.posterior.improper.slopes:
         return _by_the_model(solved, rows)
 
-    residuals, _ = _by_least_squares(solved, rows, span, None)
-    apart = residuals.spare < MIN_SPARE
-    if apart.any():
-        del span, residuals
-        return _with_some_apart(solved, rows, apart)
-    return residuals
+    apart = remote_rows(rows.X)
+    if not 0 < apart.sum() <= MAX_REMOTE_SHARE * freedom:
+        residuals, _ = _by_least_squares(solved, rows, span, None)
+        apart = residuals.spare < MIN_SPARE
+        if not apart.any():
+            return residuals
+        del residuals
+    del span
+    return _with_some_apart(solved, rows, apart)
 
 
 def _typical_noise(solved: Solved) -> Draws:
@@ -102,10 +108,16 @@ def _by_least_squares(
         return []
 
     total(remove, n, summary.columns)
-    rounding = ROUNDING * (abs(summary.mean[-1]) + summary.spreads[-1])
-    scale = solved.posterior.noise.scale(noise, rows.X[:1], np.array([summary.weight / n]))
-    if np.sqrt(row_squares(raw) / n) * scale[0] <= rounding:
-        raise NoPosteriorError("The columns fit the response exactly.")
+    sigma = solved.posterior.noise.scale(noise, rows.X[:1], np.ones(1))[0]
+    # Both lines that were subtracted leave rounding error, however their terms cancel.
+    subtracted = np.abs(solved.posterior.centre[int(solved.design.intercept) :])
+    subtracted += sigma * np.abs(slopes)
+    terms = np.append(subtracted, 1.0) @ (np.abs(summary.mean) + summary.spreads)
+    if rows.offset is not None:
+        terms += np.abs(rows.offset[at(slice(None))]).mean()
+    if sigma * np.sqrt(row_squares(raw) / summary.weight) <= ROUNDING * terms:
+        others = "" if used is None else f" without {rows_named(np.delete(rows.labels, used))}"
+        raise NoPosteriorError(f"The columns fit the response exactly{others}.")
     known = all(each.known for each in solved.parameters if each.role is Role.NOISE)
     df = np.inf if known else n - span.rank - 1
     usual = float(-shared.sum() / (n - span.rank))
@@ -116,12 +128,20 @@ def _by_least_squares(
 
 
 def _with_some_apart(solved: Solved, rows: Rows, apart: Array) -> Residuals:
-    """Set aside rows that fit themselves, and predict those that the others can.
+    """Set aside rows that are remote or fit themselves, and predict those that the others can.
 
     They can predict a row that holds a missing-value code, but not the only row of a level.
     """
     span = Span.of(summarise(rows.X, rows.y, rows.weights, np.where(apart, 0.0, 1.0)))
-    residuals, explained = _by_least_squares(solved, rows, span, np.flatnonzero(~apart))
+    used = np.flatnonzero(~apart)
+    if len(used) - span.rank < MIN_FREEDOM:
+        extreme = rows_named(np.asarray(rows.labels)[apart])
+        raise NoPosteriorError(f"Too few rows are left to predict {extreme}, of extreme leverage.")
+    residuals, explained = _by_least_squares(solved, rows, span, used)
+    hidden = used[residuals.spare < MIN_SPARE]
+    if hidden.size:
+        apart[hidden] = True
+        return _with_some_apart(solved, rows, apart)
     far = np.flatnonzero(apart)[span.predicts(rows.X[apart])]
     basis = span.basis(rows.X[far], roots(rows, far))
     errors = _as_normal(solved, _typical_noise(solved), rows, far) - explained @ basis
@@ -136,6 +156,8 @@ def _by_the_model(solved: Solved, rows: Rows) -> Residuals:
     They are taken to be correlated as under a normal prior whose variance for each slope is that
     slope's posterior mean square.
     """
+    if solved.summary.spreads[-1] <= ROUNDING * abs(solved.summary.mean[-1]):
+        raise NoPosteriorError("The response is constant.")
     with warnings.catch_warnings():
         # Rough importance weights spoil a total of log densities long before they move a score.
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -50,13 +50,16 @@ def strongest(scores: Array) -> Array:
     return np.asarray(np.abs(scores).max(axis=(0, 1), initial=0.0))
 
 
-def furthest(residuals: Residuals) -> tuple[int, float]:
-    """The position among the rows of the largest studentised residual, and its size."""
-    candidates = dict(residuals.far)
+def furthest(residuals: Residuals, limit: float) -> dict[int, float]:
+    """By position among the rows, and largest first, the sizes of some studentised residuals.
+
+    They are the largest, and every other that is beyond the limit.
+    """
+    sizes = {position: abs(value) for position, value in residuals.far.items()}
     for block in blocks(len(residuals), BLOCK_NUMBERS):
-        values = residuals.studentised(block)
-        place = block.start + int(np.abs(values).argmax())
-        position = place if residuals.used is None else int(residuals.used[place])
-        candidates[position] = float(values[place - block.start])
-    position = max(candidates, key=lambda each: abs(candidates[each]))
-    return position, abs(candidates[position])
+        values = np.abs(residuals.studentised(block))
+        for place in (values.argmax(), *np.flatnonzero(values > limit)):
+            at = block.start + int(place)
+            sizes[at if residuals.used is None else int(residuals.used[at])] = float(values[place])
+    first, *others = sorted(sizes, key=lambda position: -sizes[position])
+    return {each: sizes[each] for each in (first, *others) if each == first or sizes[each] > limit}

@@ -26,6 +26,8 @@ BATCH_NUMBERS = 500_000
 SIZE_SKEWNESS = 2**0.5 * (4 - np.pi) / (np.pi - 2) ** 1.5
 # Less skewness than this moves no p-value.
 MIN_SKEWNESS = 1e-3
+# Measures that differ by less than this share of their size are equal but for rounding.
+TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,22 @@ def of_furthest(residuals: Residuals, size: float) -> float:
     return min(1.0, 2 * tried * float(student.cdf(np.array([-size]), residuals.df)[0]))
 
 
-def share_above(replicates: Array, value: Array | float) -> float:
+def outlier_limit(residuals: Residuals, level: float) -> float:
+    """The size at which `of_furthest` gives that level."""
+    tried = len(residuals) + len(residuals.far)
+    return -float(student.quantile(np.array([level / 2 / tried]), residuals.df)[0])
+
+
+def share_above(replicates: Array, value: Array | float, tie: float = TIE) -> float:
     """The data count as one more replicate, which keeps the p-value valid. So do near ties."""
-    above = (replicates >= value) | np.isclose(replicates, value, rtol=1e-9, atol=0)
+    above = (replicates >= value) | np.isclose(replicates, value, rtol=tie, atol=0)
     return float(1 + np.count_nonzero(above)) / (1 + len(replicates))
 
 
-def share_beyond(replicates: Array, value: Array | float) -> float:
+def share_beyond(replicates: Array, value: Array | float, tie: float = TIE) -> float:
     """The two-sided p-value."""
-    return min(1.0, 2 * share_above(replicates, value), 2 * share_above(-replicates, -value))
+    above, below = share_above(replicates, value, tie), share_above(-replicates, -value, tie)
+    return min(1.0, 2 * above, 2 * below)
 
 
 def _by_simulation(

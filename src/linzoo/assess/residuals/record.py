@@ -1,6 +1,6 @@
 """Residuals, with what is known of their distribution if the model is right."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -10,6 +10,19 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.data import Rows
+
+# Beyond this, the other rows' share of the squared residuals is lost to rounding.
+MAX_SDS = 1e6
+NAMED_ROWS = 5
+
+
+def rows_named(labels: Iterable[object]) -> str:
+    """As in "rows 3, 8". A counted row is named once."""
+    names = list(dict.fromkeys(map(str, labels)))
+    if len(names) == 1:
+        return f"row {names[0]}"
+    more = f" and {len(names) - NAMED_ROWS:,} more" if len(names) > NAMED_ROWS else ""
+    return f"rows {', '.join(names[:NAMED_ROWS])}{more}"
 
 
 def roots(rows: Rows, which: slice | Indices) -> Array:
@@ -77,7 +90,7 @@ class Residuals:
         if np.isinf(self.df):
             return standard
         of_others = np.maximum(self.freedom - standard**2, EPSILON)
-        return np.asarray(standard / np.sqrt(of_others / self.df))
+        return np.asarray(np.clip(standard / np.sqrt(of_others / self.df), -MAX_SDS, MAX_SDS))
 
     def uncorrelated(self) -> Self:
         """The same residuals, as if only a constant had been fitted."""

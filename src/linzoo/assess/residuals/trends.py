@@ -17,22 +17,31 @@ REDUNDANT = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    """The columns, centred and of unit sd, and then the fitted value if it has `slopes`."""
+    """The columns, centred and of unit sd, and then the fitted value if it has `slopes`.
+
+    `offset` is centred, and is part of the fitted value.
+    """
 
     residuals: Residuals
     units: Array
     slopes: Array | None
+    offset: Array | None
 
     @classmethod
     def of(cls, residuals: Residuals, slopes: Array) -> Self:
         summary = residuals.summary
         units = summary.spreads[:-1]
+        offset = residuals.rows.offset
         # One column is its own fitted value. A wide model's fitted value echoes the residual.
-        along_fit = summary.columns > 1 and residuals.least_squares
+        along_fit = (summary.columns > 1 or offset is not None) and residuals.least_squares
         if along_fit:
-            squares = row_squares(summary.factor[:, :-1] @ slopes)
-            units = np.append(units, np.sqrt(squares / summary.weight))
-        return cls(residuals, np.where(units > 0, units, np.inf), slopes if along_fit else None)
+            variance = row_squares(summary.factor[:, :-1] @ slopes) / summary.weight
+            if offset is not None:
+                used = offset[residuals.at(slice(None))]
+                offset, variance = offset - used.mean(), variance + used.var()
+            units = np.append(units, np.sqrt(variance))
+        units = np.where(units > 0, units, np.inf)
+        return cls(residuals, units, slopes if along_fit else None, offset)
 
     def __len__(self) -> int:
         return len(self.units)
@@ -44,6 +53,8 @@ class Directions:
         centred = np.subtract(X.T, mean[:-1, None], out=z[: X.shape[1]])
         if self.slopes is not None:
             z[-1] = self.slopes @ centred
+            if self.offset is not None:
+                z[-1] += self.offset[self.residuals.at(block)]
         z *= 1 / self.units[:, None]
         return z
 
