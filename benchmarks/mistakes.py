@@ -74,15 +74,15 @@ MISTAKES = [
     Mistake(
         "Rate for scale in the inverse-gamma",
         NIG,
-        "name, a0, b0 / unit",
-        "name, a0, 1 / b0 / unit",
+        "a0, b0 / guess",
+        "a0, 1 / b0 / guess",
         "prior on σ differs",
     ),
     Mistake(
         "Missing Jacobian: flat on σ², not log σ²",
         lz.Reference(),
-        "-pt.log(variance)",
-        "0 * variance",
+        "-(a0 + 1) * pt.log(variance)",
+        "-a0 * pt.log(variance)",
         "multiple of log σ",
     ),
     Mistake(

@@ -159,3 +159,8 @@ def nist_problems(folder):
         X = table.drop(columns="y").to_numpy(float)
         powers = np.arange(1, certified["degree"] + 1) if certified["degree"] else 1
         yield name, X**powers, table["y"], certified
+
+
+def variance_unit(model):
+    """The guess at σ² that a template's free variable "relative" is measured in."""
+    return float(model["sigma"].eval({model["relative"]: 1.0}, mode="FAST_COMPILE")) ** 2

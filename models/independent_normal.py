@@ -53,9 +53,10 @@ def build(
         data = Data(X, y, weights, counts, intercept)
         mean = np.full(data.n_coefficients, mean, dtype=float)
         sd = np.full(data.n_coefficients, sd, dtype=float)
-        whiten = whiten_coefficients(data, Scales(data, standardize=False, b0=b0), sd)
+        scales = Scales(data, standardize=False, b0=b0)
+        whiten = whiten_coefficients(data, scales, sd)
 
-        sigma = noise_prior(a0, b0) if sigma is None else given_sigma(sigma)
+        sigma = noise_prior(a0, b0, guess=scales.variance) if sigma is None else given_sigma(sigma)
         if np.isfinite(sd).all():
             coefficients = pm.Normal("coefficients", mean, sd, transform=whiten)
         else:

@@ -51,9 +51,10 @@ def build(
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
-        whiten = whiten_coefficients(data, Scales(data, standardize=False, b0=b0))
+        scales = Scales(data, standardize=False, b0=b0)
+        whiten = whiten_coefficients(data, scales)
 
-        sigma = noise_prior(a0, b0)
+        sigma = noise_prior(a0, b0, guess=scales.variance)
         mean = np.full(data.n_coefficients, mean, dtype=float)
         precision = np.asarray(precision, dtype=float)
         if precision.ndim < 2 and np.all(precision > 0):

@@ -76,18 +76,17 @@ class Scales:
         self.variance = float((data.mass @ residuals**2 + 2 * b0) / df) or 1.0
 
 
-def noise_prior(a0: float, b0: float, guess: float | None = None) -> Any:
+def noise_prior(a0: float, b0: float, guess: float) -> Any:
     """pt.sqrt(pm.InverseGamma("variance", a0, b0)), where a0 and b0 may also be zero.
 
-    With a guess at σ², NUTS samples the ratio to it, and so starts close by in any units.
+    NUTS samples σ² relative to a guess at it, and so starts close by in any units.
     """
-    name, unit = ("variance", 1) if guess is None else ("relative", guess)
     if a0 > 0 and b0 > 0:
-        variance = unit * pm.InverseGamma(name, a0, b0 / unit)
+        variance = guess * pm.InverseGamma("relative", a0, b0 / guess)
     else:
-        variance = unit * pm.HalfFlat(name)
+        variance = guess * pm.HalfFlat("relative")
         log_prior = -(a0 + 1) * pt.log(variance) - b0 / variance
-        pm.Potential("variance_prior", log_prior + np.log(float(unit)))
+        pm.Potential("variance_prior", log_prior + np.log(guess))
     return pm.Deterministic("sigma", pt.sqrt(variance))
 
 

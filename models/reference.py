@@ -13,10 +13,17 @@ Reference: Gelman and others, Bayesian Data Analysis, third edition, section 14.
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
-from linzoo.models.parts import Data, Scales, repeat_rows, report_intercept, whiten_slopes
+from linzoo.models.parts import (
+    Data,
+    Scales,
+    level_prior,
+    noise_prior,
+    repeat_rows,
+    report_intercept,
+    whiten_slopes,
+)
 
 
 def build(
@@ -31,14 +38,12 @@ def build(
     """Row i has variance σ²/weights[i] and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
-        whiten = whiten_slopes(data, Scales(data, standardize=False, b0=0), sd=np.inf)
+        scales = Scales(data, standardize=False, b0=0)
+        whiten = whiten_slopes(data, scales, sd=np.inf)
 
-        variance = pm.HalfFlat("variance")
-        pm.Potential("variance_prior", -pt.log(variance))
-        sigma = pm.Deterministic("sigma", pt.sqrt(variance))
+        sigma = noise_prior(a0=0, b0=0, guess=scales.variance)
         beta = pm.Flat("beta", dims="predictor", transform=whiten)
-        # The level at the column means is far less correlated with beta than the intercept is.
-        level = pm.Flat("level") if intercept else 0
+        level = level_prior(data, scales, sigma, mean=0, precision=0)
 
         mu = level + (data.X - data.center) @ beta
         pm.Normal("y", mu, sigma / data.root_weights, observed=data.y, shape=mu.shape, dims="row")

@@ -208,7 +208,7 @@ def test_the_evidence_alone_can_fail():
     posterior, model = fit.posterior, fit.to_pymc()
     draws = planted.independent(fit, np.random.default_rng(0))
     draws["coefficients"] = np.dstack([draws["intercept"], draws["beta"]])
-    draws["variance"] = draws["sigma"] ** 2
+    draws["relative"] = draws["sigma"] ** 2 / planted.variance_unit(model)
     assert [layer.status for layer in fit.crosscheck(model, draws).layers.values()] == ["pass"] * 3
     wrong = posterior.log_normaliser[0] + 0.2, 0.0
     with mock.patch.object(type(posterior), "log_normaliser", wrong):

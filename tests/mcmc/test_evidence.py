@@ -12,13 +12,13 @@ import linzoo as lz
 def test_the_error_bars_cover_on_autocorrelated_draws(prior):
     fit = zoo.fit(prior, n=15)
     model, rng, X = fit.to_pymc(), np.random.default_rng(0), fit.rows().X
-    results = []
+    results, unit = [], planted.variance_unit(model)
     for seed in range(40):
         trace = planted.sticky(fit, rng, stay=0.5)
         free = {
-            "variance": trace["sigma"] ** 2,
+            "relative": trace["sigma"] ** 2 / unit,
             "beta": trace["beta"],
-            "level": trace["intercept"] + trace["beta"] @ X.mean(axis=0),
+            "offset": trace["intercept"] + trace["beta"] @ X.mean(axis=0) - fit.rows().y.mean(),
             "coefficients": np.dstack([trace["intercept"], trace["beta"]]),
         }
         results.append(lz.bridge_evidence(model, free, seed=seed))

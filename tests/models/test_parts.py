@@ -1,12 +1,11 @@
 import numpy as np
-import pymc as pm
 import pytest
 import zoo
 from numpy.testing import assert_allclose
 
+import linzoo as lz
 from linzoo.mcmc.density import Density
 from linzoo.models import g_prior, horseshoe, independent_normal, nig, reference, ridge
-from linzoo.models.parts import Data, Scales
 
 RNG = np.random.default_rng(0)
 # Correlated columns, in different units and far from zero.
@@ -28,16 +27,22 @@ ROWS = {"weights": RNG.uniform(0.2, 3, 30), "counts": RNG.integers(0, 4, 30)}
 )
 def test_the_sampler_sees_uncorrelated_coefficients_of_unit_sd(template, keywords, block):
     """Given σ² at its guess, the log density is quadratic, so differences give its curvature."""
-    with pm.Model():
-        guess = Scales(Data(X, Y, **ROWS, intercept=True), standardize=False, b0=0).variance
     density = Density(template.build(X, Y, **ROWS, **keywords))
     start = density.start.copy()
-    start[0] = 0 if "relative" in density.names else np.log(guess)
+    start[0] = 0
     steps = np.eye(len(start))[block]
     both = density.log_density(start + (steps[:, None] + steps).reshape(-1, len(start)))
     one, none = density.log_density(start + steps), density.log_density(start[None])
     precision = one[:, None] + one - none - both.reshape(len(steps), -1)
     assert_allclose(precision, np.eye(len(steps)), atol=1e-4)
+
+
+@zoo.every_pair
+def test_sigma_starts_in_the_units_of_the_response(kind):
+    """From σ = 1, chains on a response in millions never arrive."""
+    y = 1e6 * Y + 1e9
+    density = Density(lz.fit_arrays(X, y, zoo.prior_for(kind, X, y), tolerance=0.1).to_pymc())
+    assert 1e5 < density.values(density.start[None], ["sigma"])["sigma"][0] < 1e7
 
 
 @pytest.mark.parametrize("shape", [(20, 3), (5, 8)], ids=["tall", "wide"])

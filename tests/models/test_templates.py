@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import planted
 import pymc as pm
 import pytest
 import scipy.stats
@@ -74,9 +75,10 @@ def test_the_identity_at_the_edges(kind, case):
 def test_the_identity_through_pymcs_own_compiler():
     """The same fact without linzoo's flattening, so that the two do not vouch for each other."""
     fit = lz.fit_arrays(zoo.D_X, zoo.D_Y, zoo.N0)
+    unit = planted.variance_unit(fit.to_pymc())
     log_density = remove_value_transforms(fit.to_pymc()).compile_logp(mode="FAST_COMPILE")
-    point = {"coefficients": np.array([0.3, 0.8]), "variance": 0.49}
-    twin = fit.posterior.logpdf([0.3, 0.8], sigma=0.7) - np.log(2 * 0.7)
+    point = {"coefficients": np.array([0.3, 0.8]), "relative": 0.49 / unit}
+    twin = fit.posterior.logpdf([0.3, 0.8], sigma=0.7) - np.log(2 * 0.7 / unit)
     assert log_density(point) - twin == pytest.approx(-7.505154, abs=1e-6)
 
 
