@@ -134,4 +134,5 @@ class Identity:
             if np.all(np.abs(own - exact) <= rounding + 1e-12 * np.abs(exact)):
                 prior = np.abs(twin - exact) + len(self.layout.labels)
                 return np.asarray(STEPS_ROUNDED * SINGLE_EPSILON * prior)
-        return SINGLE_EPSILON * (rounding / (FACTORISING * EPSILON) + STEPS_ROUNDED * np.abs(twin))
+        roundings = rounding / (FACTORISING * EPSILON) + STEPS_ROUNDED * np.abs(twin)
+        return np.asarray(SINGLE_EPSILON * roundings)
