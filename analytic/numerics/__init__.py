@@ -1,7 +1,111 @@
-"""What the twins share."""
+"""What the twins share. The names here are all that the rest of linzoo uses of it.
 
+A plain fit imports this, so nothing here may load numba or a slow part of SciPy until it is used.
+"""
+
+from linzoo.analytic.numerics.arrays import (
+    EPSILON,
+    MAX_RESULT_BYTES,
+    Array,
+    Indices,
+    read_only,
+    require_room,
+    row_squares,
+)
+from linzoo.analytic.numerics.errors import (
+    ConvergenceWarning,
+    LinzooWarning,
+    NoEvidenceError,
+    NonFiniteError,
+    NoPosteriorError,
+    warn,
+)
+from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
+from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
+from linzoo.analytic.numerics.maths.diagnostics import (
+    autocorrelation_time,
+    effective_size,
+    split_chains,
+)
+from linzoo.analytic.numerics.maths.roots import invert_cdf
+from linzoo.analytic.numerics.parallel import (
+    blocks,
+    cores,
+    serial_blas,
+    serial_blas_for,
+    thread_map,
+)
+from linzoo.analytic.numerics.posterior.combinations import Combinations
+from linzoo.analytic.numerics.posterior.marginals import Distribution, StudentMixture
+from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
+from linzoo.analytic.numerics.posterior.noise import Noise
+from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
+from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.precision import split_precision
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
+from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.subsets.space import ModelSpace
+from linzoo.analytic.numerics.summary import Summary, merge, summarise
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
-__all__ = ["NoisePrior", "OneScale", "ScalePrior", "knees", "shrinkage_problem"]
+__all__ = [
+    "EPSILON",
+    "MAX_PARETO_K",
+    "MAX_RESULT_BYTES",
+    "MAX_R_HAT",
+    "MIN_EFFECTIVE_DRAWS",
+    "UNRELIABLE",
+    "Array",
+    "Combinations",
+    "ConvergenceWarning",
+    "Distribution",
+    "Draws",
+    "EvidenceRefusedError",
+    "Improper",
+    "Indices",
+    "LeaveOneOut",
+    "LinzooWarning",
+    "ModelSpace",
+    "NoEvidenceError",
+    "NoPosteriorError",
+    "Noise",
+    "NoisePrior",
+    "NonFiniteError",
+    "OneScale",
+    "Parameter",
+    "Posterior",
+    "Predictive",
+    "Role",
+    "ScalePrior",
+    "Simulation",
+    "State",
+    "Stream",
+    "StudentMixture",
+    "Summary",
+    "autocorrelation_time",
+    "blocks",
+    "bridge",
+    "cores",
+    "effective_size",
+    "invert_cdf",
+    "knees",
+    "leave_one_out",
+    "merge",
+    "read_only",
+    "require_room",
+    "row_squares",
+    "serial_blas",
+    "serial_blas_for",
+    "shrinkage_problem",
+    "split_chains",
+    "split_precision",
+    "student",
+    "summarise",
+    "thread_map",
+    "warn",
+]

@@ -5,7 +5,7 @@ Exact fitting never imports PyMC, ArviZ or matplotlib. They load when a method n
 
 from typing import Any
 
-from linzoo.analytic.numerics.errors import (
+from linzoo.analytic.numerics import (
     ConvergenceWarning,
     LinzooWarning,
     NoEvidenceError,

@@ -4,7 +4,7 @@ from os import PathLike
 from typing import Any
 
 from linzoo import storage
-from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics import Simulation
 from linzoo.data import read_arrays, read_formula
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics import Predictive
 from linzoo.data import FileOptions
 from linzoo.estimates import contrasts, effects, explained, prediction
 from linzoo.estimates.observed import Observed

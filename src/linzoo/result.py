@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from linzoo import display, storage
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics import Array, Posterior
 from linzoo.data import Design, Omitted, Rows
 from linzoo.estimates import tables
 from linzoo.estimates.rows import handed_out

@@ -11,7 +11,7 @@ import pandas as pd
 
 from linzoo import display
 from linzoo.analytic.g_prior import prior_on_g
-from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics import Simulation
 from linzoo.data import Design, FormulaDesign, Omitted, Term, read_formula
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.observed import Observed
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from linzoo.analytic.numerics.subsets.space import ModelSpace
+    from linzoo.analytic.numerics import ModelSpace
 
 MAX_TERMS, MAX_COLUMNS = 25, 200
 
@@ -41,7 +41,7 @@ def select(
     A factor's columns move together, and an interaction enters only with those of its lower-order
     terms that the formula has. The options are `fit`'s for reading data.
     """
-    from linzoo.analytic.numerics.subsets.space import ModelSpace
+    from linzoo.analytic.numerics import ModelSpace
 
     prior = GPrior() if prior is None else prior
     if not isinstance(prior, GPrior):

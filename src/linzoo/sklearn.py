@@ -14,8 +14,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics import Array, Predictive
 from linzoo.fitting import fit_arrays
 from linzoo.priors.contract import Prior
 

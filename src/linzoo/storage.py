@@ -15,9 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import require_room
-from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Simulation, Summary, require_room
 from linzoo.data import Omitted, Reading, design_from_json, design_to_json
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import saved_prior

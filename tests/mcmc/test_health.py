@@ -20,7 +20,6 @@ def test_the_diagnostics_are_those_that_arviz_reports():
     table = az.summary(xr.DataTree.from_dict({"posterior": posterior}), round_to="none")
     assert_allclose(health.r_hat(chains), table["r_hat"])
     assert_allclose(health.bulk_size(chains), table["ess_bulk"])
-    assert_allclose(health.tail_size(chains), az.ess(posterior, method="tail", prob=0.05)["x"])
 
 
 def test_a_wider_chain_disagrees():
@@ -35,7 +34,7 @@ def test_one_chain_is_compared_with_itself():
     chain[0, 1000:, 1] *= 3
     steady, widening = health.r_hat(chain)
     assert steady < TARGET_R_HAT and widening > MAX_R_HAT
-    assert health.bulk_size(chain)[0] > 1500 and health.tail_size(chain)[0] > 1500
+    assert health.bulk_size(chain)[0] > 1500
 
 
 def test_constant_stuck_and_short_chains():

@@ -143,6 +143,7 @@ def test_exact_fitting_imports_neither_pymc_nor_arviz():
     script = """
 import sys, linzoo as lz
 from linzoo.datasets import penguins
+assert not {"numba", "scipy.fft", "scipy.optimize", "scipy.stats"} & set(sys.modules)
 for prior in (lz.Reference(), lz.Ridge(), lz.Horseshoe(), lz.GPrior()):
     fit = lz.fit("body_mass_g ~ flipper_length_mm + species", penguins(), prior)
     str(fit), fit.predict(penguins()), fit.ppc(), lz.compare({"only": fit})

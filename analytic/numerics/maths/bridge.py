@@ -6,7 +6,8 @@ The estimator is Meng and Wong's (1996), and its error Frühwirth-Schnatter's (2
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 from scipy.linalg import solve_triangular
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, row_squares
@@ -140,7 +141,7 @@ def _solve(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
 
     lower = min(at_draws.min(), np.median(at_proposals[np.isfinite(at_proposals)])) - MARGIN
     upper = max(at_draws.max(), at_proposals.max()) + MARGIN
-    estimate = optimize.brentq(imbalance, lower, upper, maxiter=MAX_STEPS)
+    estimate = scipy.optimize.brentq(imbalance, lower, upper, maxiter=MAX_STEPS)
     towards, back = terms(estimate)
     if not (towards.any() and back.any()):
         return float(estimate), np.inf

@@ -1,7 +1,7 @@
 """How much a set of Markov chains knows. Arrays are (series, chain, draw)."""
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.parallel import blocks
@@ -53,10 +53,10 @@ def _geyer(series: Array) -> Array:
         np.abs(centred).max(axis=(1, 2), keepdims=True), np.ptp(means, 1, keepdims=True)
     )
     size[size == 0] = 1.0
-    length = fft.next_fast_len(2 * n, real=True)
-    transform = fft.rfft((centred / size).astype(np.float32), length)
+    length = scipy.fft.next_fast_len(2 * n, real=True)
+    transform = scipy.fft.rfft((centred / size).astype(np.float32), length)
     power = (transform.real**2 + transform.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, length)[:, :n].astype(float) / n
+    covariance = scipy.fft.irfft(power, length)[:, :n].astype(float) / n
     total = covariance[:, :1] + (means / size).var(axis=1, ddof=1)
     correlation = 1 - (covariance[:, :1] - covariance) / np.where(total > 0, total, 1.0)
     pairs = correlation[:, 0 : n - 1 : 2] + correlation[:, 1:n:2]

@@ -16,7 +16,6 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.g_family import GFamily
-from linzoo.analytic.numerics.subsets.residuals import residual_squares
 
 CHUNK_BITS = 16
 CHUNKS_AT_A_TIME = 16
@@ -74,6 +73,9 @@ class Models:
         design = self.problem.design[:, [column for term in self.terms for column in term]]
         columns = np.ascontiguousarray(np.vstack([target, design.T]))
         edges = 1 + np.append(0, np.cumsum(self._widths))
+        # Imported here, since it loads numba.
+        from linzoo.analytic.numerics.subsets.residuals import residual_squares
+
         return residual_squares(columns, edges, first, 2**self.chunk_bits)
 
     def weigh(self, first: int) -> tuple[Array, Array, Array]:

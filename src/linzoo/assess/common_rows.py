@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from linzoo.analytic.numerics.summary import summarise
-from linzoo.data import FormulaDesign, Reading, Rows
-from linzoo.data.formula.learning import without_absent_levels
+from linzoo.analytic.numerics import summarise
+from linzoo.data import FormulaDesign, Reading, Rows, without_absent_levels
 from linzoo.estimates.solved import Solved
 
 

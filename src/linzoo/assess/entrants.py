@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import NoEvidenceError, NoPosteriorError
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, Summary
 from linzoo.assess.held_out import held_out
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeats

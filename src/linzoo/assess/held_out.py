@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
-from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
-from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.analytic.numerics import (
+    MAX_PARETO_K,
+    ConvergenceWarning,
+    LeaveOneOut,
+    leave_one_out,
+    warn,
+)
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 

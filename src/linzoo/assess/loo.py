@@ -7,8 +7,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.analytic.numerics import MAX_PARETO_K, Array
 from linzoo.assess.held_out import held_out
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeats

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import NoPosteriorError
-from linzoo.analytic.numerics.parallel import blocks
-from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics import Array, NoPosteriorError, Stream, blocks
 from linzoo.assess.residuals import nulls
 from linzoo.assess.residuals.holding_out import held_out_residuals
 from linzoo.assess.residuals.measures import Measures, furthest, strongest

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import NoEvidenceError, NoPosteriorError, warn
+from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, warn
 from linzoo.assess.entrants import Entrant
 from linzoo.assess.responses import log_jacobians, same_response
 

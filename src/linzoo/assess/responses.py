@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.assess.entrants import Entrant
 from linzoo.estimates.rows import same_rows
 

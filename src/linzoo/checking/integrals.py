@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Indices, Parameter, Posterior, Role
 from linzoo.checking.variables import Layout
 
 # Logs, and a bound on the error of each.

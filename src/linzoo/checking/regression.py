@@ -4,10 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.maths.roots import invert_cdf
-from linzoo.analytic.numerics.posterior.parameters import Draws
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics import Array, Draws, Indices, Predictive, invert_cdf
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS, Batch
 from linzoo.checking.draws.judging import Twin
 from linzoo.estimates.solved import Solved

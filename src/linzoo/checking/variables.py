@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Parameter, Role
 from linzoo.mcmc.traces import Trace
 
 type Names = Mapping[str, str | Sequence[str]]

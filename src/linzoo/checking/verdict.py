@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.analytic.numerics import Draws
 from linzoo.checking.variables import Layout
 from linzoo.display import as_html, number
 

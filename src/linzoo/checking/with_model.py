@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError
+from linzoo.analytic.numerics import UNRELIABLE, Array, EvidenceRefusedError
 from linzoo.checking.density.layer import Outcome, identity_layer
 from linzoo.checking.draws.judging import Judgement, judge
 from linzoo.checking.regression import twin_of

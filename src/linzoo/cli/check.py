@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from linzoo import display
-from linzoo.analytic.numerics.errors import NoPosteriorError
-from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics import NoPosteriorError, Simulation
 from linzoo.checking.variables import Names
 from linzoo.cli.commands import read
 from linzoo.cli.prior_text import parse_prior

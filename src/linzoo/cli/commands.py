@@ -12,11 +12,17 @@ from typing import Any
 import pandas as pd
 
 from linzoo import comparison, display, storage
-from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics import Simulation
 from linzoo.cli.effects_table import EFFECTS_KEY, effects_table
 from linzoo.cli.prior_text import parse_prior
-from linzoo.data import FileOptions, Reading, read_formula, read_text_columns, write_csv
-from linzoo.data.formula.parsing import parse_formula
+from linzoo.data import (
+    FileOptions,
+    Reading,
+    parse_formula,
+    read_formula,
+    read_text_columns,
+    write_csv,
+)
 from linzoo.estimates.solved import Solved
 from linzoo.fitting import load
 from linzoo.result import Fit

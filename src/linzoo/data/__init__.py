@@ -6,6 +6,9 @@ from linzoo.data.cleaning.table import suggest
 from linzoo.data.csv_output import write_csv
 from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.dialect import as_named
+from linzoo.data.formula.learning import without_absent_levels
+from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.inputs import Inputs
 from linzoo.data.reading import read_formula, read_more, read_new_rows, read_text_columns
 from linzoo.data.records import Design, NewRows, Reading, Rows, Term, join_rows
@@ -21,14 +24,17 @@ __all__ = [
     "Reading",
     "Rows",
     "Term",
+    "as_named",
     "design_from_json",
     "design_to_json",
     "join_rows",
+    "parse_formula",
     "read_arrays",
     "read_formula",
     "read_more",
     "read_new_rows",
     "read_text_columns",
     "suggest",
+    "without_absent_levels",
     "write_csv",
 ]

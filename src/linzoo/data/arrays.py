@@ -13,9 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
-from linzoo.analytic.numerics.parallel import blocks, thread_map
-from linzoo.analytic.numerics.summary import Summary, merge, summarise
+from linzoo.analytic.numerics import (
+    MAX_RESULT_BYTES,
+    Array,
+    Summary,
+    blocks,
+    merge,
+    require_room,
+    summarise,
+    thread_map,
+)
 from linzoo.data.cleaning.chunks import (
     Chunk,
     Cleaner,

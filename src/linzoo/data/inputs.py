@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.labels import by_value, label, sort_levels
 from linzoo.data.cleaning.table import suggest, tidy
 from linzoo.data.expressions.syntax import Variable

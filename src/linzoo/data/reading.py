@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
 from linzoo.data.cleaning.chunks import Cleaner, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind

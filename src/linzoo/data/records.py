@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import NonFiniteError
-from linzoo.analytic.numerics.summary import Summary, summarise
+from linzoo.analytic.numerics import Array, NonFiniteError, Summary, summarise
 from linzoo.data.cleaning.chunks import Chunk, Omitted
 from linzoo.data.cleaning.columns import Column
 from linzoo.data.cleaning.table import Places, join_indexes

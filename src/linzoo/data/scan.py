@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
-from linzoo.analytic.numerics.arrays import require_room
-from linzoo.analytic.numerics.parallel import cores, serial_blas
+from linzoo.analytic.numerics import cores, require_room, serial_blas
 from linzoo.data.cleaning.chunks import Chunk, Cleaner, Omitted, check_length
 from linzoo.data.cleaning.columns import Kind, infer_kind
 from linzoo.data.cleaning.table import Table

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.data import suggest
-from linzoo.data.formula.dialect import as_named
+from linzoo.analytic.numerics import Array
+from linzoo.data import as_named, suggest
 
 MAX_LENGTH = 100_000
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from linzoo import validation
-from linzoo.analytic.numerics.arrays import Array, require_room
-from linzoo.analytic.numerics.posterior.combinations import Combinations
+from linzoo.analytic.numerics import Array, Combinations, require_room
 from linzoo.estimates.contrast_text import parse_contrast, position_of
 from linzoo.estimates.source import Source
 

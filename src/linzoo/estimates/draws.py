@@ -7,10 +7,7 @@ import numpy as np
 import xarray as xr
 
 from linzoo import validation
-from linzoo.analytic.numerics.arrays import require_room
-from linzoo.analytic.numerics.parallel import blocks
-from linzoo.analytic.numerics.posterior.parameters import Draws
-from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics import Draws, Stream, blocks, require_room
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved

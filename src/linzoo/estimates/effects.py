@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics import Array, require_room
 from linzoo.data import Inputs
 from linzoo.estimates.contrasts import describe
 from linzoo.estimates.source import Source

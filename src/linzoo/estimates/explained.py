@@ -6,10 +6,7 @@ It is not linear in the parameters, so it comes from independent draws.
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import row_squares
-from linzoo.analytic.numerics.parallel import blocks
-from linzoo.analytic.numerics.streams import Stream
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Stream, Summary, blocks, row_squares
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.source import Source
 from linzoo.validation import interval_levels

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from linzoo.analytic.numerics.summary import Summary, summarise
+from linzoo.analytic.numerics import Summary, summarise
 from linzoo.data import Design, Inputs, Omitted, Reading, Rows, read_more
 from linzoo.estimates.rows import joined, same_rows
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import read_only
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics import Predictive, read_only
 from linzoo.data import Design, FileOptions, NewRows, read_new_rows
 from linzoo.estimates.source import Source
 from linzoo.validation import interval_levels, on_response_scale

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, read_only, require_room
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Summary, read_only, require_room
 from linzoo.data import Rows, join_rows
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from linzoo.analytic.numerics.errors import NoEvidenceError
-from linzoo.analytic.numerics.parallel import serial_blas_for
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Parameter
-from linzoo.analytic.numerics.posterior.simulation import Simulation, State
-from linzoo.analytic.numerics.summary import merge
+from linzoo.analytic.numerics import (
+    NoEvidenceError,
+    Parameter,
+    Posterior,
+    Simulation,
+    State,
+    merge,
+    serial_blas_for,
+)
 from linzoo.data import Reading, read_more
 from linzoo.estimates.observed import Observed
 from linzoo.priors.by_name import Coefficients

@@ -5,11 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.combinations import Combinations
-from linzoo.analytic.numerics.posterior.noise import Noise
-from linzoo.analytic.numerics.posterior.parameters import Draws
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics import Array, Combinations, Draws, Noise, Predictive
 
 
 class Source(Protocol):

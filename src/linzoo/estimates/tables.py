@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.posterior.marginals import StudentMixture
-from linzoo.analytic.numerics.posterior.parameters import Parameter, Role
+from linzoo.analytic.numerics import Parameter, Role, StudentMixture
 from linzoo.data import suggest
 from linzoo.estimates import contrasts
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS

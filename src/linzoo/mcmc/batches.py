@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.xtensor.basic import xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 
 
 def has_dims(variable: Any) -> bool:

@@ -12,9 +12,7 @@ import numpy as np
 import pymc as pm
 from scipy.linalg import helmert
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.parameters import Role
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Role, Summary
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc import nuts

@@ -14,9 +14,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics import Array, EvidenceRefusedError, blocks
 from linzoo.mcmc.batches import Batched, function_of
 from linzoo.mcmc.graph import Graph, flatten
 

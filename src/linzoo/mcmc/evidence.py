@@ -7,11 +7,16 @@ import pymc as pm
 from numpy.typing import NDArray
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
-from linzoo.analytic.numerics.streams import Stream
-from linzoo.analytic.numerics.thresholds import MAX_R_HAT
+from linzoo.analytic.numerics import (
+    MAX_R_HAT,
+    UNRELIABLE,
+    Array,
+    ConvergenceWarning,
+    EvidenceRefusedError,
+    Stream,
+    bridge,
+    warn,
+)
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.health import r_hat
 from linzoo.mcmc.restriction import log_share

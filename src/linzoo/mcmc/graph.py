@@ -18,7 +18,7 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.sparse.type import SparseTensorType
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.mcmc.batches import has_dims, substitute
 
 CACHED_GRAPHS = 32

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 
 # ArviZ needs this many draws in each chain.
 MIN_CHAIN_LENGTH = 4
-TAIL_PROBABILITY = 0.05
 
 
 def r_hat(chains: Array) -> Array:
@@ -33,12 +32,6 @@ def r_hat(chains: Array) -> Array:
 def bulk_size(chains: Array) -> Array:
     """How many independent draws would place the centre as well."""
     return np.asarray(_arviz().ess(chains, chain_axis=0, draw_axis=1, method="bulk"))
-
-
-def tail_size(chains: Array) -> Array:
-    """The same for the worse of the 5% and 95% quantiles."""
-    sizes = _arviz().ess(chains, chain_axis=0, draw_axis=1, method="tail", prob=TAIL_PROBABILITY)
-    return np.asarray(sizes)
 
 
 def _arviz() -> Any:

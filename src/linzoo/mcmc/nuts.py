@@ -12,9 +12,7 @@ from pytensor.compile.sharedvalue import shared
 from pytensor.configdefaults import config
 from pytensor.graph.replace import graph_replace
 
-from linzoo.analytic.numerics.arrays import Array, require_room
-from linzoo.analytic.numerics.parallel import serial_blas
-from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics import Array, Stream, require_room, serial_blas
 from linzoo.mcmc.density import LOG_DENSITY, Density
 from linzoo.mcmc.graph import unpack
 from linzoo.mcmc.settings import Settings

@@ -7,9 +7,7 @@ import pymc as pm
 from arviz_stats.base.array import array_stats
 from pymc.pytensorf import extract_obs_data
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError, warn
-from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+from linzoo.analytic.numerics import MAX_PARETO_K, Array, ConvergenceWarning, NoPosteriorError, warn
 from linzoo.mcmc.batches import tensor
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import points_of

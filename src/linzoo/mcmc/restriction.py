@@ -16,7 +16,7 @@ from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
-from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
+from linzoo.analytic.numerics import EvidenceRefusedError
 from linzoo.mcmc.batches import function_of
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.transforms import Free, default_transform, kind

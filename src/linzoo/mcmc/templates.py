@@ -9,9 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from linzoo import validation
-from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
-from linzoo.analytic.numerics.posterior.parameters import Role
-from linzoo.analytic.numerics.thresholds import MAX_R_HAT
+from linzoo.analytic.numerics import MAX_R_HAT, ConvergenceWarning, Role, warn
 from linzoo.data import Rows
 from linzoo.estimates.draws import (
     generator,

@@ -20,8 +20,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
+from linzoo.analytic.numerics import Array, EvidenceRefusedError
 from linzoo.mcmc.affine import is_affine
 from linzoo.mcmc.batches import has_dims, substitute
 from linzoo.mcmc.density import Density

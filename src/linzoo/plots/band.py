@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data import Rows
 from linzoo.plots.style import BLUE, COLOURS, DARK, Panel, scatter, text
 from linzoo.plots.view import View

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.marginals import Distribution
+from linzoo.analytic.numerics import Array, Distribution
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 
 # A panel reaches at most this many interquartile ranges beyond the quartiles.

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.estimates.solved import Solved
 from linzoo.plots.style import BLUE, DARK, Panel, scatter, text
 from linzoo.plots.view import View

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.assess.ppc import checked, flagging_level
 from linzoo.assess.residuals.nulls import outlier_limit
 from linzoo.assess.residuals.record import Residuals

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 
 PLACES = 40
 # Each place on the curve rests on this share of the points, within the limits below.

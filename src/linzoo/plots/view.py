@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data import Inputs, NewRows
 from linzoo.estimates.solved import Solved
 from linzoo.plots.style import COLOURS, MAX_POINTS

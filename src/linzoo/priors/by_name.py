@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linzoo import validation
-from linzoo.data import suggest
-from linzoo.data.formula.dialect import as_named
+from linzoo.data import as_named, suggest
 
 
 @dataclass(frozen=True)

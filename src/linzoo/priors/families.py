@@ -7,10 +7,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from linzoo import validation
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
-from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Improper, Posterior, Simulation, Summary
 from linzoo.priors.contract import Prior
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, row_squares
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Summary, row_squares
 
 
 def rough_sizes(summary: Summary, intercept: bool) -> tuple[Array, float]:

@@ -9,10 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo import validation
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
-from linzoo.analytic.numerics.problem.precision import split_precision
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Improper, Posterior, Summary, split_precision
 from linzoo.priors.by_name import Coefficients, numbers_or_named
 from linzoo.priors.contract import Prior, require_plain_fields
 from linzoo.priors.families import InZoo, OnSlopes, Shrinkage, WithLocalScales, WithNoisePrior

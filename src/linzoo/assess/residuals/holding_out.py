@@ -11,10 +11,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
-from linzoo.analytic.numerics.errors import ConvergenceWarning, NoPosteriorError
-from linzoo.analytic.numerics.posterior.parameters import Draws, Role
-from linzoo.analytic.numerics.summary import summarise
+from linzoo.analytic.numerics import (
+    EPSILON,
+    Array,
+    ConvergenceWarning,
+    Draws,
+    Indices,
+    NoPosteriorError,
+    Role,
+    row_squares,
+    summarise,
+)
 from linzoo.assess.held_out import held_out
 from linzoo.assess.residuals.passes import total
 from linzoo.assess.residuals.record import Residuals, roots, rows_named

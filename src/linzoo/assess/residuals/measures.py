@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, row_squares
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics import Array, blocks, row_squares
 from linzoo.assess.residuals.passes import BLOCK_NUMBERS, total
 from linzoo.assess.residuals.record import Residuals
 from linzoo.assess.residuals.trends import Trends

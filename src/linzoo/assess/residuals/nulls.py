@@ -9,9 +9,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths import student
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics import Array, blocks, student
 from linzoo.assess.residuals.measures import Measures, strongest
 from linzoo.assess.residuals.passes import total
 from linzoo.assess.residuals.record import Residuals

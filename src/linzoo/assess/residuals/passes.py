@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics import Array, blocks, thread_map
 
 # A block's arrays stay in the cache, unless it would be too short to multiply quickly.
 BLOCK_NUMBERS, MIN_BLOCK_ROWS = 50_000, 256

@@ -7,8 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import EPSILON, Array, Indices, Summary, row_squares
 from linzoo.data import Rows
 
 # Beyond this, the other rows' share of the squared residuals is lost to rounding.

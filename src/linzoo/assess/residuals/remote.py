@@ -6,8 +6,7 @@ rows the others are a single point, and a trend among them is lost to rounding.
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics import Array, blocks
 from linzoo.assess.residuals.passes import BLOCK_NUMBERS
 from linzoo.assess.residuals.span import CONSTANT
 

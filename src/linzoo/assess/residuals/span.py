@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics import Array, Indices, Summary
 
 # A column is redundant if the others leave less than this share of its length.
 REDUNDANT = 1e-9

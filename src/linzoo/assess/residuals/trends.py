@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics import Array, row_squares
 from linzoo.assess.residuals.passes import total
 from linzoo.assess.residuals.record import Residuals, roots
 

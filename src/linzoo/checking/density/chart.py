@@ -8,8 +8,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import grad
 from scipy import linalg
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
 from linzoo.checking.variables import Layout, Sources
 from linzoo.mcmc.batches import Batched

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 
-from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Indices, Parameter, Role
 from linzoo.checking.density.identity import Differences, Identity
 from linzoo.checking.draws.causes import swap_cause
 from linzoo.estimates.solved import Solved

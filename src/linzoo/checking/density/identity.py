@@ -10,9 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Draws, Role
+from linzoo.analytic.numerics import EPSILON, Array, Draws, Posterior, Role
 from linzoo.checking import thresholds
 from linzoo.checking.density.chart import ROUNDINGS, Chart, NotComparableError, Places
 from linzoo.checking.density.spare import Spare

@@ -5,9 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.posterior.parameters import Role
-from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics import Array, Role, Stream
 from linzoo.checking.density.chart import NotComparableError
 from linzoo.checking.density.diagnosis import Diagnosis, diagnose, larger_model, log_likelihood
 from linzoo.checking.density.identity import SINGLE_EPSILON, Differences, Identity

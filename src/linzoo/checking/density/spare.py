@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics import Array, Indices
 from linzoo.checking.density.chart import Chart, NotComparableError, Places
 from linzoo.checking.integrals import Logs, log_integrals
 from linzoo.mcmc.density import LOG_LIKELIHOOD

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics import Array, Indices
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS
 from linzoo.checking.draws.wild import MAX_SUSPECTS, Wild
 from linzoo.display import number

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, row_squares
-from linzoo.analytic.numerics.parallel import blocks
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Parameter, Posterior, Role, blocks, row_squares
 from linzoo.checking import thresholds
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS, Batch
 from linzoo.checking.draws.wild import Ellipsoid

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array
-
 # ArviZ's does not say how many lags it summed, and takes three times as long.
-from linzoo.analytic.numerics.maths.diagnostics import autocorrelation_time
+from linzoo.analytic.numerics import Array, autocorrelation_time
 from linzoo.checking import thresholds
 
 LEVELS = np.array(thresholds.QUANTILES)

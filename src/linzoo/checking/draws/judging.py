@@ -9,13 +9,20 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base.array import array_stats
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.maths.diagnostics import effective_size, split_chains
-from linzoo.analytic.numerics.parallel import blocks, serial_blas
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
-from linzoo.analytic.numerics.streams import Stream
-from linzoo.analytic.numerics.thresholds import MAX_R_HAT, MIN_EFFECTIVE_DRAWS
+from linzoo.analytic.numerics import (
+    MAX_R_HAT,
+    MIN_EFFECTIVE_DRAWS,
+    Array,
+    Draws,
+    Parameter,
+    Posterior,
+    Role,
+    Stream,
+    blocks,
+    effective_size,
+    serial_blas,
+    split_chains,
+)
 from linzoo.checking import thresholds
 from linzoo.checking.draws import causes, comparisons
 from linzoo.checking.draws.gaps import Batch, gaps

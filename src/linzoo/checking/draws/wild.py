@@ -12,10 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
-from linzoo.analytic.numerics.maths import student
-from linzoo.analytic.numerics.posterior.mixture import Posterior
-from linzoo.analytic.numerics.posterior.parameters import Draws, Role
+from linzoo.analytic.numerics import Array, Draws, Indices, Posterior, Role, row_squares, student
 from linzoo.checking import thresholds
 from linzoo.checking.integrals import twin_log_density
 from linzoo.checking.variables import Layout

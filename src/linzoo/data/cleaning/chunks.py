@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.columns import Column, Kind, convert
 from linzoo.data.cleaning.table import Places, Table, tidy
 from linzoo.data.cleaning.totals import Totals

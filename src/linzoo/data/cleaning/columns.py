@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning import spelling
 from linzoo.data.cleaning.labels import by_value, is_number, label, same_but_for_export
 from linzoo.data.cleaning.spelling import Cells

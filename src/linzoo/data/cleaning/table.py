@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.errors import warn
+from linzoo.analytic.numerics import Array, warn
 from linzoo.data.cleaning.table import Places, Table
 
 # A row is refused at these odds against a coincidence.

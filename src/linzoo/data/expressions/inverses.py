@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.expressions.syntax import Call, Expression, Learned, Variable
 from linzoo.data.expressions.transforms import Scale, State, Statistic
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.expressions.statistics import Passes, Question, moments, quantiles
 from linzoo.data.limits import MAX_DEGREE
 

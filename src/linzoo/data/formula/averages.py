@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.parallel import blocks as slices
+from linzoo.analytic.numerics import Array
+from linzoo.analytic.numerics import blocks as slices
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign, factor_slope

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.formula.contrasts import Coding, Contrast, indicators
 from linzoo.data.formula.parsing import Formula
 from linzoo.data.limits import MAX_COLUMNS

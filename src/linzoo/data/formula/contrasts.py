@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.labels import by_value, label
 from linzoo.data.cleaning.table import suggest
 from linzoo.data.expressions.syntax import call_with_literals

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics import Array, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
 from linzoo.data.cleaning.columns import Kind, categorise, convert
 from linzoo.data.cleaning.table import Places, Wanted, join_indexes, suggest

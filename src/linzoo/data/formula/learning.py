@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.errors import warn
+from linzoo.analytic.numerics import warn
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.cleaning.columns import Kind, looks_numeric, quoted
 from linzoo.data.cleaning.labels import sort_levels

@@ -7,9 +7,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import MAX_RESULT_BYTES, Array, require_room
-from linzoo.analytic.numerics.parallel import blocks as slices
-from linzoo.analytic.numerics.summary import Summary, merge, summarise
+from linzoo.analytic.numerics import (
+    MAX_RESULT_BYTES,
+    Array,
+    Summary,
+    merge,
+    require_room,
+    summarise,
+)
+from linzoo.analytic.numerics import blocks as slices
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.spelling import Cells, decimal_mark
 from linzoo.data.cleaning.table import Places, Table, Wanted, tidy
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics import Array, require_room
 from linzoo.data.cleaning.columns import convert
 from linzoo.data.cleaning.table import Places, Table, Wanted, join_indexes
 from linzoo.data.sources.opening import open_source

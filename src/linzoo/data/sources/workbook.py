@@ -11,7 +11,7 @@ from xml.parsers import expat
 import numpy as np
 import pyarrow as pa
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.labels import is_number, label
 from linzoo.data.cleaning.table import Table, Wanted, suggest
 from linzoo.data.sources.grid import HEADER_ROWS, find_header, is_blank, text_tables
