@@ -9,7 +9,7 @@ import numpy as np
 
 from linzoo.analytic.numerics import Array
 from linzoo.data.formula.contrasts import Coding, Contrast, indicators
-from linzoo.data.formula.parsing import Formula
+from linzoo.data.formula.parsed import Formula
 from linzoo.data.limits import MAX_COLUMNS
 
 # The factors of a block, each with whether it is coded by contrasts rather than in full.

@@ -21,7 +21,7 @@ from linzoo.data.expressions.syntax import Learned, Variable
 from linzoo.data.expressions.transforms import Polynomial, State
 from linzoo.data.formula.blocks import Block, lay_out
 from linzoo.data.formula.contrasts import Coding
-from linzoo.data.formula.parsing import Factor, Formula
+from linzoo.data.formula.parsed import Factor, Formula
 from linzoo.data.records import WEIGHTS_ADVICE, NewRows, Rows, Term
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions

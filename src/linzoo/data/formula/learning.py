@@ -25,7 +25,7 @@ from linzoo.data.formula.design import (
     refuse_undefined,
 )
 from linzoo.data.formula.dialect import require_bracketed_comparisons
-from linzoo.data.formula.parsing import Factor, Formula
+from linzoo.data.formula.parsed import Factor, Formula
 from linzoo.data.limits import MAX_LEVELS
 from linzoo.data.scan import Scan
 

@@ -1,101 +1,20 @@
 """A formula as a response and terms. formulaic parses it, and nothing in it is ever run."""
 
 import ast
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from linzoo.data.cleaning.labels import label
-from linzoo.data.cleaning.spelling import MISSING
 from linzoo.data.expressions.identifiers import hide_names, plain_name, show_names
-from linzoo.data.expressions.splines import CardinalSpline
-from linzoo.data.expressions.syntax import Expression, Learned, Variable, literal, translate, walk
-from linzoo.data.formula.contrasts import Contrast, translate_contrast
+from linzoo.data.expressions.syntax import Variable, literal, translate
+from linzoo.data.formula.contrasts import translate_contrast
 from linzoo.data.formula.dialect import as_python
+from linzoo.data.formula.parsed import Factor, Formula, variables_of
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
 # formulaic's terms, in order. The intercept has no factors.
 type Terms = dict[Any, None]
-
-
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """One expression of a formula. Only one written as C(...) has a contrast, and maybe levels."""
-
-    name: str
-    expression: Expression
-    contrast: Contrast | None = None
-    levels: tuple[str, ...] | None = None
-    is_offset: bool = False
-
-    @property
-    def sums_to_one(self) -> bool:
-        """Whether its numeric columns span a constant, as a category's indicators do."""
-        transform = getattr(self.expression, "transform", None)
-        return isinstance(transform, CardinalSpline) and transform.sums_to_one
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(part.name for part in walk(self.expression) if isinstance(part, Variable))
-
-
-@dataclass(frozen=True, eq=False)
-class Formula:
-    """A parsed formula.
-
-    Attributes:
-        offsets: terms whose coefficient is fixed at one.
-        mentioned: every column it names, including those that it only subtracts.
-        dot: the columns that "." stands for, or None if it has no dot.
-    """
-
-    text: str
-    response: Factor
-    intercept: bool
-    terms: tuple[tuple[str, ...], ...]
-    factors: Mapping[str, Factor]
-    offsets: tuple[Factor, ...]
-    mentioned: tuple[str, ...]
-    dot: tuple[str, ...] | None
-
-    @cached_property
-    def predictors(self) -> tuple[str, ...]:
-        return _variables([*self.factors.values(), *self.offsets])
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return _variables([self.response, *self.factors.values(), *self.offsets])
-
-    @cached_property
-    def labels_only(self) -> frozenset[str]:
-        """Columns used only as C(column), which may hold anything."""
-        others = [
-            factor
-            for factor in (self.response, *self.factors.values(), *self.offsets)
-            if factor.contrast is None or not isinstance(factor.expression, Variable)
-        ]
-        return frozenset(self.variables) - frozenset(_variables(others))
-
-    @cached_property
-    def learned(self) -> Mapping[str, Learned]:
-        """The transforms that depend on whole columns, innermost first."""
-        factors = [self.response, *self.factors.values(), *self.offsets]
-        parts = itertools.chain.from_iterable(walk(factor.expression) for factor in factors)
-        return {part.key: part for part in parts if isinstance(part, Learned)}
-
-    def known_labels(self, levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-        """Each column's levels, and any word such as "NA" that the formula uses as a label."""
-        known: dict[str, list[str]] = {}
-        for name, factor in self.factors.items():
-            words = [*walk(factor.expression), factor.contrast and factor.contrast.base]
-            labels = [word for word in words if isinstance(word, str) and word in MISSING]
-            if isinstance(factor.expression, Variable):
-                labels += levels.get(name, ())
-            for column in factor.variables:
-                known.setdefault(column, []).extend(labels)
-        return known
 
 
 def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
@@ -133,7 +52,7 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         terms=ordered,
         factors={name: expansion.factors[name] for term in ordered for name in term},
         offsets=offsets,
-        mentioned=_variables([response, *expansion.factors.values()]),
+        mentioned=variables_of([response, *expansion.factors.values()]),
         dot=dot if expansion.has_dot else None,
     )
 
@@ -300,7 +219,3 @@ def _levels(node: ast.expr | None) -> tuple[str, ...] | None:
         if 0 < len(set(levels)) == len(levels) <= MAX_LEVELS:
             return levels
     raise ValueError(f"levels must be a list of up to {MAX_LEVELS:,} different values")
-
-
-def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))

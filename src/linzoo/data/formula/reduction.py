@@ -20,7 +20,7 @@ from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
-from linzoo.data.formula.parsing import Factor
+from linzoo.data.formula.parsed import Factor
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
 from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
 from linzoo.data.scan import KEEP_CURE, Scan

@@ -1,0 +1,93 @@
+"""A formula once it is parsed: its factors, its terms and the columns they use."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from linzoo.data.cleaning.spelling import MISSING
+from linzoo.data.expressions.splines import CardinalSpline
+from linzoo.data.expressions.syntax import Expression, Learned, Variable, walk
+from linzoo.data.formula.contrasts import Contrast
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One expression of a formula. Only one written as C(...) has a contrast, and maybe levels."""
+
+    name: str
+    expression: Expression
+    contrast: Contrast | None = None
+    levels: tuple[str, ...] | None = None
+    is_offset: bool = False
+
+    @property
+    def sums_to_one(self) -> bool:
+        """Whether its numeric columns span a constant, as a category's indicators do."""
+        transform = getattr(self.expression, "transform", None)
+        return isinstance(transform, CardinalSpline) and transform.sums_to_one
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(part.name for part in walk(self.expression) if isinstance(part, Variable))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A parsed formula.
+
+    Attributes:
+        offsets: terms whose coefficient is fixed at one.
+        mentioned: every column it names, including those that it only subtracts.
+        dot: the columns that "." stands for, or None if it has no dot.
+    """
+
+    text: str
+    response: Factor
+    intercept: bool
+    terms: tuple[tuple[str, ...], ...]
+    factors: Mapping[str, Factor]
+    offsets: tuple[Factor, ...]
+    mentioned: tuple[str, ...]
+    dot: tuple[str, ...] | None
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        return variables_of([*self.factors.values(), *self.offsets])
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return variables_of([self.response, *self.factors.values(), *self.offsets])
+
+    @cached_property
+    def labels_only(self) -> frozenset[str]:
+        """Columns used only as C(column), which may hold anything."""
+        others = [
+            factor
+            for factor in (self.response, *self.factors.values(), *self.offsets)
+            if factor.contrast is None or not isinstance(factor.expression, Variable)
+        ]
+        return frozenset(self.variables) - frozenset(variables_of(others))
+
+    @cached_property
+    def learned(self) -> Mapping[str, Learned]:
+        """The transforms that depend on whole columns, innermost first."""
+        factors = [self.response, *self.factors.values(), *self.offsets]
+        parts = itertools.chain.from_iterable(walk(factor.expression) for factor in factors)
+        return {part.key: part for part in parts if isinstance(part, Learned)}
+
+    def known_labels(self, levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        """Each column's levels, and any word such as "NA" that the formula uses as a label."""
+        known: dict[str, list[str]] = {}
+        for name, factor in self.factors.items():
+            words = [*walk(factor.expression), factor.contrast and factor.contrast.base]
+            labels = [word for word in words if isinstance(word, str) and word in MISSING]
+            if isinstance(factor.expression, Variable):
+                labels += levels.get(name, ())
+            for column in factor.variables:
+                known.setdefault(column, []).extend(labels)
+        return known
+
+
+def variables_of(factors: Iterable[Factor]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
