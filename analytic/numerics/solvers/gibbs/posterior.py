@@ -11,11 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, read_only, row_squares
-from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.maths import diagnostics, student
-from linzoo.analytic.numerics.maths.bridge import bridge
 from linzoo.analytic.numerics.parallel import blocks, thread_map
-from linzoo.analytic.numerics.posterior.components import Components, collapsed_log_likelihood
+from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, NoiseMixture, Sampled
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.parameters import Parameter, Role
@@ -25,7 +23,8 @@ from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
-from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
+from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
+from linzoo.analytic.numerics.solvers.gibbs.evidence import bridge_scales
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
 from linzoo.analytic.numerics.solvers.gibbs.progress import progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
@@ -35,7 +34,6 @@ from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
-EVIDENCE_ERROR = 0.05
 # One round's components are kept for the next only while that takes little memory.
 REUSED_NUMBERS = 2_000_000
 # Beyond this many coefficients, bridge sampling takes seconds.
@@ -257,50 +255,8 @@ class Gibbs(Posterior):
 
     @cached_property
     def log_normaliser(self) -> tuple[float, float]:
-        """By bridge sampling on the log scales, with the coefficients integrated out."""
-        problem, prior, stored = self.problem, self.prior, self.components
-        free = int(prior.shared_varies)
-        if problem.shrunk + free == 0:
-            return float(stored.log_likelihood()[0]), 0.0
-
-        def of_batch(points: Array) -> Array:
-            local = points[:, free:]
-            shared = points[:, 0].copy() if free else np.full(len(points), stored.log_shared[0])
-            (log_det, misfit), _, _ = solve(stored.data, local, shared, with_roots=False)
-            noise = (
-                self.noise_prior
-                if prior.scale_by_noise
-                else prior.unscaled_variance * np.exp(-shared)
-            )
-            misfit += problem.spectrum.residual
-            with np.errstate(all="ignore"):
-                likelihood = collapsed_log_likelihood(problem, noise, log_det, misfit)
-            return likelihood + prior.log_density(self.noise_prior, local, shared)
-
-        def log_density(points: Array) -> Array:
-            parts = [points[block] for block in batches(stored.data, len(points))]
-            values = np.concatenate(thread_map(of_batch, parts))
-            bar.update(len(points))
-            return values
-
-        known = stored.log_likelihood()
-        for block in blocks(len(known), 10**6 // (problem.shrunk + 1)):
-            known[block] += prior.log_density(
-                self.noise_prior, stored.log_local[block], stored.log_shared[block]
-            )
-        points = self.chains.log_local
-        if free:
-            points = np.dstack([self.chains.log_shared.astype(np.float32), points])
-        rng, chained = Stream.GIBBS_EVIDENCE.generator(self.seed), self.by_chain(known[None])[0]
-        with progress_bar("Evidence", self._progress) as bar:
-            estimate, error = bridge(points.transpose(1, 0, 2), log_density, rng, chained)
-        if error > 2 * EVIDENCE_ERROR:
-            warn(
-                f"The log evidence is rough: its standard error is at least {error:.2f}. "
-                "A smaller tolerance runs longer chains.",
-                ConvergenceWarning,
-            )
-        return estimate, error
+        model = self.problem, self.noise_prior, self.prior
+        return bridge_scales(*model, self.chains, self.components, self.seed, self._progress)
 
     def _pick(
         self, n: int, rng: np.random.Generator
