@@ -33,8 +33,9 @@ def rank(entrants: Mapping[str, Entrant]) -> pd.DataFrame:
             scores[name] = _scores(entrant) + jacobians[name]
         except NoPosteriorError as reason:
             notes.append(f"There is no leave-one-out score for {name!r}. {reason}")
+    best = max(scores.values(), key=np.sum, default=np.zeros(0))
     for name, score in scores.items():
-        gaps = score - max(scores.values(), key=np.sum)
+        gaps = score - best
         table.loc[name, LOO_COLUMNS] = [score.sum(), gaps.sum(), np.sqrt(len(gaps) * gaps.var())]
 
     for note in notes:
