@@ -51,6 +51,8 @@ from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.space import ModelSpace
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
+from linzoo.analytic.numerics.summary.levels import GroupSummary, LevelSummary
+from linzoo.analytic.numerics.summary.membership import Grouping, Membership
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
 __all__ = [
@@ -66,10 +68,14 @@ __all__ = [
     "Distribution",
     "Draws",
     "EvidenceRefusedError",
+    "GroupSummary",
+    "Grouping",
     "Improper",
     "Indices",
     "LeaveOneOut",
+    "LevelSummary",
     "LinzooWarning",
+    "Membership",
     "ModelSpace",
     "NoEvidenceError",
     "NoPosteriorError",

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     PREDICTIVE_CHECKS = 8
     LEAVE_ONE_OUT = 9
     R_SQUARED = 10
+    NODES = 11
     SUBSETS = 20
     SUBSET_NODES = 21
     SUBSET_PROBES = 22

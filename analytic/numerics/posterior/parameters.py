@@ -1,6 +1,6 @@
 """How a model lists its parameters. Tables, draws, plots and the cross-check follow that list."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
@@ -10,6 +10,8 @@ from linzoo.analytic.numerics.posterior.marginals import Distribution
 
 # Values by parameter name. The leading axes count the draws, and the parameter's dims follow.
 type Draws = Mapping[str, Array]
+# A correlation lies between −1 and 1.
+type Support = Literal["real", "positive", "correlation"]
 
 
 class Role(Enum):
@@ -21,6 +23,8 @@ class Role(Enum):
     NOISE = auto()
     # Is shared by the priors of other parameters.
     HYPERPARAMETER = auto()
+    # Is one level's departure from a coefficient. Draws have these, and summaries do not.
+    GROUP_EFFECT = auto()
     # Can be integrated out, so it is left out of summaries and draws unless asked for.
     LATENT = auto()
 
@@ -38,10 +42,10 @@ class Parameter:
 
     name: str
     role: Role
-    labels: tuple[str, ...]
+    labels: Sequence[str]
     marginal: Callable[[int], Distribution]
     dims: tuple[str, ...] = ()
-    support: Literal["real", "positive"] = "real"
+    support: Support = "real"
     known: bool = False
 
 

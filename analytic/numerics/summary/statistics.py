@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
 from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import serial_blas_for
 from linzoo.analytic.numerics.summary.gram import gram_factor, probe_rows
+from linzoo.analytic.numerics.summary.levels import GroupSummary, merge_levels, summarise_levels
+from linzoo.analytic.numerics.summary.membership import Membership
 from linzoo.analytic.numerics.summary.swamping import require_digits, suspects, usual_widths
+from linzoo.analytic.numerics.summary.triangles import triangular
 
 # Below this many multiplications, Householder QR is as quick as the Gram route.
 HOUSEHOLDER_WORK = 200_000
@@ -31,6 +33,7 @@ class Summary:
             triangular, except for wide data, where it is a rotation of the centred rows.
         names: the names of the columns of X.
         unweighted: of y alone without the weights, if there are any. See `response`.
+        groups: a summary for each level, if the rows have grouping factors.
     """
 
     count: float
@@ -40,6 +43,7 @@ class Summary:
     factor: Array
     names: tuple[str, ...] | None = None
     unweighted: "Summary | None" = None
+    groups: GroupSummary | None = None
 
     @property
     def columns(self) -> int:
@@ -71,13 +75,14 @@ class Summary:
         return self.unweighted if has_weights else replace(self.select([]), unweighted=None)
 
     def select(self, columns: Sequence[int]) -> "Summary":
-        """The summary of the same rows with only these columns of X."""
+        """The summary of the same rows with only these columns of X, and no groups."""
         keep = [*columns, self.columns]
         return replace(
             self,
             mean=self.mean[keep],
-            factor=_triangular(self.factor[:, keep]),
+            factor=triangular(self.factor[:, keep]),
             names=tuple(self.name(column) for column in columns),
+            groups=None,
         )
 
     def uncentred_factor(self) -> Array:
@@ -86,7 +91,11 @@ class Summary:
 
 
 def summarise(
-    X: Array, y: Array, weights: Array | None = None, counts: Array | None = None
+    X: Array,
+    y: Array,
+    weights: Array | None = None,
+    counts: Array | None = None,
+    groups: Sequence[Membership] = (),
 ) -> Summary:
     """Reduce rows to their summary, without copying a tall X.
 
@@ -118,6 +127,8 @@ def summarise(
     if len(large := suspects(sizes)):
         widths = usual_widths(probe_rows(X, y, mass)[:, large])
         require_digits(summary.factor, sizes, large, widths)
+    if groups:
+        return replace(summary, groups=summarise_levels(X, y, mass, counts, groups))
     return summary
 
 
@@ -127,15 +138,17 @@ def merge(*parts: Summary) -> Summary:
         return parts[0]
     mass = np.array([part.weight for part in parts])
     mean, between = _centre(np.array([part.mean for part in parts]), mass)
+    grouped = [part.groups for part in parts if part.groups is not None]
     merged = _finish(
         Summary(
             count=sum(part.count for part in parts),
             weight=float(mass.sum()),
             log_weight=sum(part.log_weight for part in parts),
             mean=mean,
-            factor=_triangular(np.vstack([*(part.factor for part in parts), between])),
+            factor=triangular(np.vstack([*(part.factor for part in parts), between])),
             names=parts[0].names,
             unweighted=_merge_responses(parts),
+            groups=merge_levels(grouped) if grouped else None,
         )
     )
     sizes, widths = merged.spreads * merged.count**0.5, parts[int(mass.argmax())].spreads
@@ -158,7 +171,7 @@ def _householder_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, 
     rows[:, :-1], rows[:, -1] = X, y
     with serial_blas_for(*rows.shape):
         mean, rows = _centre(rows, mass)
-    return mean, _triangular(rows)
+    return mean, triangular(rows)
 
 
 def _centre(rows: Array, mass: Array | None) -> tuple[Array, Array]:
@@ -177,16 +190,6 @@ def _centre(rows: Array, mass: Array | None) -> tuple[Array, Array]:
     reflected = (rows[0] + leftover) / (1 + unit[0])
     rows -= unit[0] * reflected if mass is None else np.outer(unit, reflected)
     return mean + leftover / total**0.5, rows[1:]
-
-
-def _triangular(rows: Array) -> Array:
-    size = rows.shape[1]
-    if len(rows) < size:
-        return rows
-    with serial_blas_for(*rows.shape):
-        packed = lapack.dgeqrt(min(size, 32), rows)[0] if size > 32 else lapack.dgeqrf(rows)[0]
-    order = np.arange(size)
-    return np.where(order[:, None] <= order, packed[:size], 0.0)
 
 
 def _finish(summary: Summary) -> Summary:

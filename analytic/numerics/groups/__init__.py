@@ -1,0 +1,1 @@
+"""Group effects, integrated out exactly once their variances are given."""

@@ -1,0 +1,1 @@
+"""Placing nodes over a few parameters, for any model: a grid, or importance sampling."""

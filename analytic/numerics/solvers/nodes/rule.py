@@ -1,0 +1,99 @@
+"""What the node solvers are given, and what they give back. Neither knows any model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.posterior.distribution import Distribution
+from linzoo.analytic.numerics.posterior.parameters import Support
+from linzoo.analytic.numerics.posterior.simulation import State
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """An unnormalised density over a few unbounded coordinates, such as the logs of scales.
+
+    Attributes:
+        evaluate: takes points, one in each row. It gives the log density of each, which is −inf
+            where it cannot be computed, and a row of whatever else the model keeps of that work.
+            Those are smooth functions of the point.
+        watched: takes points and their kept rows. It gives the mean and the variance, given each
+            point (columns), of the quantities (rows) whose errors are held to the tolerance.
+        start: a rough guess at a mode.
+        low, high: the corners of a box in which to look for other modes.
+        powers: for each coordinate t, the highest p for which E[exp(p · t)] is wanted. It exists.
+        work: roughly the multiplications that one point takes.
+    """
+
+    evaluate: Callable[[Array], tuple[Array, Array]]
+    watched: Callable[[Array, Array], tuple[Array, Array]]
+    start: Array
+    low: Array
+    high: Array
+    powers: Array
+    work: float
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A function of the point, whose posterior is wanted.
+
+    Attributes:
+        values: at each node, on an unbounded scale: the log of a positive quantity, and the
+            inverse hyperbolic tangent of a correlation.
+        tail_index: its moments exist below this order.
+        df: if finite, a positive quantity is also multiplied by √(df/χ²), whatever the node.
+            That is how σ varies given a node.
+    """
+
+    values: Array
+    support: Support
+    tail_index: float = np.inf
+    df: float = np.inf
+
+
+class Nodes(ABC):
+    """Points with weights that sum to one, and the kept row of each.
+
+    Attributes:
+        method: how they were placed, in words.
+        tolerance: the share of an sd to which Monte Carlo error was held; zero if there is none.
+    """
+
+    points: Array
+    kept: Array
+    weights: Array
+    log_integral: float
+    log_integral_error: float
+    method: str
+    tolerance: float
+
+    @abstractmethod
+    def marginal(self, quantity: Quantity) -> Distribution:
+        """A continuous distribution, not steps at the nodes."""
+
+    @abstractmethod
+    def errors(self, values: Array) -> Array:
+        """The standard error of `values @ weights`, for each row of values."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Independent points from the density, and their kept rows."""
+
+    @abstractmethod
+    def growing(self) -> Iterator["Nodes"]:
+        """Ever larger sets of these nodes, each with weights and errors of its own; at last all.
+
+        Costly work stops at the first set whose errors are small enough.
+        """
+
+    @abstractmethod
+    def uncovered(self, weights: Array) -> Indices:
+        """Of several reweightings (rows) of the nodes, those that the nodes do not resolve."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """What `place_nodes` needs, as `Simulation.saved`, to give these nodes again."""

@@ -1,0 +1,59 @@
+"""Grouping factors, and the level of one that each row is in."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+
+# The labels of a factor's levels, as an array of Python strings.
+type Levels = Array
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One grouping factor, with all the terms that vary by it.
+
+    Attributes:
+        name: as in "Subject" or "school:class".
+        columns: what has an effect in each level, such as ("Intercept", "Days").
+        blocks: the positions in `columns` of each set of correlated effects, in order.
+        intercept: whether the first column is the constant one.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+    intercept: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """Row i is in the level levels[codes[i]], and its effects there multiply values[i]."""
+
+    grouping: Grouping
+    levels: Levels
+    codes: Indices
+    values: Array
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, which: Array | slice) -> Self:
+        return replace(self, codes=self.codes[which], values=self.values[which])
+
+    def among(self, known: Levels) -> Self:
+        """The same rows, with the known levels numbered first and any others after them."""
+        if self.levels is known:
+            return self
+        levels, positions = united(known, self.levels)
+        return replace(self, levels=levels, codes=positions[self.codes])
+
+
+def united(first: Levels, second: Levels) -> tuple[Levels, Indices]:
+    """The first levels and then the rest of the second, and where each of the second is."""
+    places = dict(zip(first.tolist(), range(len(first)), strict=True))
+    found = [places.setdefault(level, len(places)) for level in second.tolist()]
+    levels = first if len(places) == len(first) else np.array(list(places), dtype=object)
+    return levels, np.array(found, dtype=np.intp)
