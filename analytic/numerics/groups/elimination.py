@@ -1,0 +1,111 @@
+"""The likelihood with the group effects integrated out, at many values of their covariance.
+
+    y ~ N(Xθ + Σ_f Z_f u_f, σ²W⁻¹),    u_f ~ N(0, σ² Λ_f Λ_fᵀ) in each level of factor f,
+
+so y ~ N(Xθ, σ²V) with V = W⁻¹ + Σ_f Z_f (I ⊗ Λ_f Λ_fᵀ) Z_fᵀ. That is an ordinary regression on any
+rows with the cross-products DᵀV⁻¹D, where D = [1 X y]. A node is one value of all the roots Λ_f.
+
+Reference: Bates, Mächler, Bolker and Walker (2015), "Fitting linear mixed-effects models using lme4".
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array
+from linzoo.analytic.numerics.groups import stacks
+from linzoo.analytic.numerics.groups.columns import Columns
+from linzoo.analytic.numerics.groups.leading import LeadingFactor
+from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
+from linzoo.analytic.numerics.summary.statistics import Summary
+
+if TYPE_CHECKING:
+    from linzoo.analytic.numerics.groups.henderson import Henderson
+
+# Past this rounding error in its log density, a node is given up.
+RUINOUS_ERROR = 1e-4
+# With one factor, a node is done again by QR past this error.
+NOTICEABLE_ERROR = 1e-8
+# Nodes are taken in blocks whose largest arrays hold about so many numbers.
+BLOCK_NUMBERS = 1_000_000
+# The multiplications that repay the start of a thread.
+THREAD_WORK = 5_000_000
+
+
+class Elimination:
+    """All that can be worked out from the summary before the nodes are known.
+
+    Args:
+        summary: with groups.
+        bases: for each factor, the upper triangular S that makes ZS its standardised columns.
+
+    Attributes:
+        work: roughly the multiplications for one node.
+    """
+
+    def __init__(self, summary: Summary, bases: Sequence[Array]) -> None:
+        if summary.groups is None:
+            raise ValueError("The summary has no grouping factors.")
+        factors = summary.groups.factors
+        self._count, self._bases = summary.count, bases
+        triangles = [
+            (factor.triangles.reshape(-1, len(basis)) @ basis).reshape(factor.triangles.shape)
+            for factor, basis in zip(factors, bases, strict=True)
+        ]
+        self._first = max(range(len(factors)), key=lambda f: triangles[f][:, 0].size)
+        columns = Columns(factors[self._first], summary.mean)
+        self._leading = LeadingFactor(triangles[self._first], columns)
+        self._others: Henderson | None = None
+        self.work = self._leading.work + len(columns.upper) ** 3
+        self._numbers = self._leading.weight_count + 4 * columns.upper.size
+        if len(factors) > 1:
+            # Only this needs scipy.sparse, which is slow to import.
+            from linzoo.analytic.numerics.groups import henderson
+
+            self._others = henderson.Henderson(
+                summary.groups, triangles, self._first, self._leading
+            )
+            self.work += self._others.work
+            self._numbers += self._others.numbers
+
+    def whiten(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        """K upper triangles with the cross-products DᵀV⁻¹D, and log|V| + Σ log w.
+
+        `roots[f]` is K by q by q: lower triangular Λ for the standardised effects. A node that
+        rounding ruins has an infinite determinant, and so no weight.
+        """
+        nodes = len(roots[0])
+        size = BLOCK_NUMBERS // self._numbers
+        if nodes * self.work > THREAD_WORK:
+            size = min(size, -(-nodes // cores()))
+        rows, log_det = np.empty((nodes, *self._leading.columns.upper.shape)), np.empty(nodes)
+
+        def fill(part: slice) -> None:
+            with np.errstate(all="ignore"):
+                rows[part], log_det[part] = self._whiten([stacks.stacked(r[part]) for r in roots])
+
+        thread_map(fill, blocks(nodes, size))
+        return rows, log_det
+
+    def _whiten(self, roots: Sequence[Array]) -> tuple[Array, Array]:
+        root = roots[self._first]
+        weights, log_det = self._leading.weights(root)
+        gram, error = self._leading.gram(root, weights, log_det), np.zeros(len(log_det))
+        if self._others is not None:
+            solution = self._others.solve(roots, weights, gram)
+            gram, error = solution.gram, solution.error
+        lower = stacks.cholesky(gram.products)
+        # The log density has half the log of each pivot, but n/2 times that of y's.
+        losses = EPSILON * gram.sizes / stacks.diagonal(lower) ** 2
+        error = (error + losses[:-1].sum(axis=0) + self._count * losses[-1]) / 2
+        rows = np.ascontiguousarray(lower.T)
+        if self._others is None:
+            doubtful = ~(error <= NOTICEABLE_ERROR) & np.isfinite(log_det)
+            if doubtful.any():
+                rows[doubtful], error[doubtful] = self._leading.triangle(root[..., doubtful]), 0.0
+        ruined = ~((error <= RUINOUS_ERROR) & np.isfinite(gram.log_det))
+        rows[ruined] = np.eye(len(lower))
+        upper = self._leading.columns.upper
+        rows = (rows.reshape(-1, len(upper)) @ upper).reshape(rows.shape)
+        return rows, np.where(ruined, np.inf, gram.log_det)
