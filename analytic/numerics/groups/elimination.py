@@ -5,7 +5,7 @@
 so y ~ N(Xθ, σ²V) with V = W⁻¹ + Σ_f Z_f (I ⊗ Λ_f Λ_fᵀ) Z_fᵀ. That is an ordinary regression on any
 rows with the cross-products DᵀV⁻¹D, where D = [1 X y]. A node is one value of all the roots Λ_f.
 
-Reference: Bates, Mächler, Bolker and Walker (2015), "Fitting linear mixed-effects models using lme4".
+Reference: Bates and others (2015), "Fitting linear mixed-effects models using lme4".
 """
 
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array
+from linzoo.analytic.numerics.arrays import EPSILON, Array, require_room
 from linzoo.analytic.numerics.groups import stacks
 from linzoo.analytic.numerics.groups.columns import Columns
+from linzoo.analytic.numerics.groups.effects import Effects
 from linzoo.analytic.numerics.groups.leading import LeadingFactor
 from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
 from linzoo.analytic.numerics.summary.statistics import Summary
@@ -49,6 +50,7 @@ class Elimination:
             raise ValueError("The summary has no grouping factors.")
         factors = summary.groups.factors
         self._count, self._bases = summary.count, bases
+        self._levels = [len(factor.levels) for factor in factors]
         triangles = [
             (factor.triangles.reshape(-1, len(basis)) @ basis).reshape(factor.triangles.shape)
             for factor, basis in zip(factors, bases, strict=True)
@@ -109,3 +111,17 @@ class Elimination:
         upper = self._leading.columns.upper
         rows = (rows.reshape(-1, len(upper)) @ upper).reshape(rows.shape)
         return rows, np.where(ruined, np.inf, gram.log_det)
+
+    def effects(self, roots: Sequence[Array]) -> Effects:
+        """The posterior of the effects at these nodes, none of which `whiten` finds ruined."""
+        roots, others = [stacks.stacked(root) for root in roots], None
+        if self._others is not None:
+            from linzoo.analytic.numerics.groups.coupled import CoupledEffects
+
+            root = roots[self._first]
+            numbers = 2 * root.shape[2] * self._numbers
+            require_room("The crossed effects' posterior", numbers, "Take fewer nodes at a time.")
+            weights, log_det = self._leading.weights(root)
+            gram = self._leading.gram(root, weights, log_det)
+            others = CoupledEffects(self._others, self._others.solve(roots, weights, gram))
+        return Effects(self._levels, self._bases, roots, self._first, self._leading, others)

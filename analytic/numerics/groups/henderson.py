@@ -56,6 +56,7 @@ class Henderson:
     Attributes:
         spans: the effects of each of these factors, by its position in the summary.
         reach: QᵀZ for the leading factor's Q, which is sparse.
+        level_block: the block of H that each of the leading factor's levels reaches.
     """
 
     def __init__(
@@ -67,8 +68,10 @@ class Henderson:
         self.spans = {f: slice(int(ends[k]), int(ends[k + 1])) for k, f in enumerate(others)}
         self.count = int(ends[-1])
         self._names = ", ".join(repr(factor.grouping.name) for factor in groups.factors)
-        linked = _linked(groups)
-        self.layout = Layout(np.concatenate([linked[f] for f in others]))
+        count, linked = _linked(groups)
+        self.level_block = linked[first]
+        repeated = [np.repeat(linked[f], width) for f, (_, width) in self._shapes.items()]
+        self.layout = Layout(np.concatenate(repeated), count)
         self._require(self.layout.batches[-1].size, MAX_CROSSED, "crossed effects")
         self._require(self.layout.length, MAX_STORED, "pairs of crossed effects")
 
@@ -180,8 +183,8 @@ def _block_diagonal(matrices: Array) -> Any:
     return sparse.bsr_array((matrices, steps[:-1], steps))
 
 
-def _linked(groups: GroupSummary) -> list[Indices]:
-    """A number for each effect of each factor, the same where a chain of rows links the levels."""
+def _linked(groups: GroupSummary) -> tuple[int, list[Indices]]:
+    """How many sets of levels are linked by chains of rows, and which each factor's are in."""
     widths = [len(factor.grouping.columns) for factor in groups.factors]
     starts = np.cumsum([0] + [len(factor.levels) for factor in groups.factors])
     links = []
@@ -190,5 +193,5 @@ def _linked(groups: GroupSummary) -> list[Indices]:
         links.append([starts[f] + shared.row // widths[f], starts[g] + shared.col // widths[g]])
     one, other = np.concatenate(links, axis=1)
     graph = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(starts[-1], starts[-1]))
-    labels = np.split(connected_components(graph, directed=False)[1], starts[1:-1])
-    return [np.repeat(each, width) for each, width in zip(labels, widths, strict=True)]
+    count, labels = connected_components(graph, directed=False)
+    return count, np.split(labels, starts[1:-1])

@@ -38,22 +38,25 @@ class Layout:
     Attributes:
         block: the block that each row is in.
         place: each row's position in its block.
-        batch: the position in `batches` of each row's block.
+        row_in_batch: each row's position among all those of its batch.
+        batch: the position in `batches` of each block, or −1 if it has no rows.
         length: the number of entries stored.
     """
 
-    def __init__(self, block: Indices) -> None:
+    def __init__(self, block: Indices, count: int) -> None:
         self.block = block
         sizes = np.bincount(block)[block]
         order = np.lexsort((block, sizes))
-        self.place, self.batch, self._start = np.empty((3, len(block)), dtype=np.intp)
+        self.place, self.row_in_batch, self._start = np.empty((3, len(block)), dtype=np.intp)
+        self.batch = np.full(count, -1)
         self._start[order] = np.cumsum(sizes[order]) - sizes[order]
         self.batches: list[Batch] = []
         self.length = 0
         for rows in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
             size = int(sizes[rows[0]])
             members, end = rows.reshape(-1, size), self.length + len(rows) * size
-            self.place[members], self.batch[members] = np.arange(size), len(self.batches)
+            self.place[members], self.row_in_batch[rows] = np.arange(size), np.arange(len(rows))
+            self.batch[block[rows]] = len(self.batches)
             self.batches.append(Batch(members, slice(self.length, end)))
             self.length = end
 

@@ -73,6 +73,18 @@ class LeadingFactor:
             log_det += 2 * self.counts[part] @ np.log(stacks.diagonal(lower)).sum(axis=0)
         return weights, log_det
 
+    def conditional(self, root: Array, classes: Indices | slice) -> tuple[Array, Array]:
+        """G and F: a level's effects given the residuals r in it are N(G Q_jᵀr, σ²FFᵀ).
+
+        With A = TΛ, G = ΛAᵀM⁻¹ and FFᵀ = Λ(I + AᵀA)⁻¹Λᵀ. Each is q by q by classes by K.
+        """
+        loadings, root = self.loadings(root, classes), root[:, :, None]
+        inverse = stacks.invert(stacks.cholesky_plus_identity(loadings.copy()))
+        half = stacks.transpose(stacks.multiply(inverse, loadings))
+        gain = stacks.multiply(root, stacks.multiply(half, inverse))
+        inverse = stacks.invert(stacks.cholesky_plus_identity(stacks.transpose(loadings)))
+        return gain, stacks.multiply(root, stacks.transpose(inverse))
+
     def gram(self, root: Array, weights: Array, log_det: Array) -> Gram:
         """D̃ᵀV₁⁻¹D̃."""
         size, nodes = len(self._within), root.shape[2]
@@ -117,7 +129,7 @@ def _classify(triangles: Array) -> tuple[Indices, Indices, Indices]:
 
 
 def _tabulate(between: Array, starts: Indices, counts: Indices) -> Array:
-    """Σ B_j[a]ᵀ B_j[b] over each class's levels, which are in order: q by q by classes by p by p."""
+    """Σ B_j[a]ᵀ B_j[b] over each class, for sorted levels: q by q by classes by p by p."""
     _, width, size = between.shape
     first = between[starts]
     table: Array = np.einsum("cai,cbk->abcik", first, first, order="C")

@@ -1,0 +1,145 @@
+"""The posterior of the effects w in Henderson's equations, and what it adds to a row's.
+
+Given w, the leading factor gives a row in its level j the mean gᵀQ_jᵀ(Da − Zw), where g is the
+row's gain. The other factors give it zᵀw. So w reaches the row through h = z − ZᵀQ_j g, and adds
+hᵀE[w] to its mean and σ² hᵀH⁻¹h to its variance.
+
+Rows come as `effects` and `values`, the positions and entries of their z. Those listed in `which`
+are also in the leading levels `codes`, with the `gains`, q by len(which) by K.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.groups import stacks
+from linzoo.analytic.numerics.groups.henderson import Henderson, Solution
+from linzoo.analytic.numerics.parallel import blocks
+
+BLOCK_NUMBERS = 1_000_000
+
+
+class CoupledEffects:
+    """At K nodes, for the standardised effects and the columns D̃."""
+
+    def __init__(self, equations: Henderson, solution: Solution) -> None:
+        self._equations, self._layout = equations, equations.layout
+        self._lowers, self._means = solution.lowers, solution.means
+        self._nodes = self._means.shape[2]
+
+    @cached_property
+    def _inverse(self) -> Array:
+        """H⁻¹, in the layout of H."""
+        stored = np.empty((self._layout.length, self._nodes))
+        for batch, lower in zip(self._layout.batches, self._lowers, strict=True):
+            batch.matrices(stored)[:] = stacks.invert_product(lower)
+        return stored
+
+    def _reach(self, levels: Indices, width: int) -> Any:
+        """Q_jᵀZ for these leading levels, one below another."""
+        return self._equations.reach[(width * levels[:, None] + np.arange(width)).ravel()]
+
+    def project(
+        self, effects: Indices, values: Array, which: Indices, codes: Indices, gains: Array
+    ) -> tuple[Array, Array]:
+        """hᵀE[w], n by p by K, and hᵀH⁻¹h, n by K."""
+        width, size = len(gains), self._means.shape[1]
+        means = np.zeros((len(values), size, self._nodes))
+        variances = np.zeros((len(values), self._nodes))
+        used = np.flatnonzero(values.any(axis=0))
+        for k in used:
+            means += values[:, k, None, None] * self._means[effects[:, k]]
+            for other in used[used <= k]:
+                entries = self._layout.look_up(self._inverse, effects[:, k], effects[:, other])
+                products = (1 if other == k else 2) * values[:, k] * values[:, other]
+                variances += products[:, None] * entries
+
+        levels, position = np.unique(codes, return_inverse=True)
+        reached = self._reach(levels, width) @ self._means.reshape(len(self._means), -1)
+        reached = reached.reshape(len(levels), width, size, self._nodes)
+        means[which] -= np.einsum("ank,naik->nik", gains, reached[position])
+
+        # All the effects that a leading level reaches are in one block of H.
+        batches = self._layout.batch[self._equations.level_block[codes]]
+        for number in np.unique(batches[batches >= 0]):
+            rows = np.flatnonzero(batches == number)
+            variances[which[rows]] += self._through_levels(
+                number, effects[which[rows]], values[which[rows]], codes[rows], gains[:, rows]
+            )
+        return means, np.maximum(variances, 0.0)
+
+    def _through_levels(
+        self, number: int, effects: Indices, values: Array, codes: Indices, gains: Array
+    ) -> Array:
+        """gᵀO H⁻¹ (Oᵀg − 2z), with O = Q_jᵀZ, for rows whose levels reach one batch of H."""
+        layout, batch, width = self._layout, self._layout.batches[number], len(gains)
+        inverse = self._inverse[batch.entries].reshape(batch.members.size, -1)
+        inside = layout.block[effects] == self._equations.level_block[codes, None]
+        places, values = np.where(inside, layout.place[effects], 0), np.where(inside, values, 0.0)
+        levels, position = np.unique(codes, return_inverse=True)
+        found = np.empty((len(codes), self._nodes))
+        for part in blocks(len(levels), BLOCK_NUMBERS // (width * inverse.shape[1])):
+            reach = self._reach(levels[part], width)
+            entries = reach.data, layout.row_in_batch[reach.indices], reach.indptr
+            solved = sparse.csr_array(entries, shape=(reach.shape[0], len(inverse))) @ inverse
+            solved = solved.reshape(-1, width, batch.size, self._nodes)
+            entries = reach.data, layout.place[reach.indices], reach.indptr
+            dense = sparse.csr_array(entries, shape=(reach.shape[0], batch.size)).toarray()
+            by_level = dense.reshape(-1, 1, width, batch.size) @ solved
+
+            rows = np.flatnonzero((part.start <= position) & (position < part.stop))
+            own, gain = position[rows] - part.start, gains[:, rows]
+            by_row = np.einsum("ne,neak->ank", values[rows], solved[own[:, None], :, places[rows]])
+            by_row = np.einsum("nabk,bnk->ank", by_level[own], gain) - 2 * by_row
+            found[rows] = (gain * by_row).sum(axis=0)
+        return found
+
+    def covariance(
+        self, effects: Indices, values: Array, which: Indices, codes: Indices, gains: Array
+    ) -> Array:
+        """hᵀH⁻¹h for each pair of rows, K by n by n."""
+        reach = self._reach(codes, len(gains)).tocoo()
+        row, column = np.nonzero(values)
+        touched = np.unique(np.concatenate([effects[row, column], reach.col]))
+        h = np.zeros((len(values), len(touched), self._nodes))
+        h[row, np.searchsorted(touched, effects[row, column])] = values[row, column, None]
+        row, column = np.divmod(reach.row, len(gains))
+        where = which[row], np.searchsorted(touched, reach.col)
+        np.subtract.at(h, where, reach.data[:, None] * gains[column, row])
+        inverse = self._layout.look_up(self._inverse, touched[:, None], touched)
+        h, inverse = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (h, inverse))
+        return np.asarray(h @ inverse @ h.mT)
+
+    def draw(self, a: Array, sigma: Array, which: Indices, rng: np.random.Generator) -> Array:
+        """Effects by draws. The noise is L⁻ᵀ times standard normals, where LLᵀ = H."""
+        noise = rng.standard_normal((len(self._means), 1, len(which)))
+        for batch, lower in zip(self._layout.batches, self._lowers, strict=True):
+            if batch.size <= stacks.SMALL:
+                solved = stacks.solve(lower[..., which], batch.gather(noise), transposed=True)
+                batch.scatter(solved, noise)
+                continue
+            # A large factor is not copied for each draw: a node's draws are solved for together.
+            for node in np.unique(which):
+                where = batch.members.T[:, None], 0, np.flatnonzero(which == node)[:, None]
+                noise[where] = stacks.solve(lower[..., node], noise[where], transposed=True)
+        return np.asarray(np.einsum("eik,ik->ek", self._means[..., which], a) + sigma * noise[:, 0])
+
+    def distance(self, effects: Array, a: Array) -> tuple[Array, Array]:
+        """(w − E[w])ᵀH(w − E[w]) and log|H|, for one w and one a at each node."""
+        errors = effects - np.einsum("eik,ik->ek", self._means, a)
+        squares, log_det = np.zeros((2, self._nodes))
+        for batch, lower in zip(self._layout.batches, self._lowers, strict=True):
+            whitened = stacks.combine(stacks.transpose(lower), errors[batch.members.T])
+            squares += (whitened**2).sum(axis=(0, 1))
+            log_det += 2 * np.log(stacks.diagonal(lower)).sum(axis=(0, 1))
+        return squares, log_det
+
+    def reached(self, effects: Array) -> Array:
+        """QᵀZw."""
+        return np.asarray(self._equations.reach @ effects)
+
+    def by_factor(self, effects: Array) -> list[Array]:
+        return [effects[span] for span in self._equations.spans.values()]
