@@ -11,8 +11,9 @@ from scipy import special, stats
 from sklearn.linear_model import Lasso
 
 import linzoo as lz
+from linzoo.analytic.numerics import progress
 from linzoo.analytic.numerics.maths import diagnostics
-from linzoo.analytic.numerics.solvers.gibbs import progress, runner, sampler
+from linzoo.analytic.numerics.solvers.gibbs import runner, sampler
 
 NODES = np.arange(-36, 14, 0.4)
 

@@ -12,8 +12,9 @@ from scipy import integrate, linalg, special, stats
 from sklearn.linear_model import RidgeCV
 
 import linzoo as lz
-from linzoo.analytic.numerics.loo import psis, reruns, reweighting, shortcut, simulated
+from linzoo.analytic.numerics.loo import reruns, reweighting, shortcut, simulated
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
+from linzoo.analytic.numerics.maths import psis
 
 FIXED = [
     lz.Reference(),

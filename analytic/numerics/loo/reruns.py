@@ -17,8 +17,8 @@ from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
-from linzoo.analytic.numerics.solvers.gibbs.progress import Bar
 from linzoo.analytic.numerics.streams import Stream
 
 # The bound on refits: their number, and their multiplications, which take about ten seconds.

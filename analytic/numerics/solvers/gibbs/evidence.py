@@ -9,9 +9,9 @@ from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.components import collapsed_log_likelihood
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, batches, solve
-from linzoo.analytic.numerics.solvers.gibbs.progress import progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 

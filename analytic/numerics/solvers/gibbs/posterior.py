@@ -22,11 +22,11 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
 from linzoo.analytic.numerics.solvers.gibbs.evidence import bridge_scales
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
-from linzoo.analytic.numerics.solvers.gibbs.progress import progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
 from linzoo.analytic.numerics.solvers.gibbs.runner import sample
 from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler

@@ -10,10 +10,10 @@ from linzoo.analytic.numerics.parallel import blocks, thread_map, watched
 from linzoo.analytic.numerics.problem.noise_prior import CURE, NoisePrior
 from linzoo.analytic.numerics.problem.spectrum import Spectrum
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.gibbs import kernels, moves
 from linzoo.analytic.numerics.solvers.gibbs.components import kernel_data
 from linzoo.analytic.numerics.solvers.gibbs.modes import Modes, Stakes, probes
-from linzoo.analytic.numerics.solvers.gibbs.progress import Bar
 from linzoo.analytic.numerics.solvers.gibbs.resolution import strengths
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream

@@ -11,6 +11,9 @@ from linzoo.analytic.numerics.posterior.distribution import Distribution
 from linzoo.analytic.numerics.posterior.parameters import Support
 from linzoo.analytic.numerics.posterior.simulation import State
 
+# Budgets are counted in seconds on a typical core, from `work` alone: no result depends on a clock.
+WORK_PER_SECOND, LEAST_SECONDS = 5e10, 5e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Integrand:
@@ -35,6 +38,25 @@ class Integrand:
     high: Array
     powers: Array
     work: float
+
+    def affordable(self, seconds: float) -> int:
+        """Roughly how many points can be evaluated in so many seconds."""
+        return int(seconds / (LEAST_SECONDS + self.work / WORK_PER_SECOND))
+
+    def shares(self, points: Array, log_weights: Array) -> Array:
+        """Each point's share (columns) of the integral, then of each wanted moment (rows)."""
+        tilts = (points * self.powers).T[self.powers != 0]
+        tilted = np.vstack([log_weights, log_weights + tilts])
+        shares = np.exp(tilted - tilted.max(axis=1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def against_a_wall(point: Array) -> ValueError:
+    return ValueError(
+        "The posterior has mass where its density cannot be computed, past the coordinates "
+        f"{np.round(point, 1).tolist()}. It may be improper, or a scale may be too near zero or "
+        "infinity. A more informative prior is the cure."
+    )
 
 
 @dataclass(frozen=True, eq=False)

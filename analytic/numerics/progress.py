@@ -1,4 +1,4 @@
-"""The bar that a long Gibbs fit shows."""
+"""The bar that a long fit shows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

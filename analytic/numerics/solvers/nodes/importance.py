@@ -1,0 +1,113 @@
+"""Nodes drawn from a proposal, and weighed by how much more the posterior favours them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
+from linzoo.analytic.numerics.maths import psis
+from linzoo.analytic.numerics.posterior.distribution import Distribution
+from linzoo.analytic.numerics.posterior.simulation import State
+from linzoo.analytic.numerics.solvers.nodes.rule import Nodes, Quantity
+from linzoo.analytic.numerics.solvers.nodes.smoothing import from_sample
+from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
+
+# Independent shifts of the lattice. Their scatter gives each error, itself good to about a fifth.
+SHIFTS = 16
+# The smallest of the growing sets.
+FEWEST = 4 * SHIFTS
+# Weights that keep this share of their number in effective size have no tail worth fitting.
+EVEN = 0.25
+
+
+class SampledNodes(Nodes):
+    """Node `positions[i]` of the `drawn` came from shift `positions[i] % SHIFTS`.
+
+    Those of no weight are left out.
+    """
+
+    method = "importance sampling"
+
+    def __init__(
+        self,
+        points: Array,
+        kept: Array,
+        log_ratios: Array,
+        positions: Indices,
+        drawn: int,
+        tolerance: float,
+    ) -> None:
+        self.points, self.kept, self.tolerance = points, kept, tolerance
+        self.log_ratios, self.positions, self.drawn = log_ratios, positions, drawn
+        log_total = float(log_sum_exp(log_ratios))
+        weights = np.exp(log_ratios - log_total)
+        self.weights = weights / weights.sum()
+        self.log_integral = log_total - float(np.log(drawn))
+        by_shift = np.bincount(positions % SHIFTS, self.weights, SHIFTS)
+        self.log_integral_error = float(np.sqrt(SHIFTS) * by_shift.std(ddof=1))
+
+    @staticmethod
+    def restored(state: State, size: int) -> "SampledNodes":
+        """The inverse of `state`, for points of so many coordinates."""
+        try:
+            arrays = [np.asarray(state[name], float) for name in ("points", "kept", "log_ratios")]
+            positions = np.asarray(state["positions"]).astype(np.intp, casting="same_kind")
+            drawn, tolerance = int(state["drawn"]), float(state["tolerance"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"The saved nodes are damaged: {error!r}.") from error
+        (points, kept, log_ratios), count = arrays, positions.size
+        if not (
+            points.shape == (count, size)
+            and kept.shape[:-1] == log_ratios.shape == positions.shape == (count,)
+            and all(np.isfinite(array).all() for array in arrays)
+            and count > 1
+            and (np.diff(positions, prepend=-1, append=drawn) > 0).all()
+            and 0 < tolerance < 1
+        ):
+            raise ValueError("The saved nodes are damaged, or belong to another model.")
+        return SampledNodes(points, kept, log_ratios, positions, drawn, tolerance)
+
+    def state(self) -> State:
+        names = ("points", "kept", "log_ratios", "positions", "drawn", "tolerance")
+        return {name: getattr(self, name) for name in names}
+
+    def marginal(self, quantity: Quantity) -> Distribution:
+        return from_sample(quantity, self.weights)
+
+    @cached_property
+    def _weights_by_shift(self) -> Array:
+        by_shift = np.zeros((len(self.weights), SHIFTS))
+        by_shift[np.arange(len(by_shift)), self.positions % SHIFTS] = self.weights
+        return by_shift
+
+    def errors(self, values: Array) -> Array:
+        """The error of a weighted mean is the sum of what each shift adds to it, to first order."""
+        parts = (values - (values @ self.weights)[..., None]) @ self._weights_by_shift
+        return np.asarray(np.sqrt(SHIFTS) * parts.std(axis=-1, ddof=1))
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Nodes at evenly spaced places in the running total of the weights, in random order."""
+        # The lattice's own order is periodic, and could fall in step with the spacing.
+        order = rng.permutation(len(self.weights))
+        places = (rng.permutation(n) + rng.random()) / max(n, 1)
+        chosen = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], places)]
+        return self.points[chosen], self.kept[chosen]
+
+    def growing(self) -> Iterator[Nodes]:
+        """Each set is the start of the next."""
+        drawn = FEWEST
+        while drawn < self.drawn:
+            first = slice(np.searchsorted(self.positions, drawn))
+            arrays = self.points[first], self.kept[first], self.log_ratios[first]
+            yield SampledNodes(*arrays, self.positions[first], drawn, self.tolerance)
+            drawn *= 2
+        yield self
+
+    def uncovered(self, weights: Array) -> Indices:
+        """Those that are uneven, and whose largest values follow a heavy Pareto tail."""
+        even = np.vecdot(weights, weights) * weights.shape[1] * EVEN < 1
+        suspects = np.flatnonzero(~even)
+        with np.errstate(divide="ignore"):
+            shapes = psis.smooth(np.log(weights[suspects]))[1]
+        return suspects[~(shapes <= MAX_PARETO_K)]

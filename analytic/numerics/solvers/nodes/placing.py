@@ -1,0 +1,58 @@
+"""Choose how to place nodes: a grid where one is affordable, and otherwise importance sampling."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.progress import Bar, progress_bar
+from linzoo.analytic.numerics.solvers.nodes.importance import SampledNodes
+from linzoo.analytic.numerics.solvers.nodes.mesh import Mesh, UnresolvedError, lay_mesh
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Nodes
+from linzoo.analytic.numerics.solvers.nodes.runner import sample
+from linzoo.analytic.numerics.solvers.nodes.trapezoid import GridNodes
+
+# A grid in two dimensions may cost this long. None has fewer nodes than the first bound, and every
+# later result would be slow with more than the second.
+GRID_SECONDS, SMALLEST_GRID, LARGEST_GRID = 20.0, 500, 200_000
+# Points are evaluated in batches of about this long, between which the bar moves.
+BATCH_SECONDS = 0.2
+
+
+def place_nodes(integrand: Integrand, simulation: Simulation) -> Nodes:
+    """Nodes whose weights follow the integrand. It may have up to about 30 coordinates."""
+    size = len(integrand.start)
+    if simulation.saved and "log_ratios" in simulation.saved:
+        return SampledNodes.restored(simulation.saved, size)
+    if size == 0:
+        nothing, cell = np.zeros(0), np.zeros((1, 0), np.intp)
+        return GridNodes(
+            integrand, Mesh(nothing, nothing, cell, *integrand.evaluate(nothing[None]))
+        )
+    with progress_bar("Nodes", simulation.progress) as bar:
+        counted = _counted(integrand, bar)
+        if size == 1:
+            return GridNodes(integrand, *lay_mesh(counted, LARGEST_GRID))
+        most = min(integrand.affordable(GRID_SECONDS), LARGEST_GRID)
+        if size == 2 and most >= SMALLEST_GRID:
+            try:
+                return GridNodes(integrand, *lay_mesh(counted, most))
+            except UnresolvedError:
+                pass
+        return sample(counted, simulation)
+
+
+def _counted(integrand: Integrand, bar: Bar) -> Integrand:
+    """The same integrand, which moves the bar. Any density that is not finite becomes zero."""
+
+    def evaluate(points: Array) -> tuple[Array, Array]:
+        batches = []
+        for block in blocks(len(points), integrand.affordable(BATCH_SECONDS)):
+            batches.append(integrand.evaluate(points[block]))
+            bar.update(block.stop - block.start)
+        values, kept = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+        return np.where(np.isfinite(values), values, -np.inf), kept
+
+    return replace(integrand, evaluate=evaluate)
