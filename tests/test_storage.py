@@ -90,7 +90,7 @@ def test_damaged_files_get_a_clear_error(saved):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda manifest, _: manifest.update(linzoo_format=2), "format 2.*Upgrade"),
+        (lambda manifest, _: manifest.update(linzoo_format=3), "format 3.*Upgrade"),
         (lambda manifest, _: manifest.pop("prior"), "damaged"),
         (lambda _, arrays: arrays.update(mean=arrays["mean"][1:]), "damaged"),
         (lambda _, arrays: arrays.update(mean=np.array([{}], dtype=object)), "damaged"),

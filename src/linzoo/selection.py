@@ -12,7 +12,7 @@ import pandas as pd
 from linzoo import display
 from linzoo.analytic.g_prior import prior_on_g
 from linzoo.analytic.numerics import Simulation
-from linzoo.data import Design, FormulaDesign, Omitted, Term, read_formula
+from linzoo.data import Design, FormulaDesign, Omitted, Term, parse_formula, read_formula
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.observed import Observed
 from linzoo.priors.contract import require_plain_fields
@@ -51,6 +51,10 @@ def select(
     require_plain_fields(prior)
     if model_prior not in ("beta-binomial", "uniform"):
         raise ValueError(f'model_prior must be "beta-binomial" or "uniform"; got {model_prior!r}.')
+    if parse_formula(formula).groups:
+        raise ValueError(
+            "select cannot weigh a formula with group terms. Fit the candidates, and compare them."
+        )
     reading = read_formula(formula, data, review_terms=_require_few, **options)
     design, summary = reading.design, reading.summary
     _require_few(len(design.terms), len(design.names))

@@ -17,10 +17,12 @@ import numpy as np
 
 from linzoo.analytic.numerics import Simulation, Summary, require_room
 from linzoo.data import Omitted, Reading, design_from_json, design_to_json
+from linzoo.data.groups.stored import groups_from_arrays, groups_to_arrays
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import saved_prior
 
-FORMAT = 1
+# Format 1 is this without the summaries of groups.
+FORMAT = 2
 
 
 def write_atomically(path: str | PathLike[str], write: Callable[[IO[bytes]], object]) -> None:
@@ -52,6 +54,7 @@ def save(solved: Solved, path: str | PathLike[str]) -> None:
         "totals": [summary.count, summary.weight, summary.log_weight],
         "mean": summary.mean,
         "factor": summary.factor,
+        **groups_to_arrays(summary.groups),
         "omitted": {"rows": solved.omitted.rows, "by_column": dict(solved.omitted.by_column)},
         "simulation": {
             "seed": int(simulation.seed),
@@ -114,9 +117,12 @@ def _rebuild(record: dict[str, Any]) -> Solved:
     if "unweighted" in record:
         mean, length = record["unweighted"]
         unweighted = Summary(count, count, 0.0, np.array([mean]), np.array([[length]]))
-    summary = Summary(
-        count, weight, log_weight, record["mean"], record["factor"], design.names, unweighted
-    )
+    try:
+        groups = groups_from_arrays(record, design.groupings, len(design.names), count)
+    except ValueError as error:
+        raise IndexError("the groups do not fit the design") from error
+    mean, factor = record["mean"], record["factor"]
+    summary = Summary(count, weight, log_weight, mean, factor, design.names, unweighted, groups)
     fits_design = summary.mean.shape == summary.factor.shape[1:] == (len(design.names) + 1,)
     arrays = [value for value in record.values() if isinstance(value, np.ndarray)]
     if not (fits_design and all(np.isfinite(array).all() for array in arrays)):

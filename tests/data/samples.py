@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
 
 STATELESS = "y ~ x * g + log(z) + C(k, Sum) + g:h + flag"
 STATEFUL = "scale(y) ~ center(x):h + poly(z, 3) + bs(x, df=6) + I(k - k.median()) + g"
@@ -48,3 +49,26 @@ def assert_same(actual, expected):
     assert actual.summary.names == actual.design.names == expected.design.names
     assert actual.omitted == expected.omitted
     assert_same_summary(actual.summary, expected.summary)
+
+
+def effects_matrix(members):
+    """Z in full: a column for each level and effect."""
+    indicators = np.eye(len(members.levels))[members.codes]
+    return (indicators[:, :, None] * members.values[:, None]).reshape(len(members), -1)
+
+
+def assert_summarises(summary, rows):
+    """The levels' summaries hold every cross-product of [Z 1 X y] over these rows."""
+    given = (each for each in (rows.weights, rows.counts) if each is not None)
+    mass = np.prod([np.ones(len(rows.y)), *given], axis=0)[:, None]
+    D, Z = np.c_[np.ones(len(rows.y)), rows.X, rows.y], list(map(effects_matrix, rows.groups))
+    R = [block_diag(*own.triangles) for own in summary.groups.factors]
+    for own, members, z, r in zip(summary.groups.factors, rows.groups, Z, R, strict=True):
+        assert own.grouping == members.grouping and list(own.levels) == list(members.levels)
+        between = own.between.reshape(len(r), -1)
+        assert_allclose(r.T @ r, z.T @ (mass * z), atol=1e-7)
+        assert_allclose(r.T @ between, z.T @ (mass * D), atol=1e-7)
+        total = between.T @ between + own.within.T @ own.within
+        assert_allclose(total, D.T @ (mass * D), atol=1e-7)
+    for (f, g), overlap in summary.groups.overlaps.items():
+        assert_allclose(R[f].T @ overlap @ R[g], Z[f].T @ (mass * Z[g]), atol=1e-7)

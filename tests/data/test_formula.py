@@ -125,7 +125,7 @@ def test_unused_and_dropped_levels_make_no_columns():
         ("y + z ~ x", "single response"),
         ("y ~ x + y", "both sides"),
         ("g ~ x", "response 'g' must be one numeric column"),
-        ("y ~ x | g", "not supported"),
+        ("y ~ x | g", "in brackets of its own"),
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ 2*x", "2 is not a column"),
         ("y ~ flagg", "no column 'flagg'.*Did you mean 'flag'"),

@@ -7,7 +7,7 @@ Cross-products are never subtracted, so no digits are lost however strong the gr
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -21,6 +21,8 @@ from linzoo.analytic.numerics.summary.triangles import triangular
 # What is left of a column is rounding error if it is shorter than this share of the column.
 ROUNDING = 50 * EPSILON
 BLOCK_NUMBERS = 50_000
+# The fields of a LevelSummary that have an entry for each level.
+BY_LEVEL = ("levels", "counts", "triangles", "between")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,14 +109,30 @@ def merge_levels(parts: Sequence[GroupSummary]) -> GroupSummary:
     return GroupSummary(tuple(each.summary for each in reduced), overlaps)
 
 
+def reorder_levels(summary: GroupSummary, orders: Sequence[Indices]) -> GroupSummary:
+    """`orders[f]` lists the levels of factor f in the order that they are to have."""
+    factors, effects = [], []
+    for own, order in zip(summary.factors, orders, strict=True):
+        moved = {name: getattr(own, name)[order] for name in BY_LEVEL}
+        factors.append(replace(own, **moved))
+        width = len(own.grouping.columns)
+        effects.append((width * order[:, None] + np.arange(width)).ravel())
+    overlaps = {
+        (f, g): overlap[effects[f]][:, effects[g]].sorted_indices()
+        for (f, g), overlap in summary.overlaps.items()
+    }
+    return GroupSummary(tuple(factors), overlaps)
+
+
 def _merge_factor(parts: Sequence[LevelSummary]) -> _Reduced:
     first = parts[0]
-    levels, later = united(first.levels, np.concatenate([part.levels for part in parts[1:]]))
+    others = np.concatenate([first.levels[:0], *(part.levels for part in parts[1:])])
+    levels, later = united(first.levels, others)
     codes = np.concatenate([np.arange(len(first.levels)), later])
     counts = np.bincount(codes, np.concatenate([part.counts for part in parts]))
     rows = np.concatenate([np.dstack([part.triangles, part.between]) for part in parts])
     columns = np.ascontiguousarray(rows.reshape(-1, rows.shape[2]).T)
-    codes = np.repeat(codes, len(first.grouping.columns))
+    codes = np.repeat(codes, rows.shape[1])
     return _reduce(first.grouping, levels, counts, codes, columns, [p.within for p in parts])
 
 

@@ -1,5 +1,6 @@
 """Grouping factors, and the level of one that each row is in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -49,6 +50,17 @@ class Membership:
             return self
         levels, positions = united(known, self.levels)
         return replace(self, levels=levels, codes=positions[self.codes])
+
+
+def join_members(parts: Sequence[Membership]) -> Membership:
+    """The rows of the parts in order, with levels matched by their labels."""
+    if len(parts) == 1:
+        return parts[0]
+    levels, positions = united(parts[0].levels, np.concatenate([part.levels for part in parts]))
+    starts = np.cumsum([0, *(len(part.levels) for part in parts[:-1])])
+    codes = [positions[start + part.codes] for start, part in zip(starts, parts, strict=True)]
+    values = np.concatenate([part.values for part in parts])
+    return Membership(parts[0].grouping, levels, np.concatenate(codes), values)
 
 
 def united(first: Levels, second: Levels) -> tuple[Levels, Indices]:

@@ -10,7 +10,13 @@ from linzoo.data.formula.dialect import as_named
 from linzoo.data.formula.learning import without_absent_levels
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.inputs import Inputs
-from linzoo.data.reading import read_formula, read_more, read_new_rows, read_text_columns
+from linzoo.data.reading import (
+    merge_more,
+    read_formula,
+    read_more,
+    read_new_rows,
+    read_text_columns,
+)
 from linzoo.data.records import Design, NewRows, Reading, Rows, Term, join_rows
 from linzoo.data.sources.options import FileOptions
 
@@ -28,6 +34,7 @@ __all__ = [
     "design_from_json",
     "design_to_json",
     "join_rows",
+    "merge_more",
     "parse_formula",
     "read_arrays",
     "read_formula",

@@ -68,6 +68,10 @@ class ArrayDesign:
         return None
 
     @property
+    def groupings(self) -> tuple[()]:
+        return ()
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         return self.names if self.by_name else ()
 
@@ -86,7 +90,11 @@ class ArrayDesign:
         return np.zeros(len(rows.y))
 
     def new_rows(
-        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+        self,
+        new: Any,
+        weights: str | None = None,
+        options: FileOptions = NO_OPTIONS,
+        groups: object = None,
     ) -> NewRows:
         aside = () if weights is None else (weights,)
         found = self.read(new, aside, options, dict.fromkeys(aside, WEIGHTS_ADVICE))

@@ -6,7 +6,8 @@ from typing import Any
 
 from linzoo.data.arrays import ArrayDesign
 from linzoo.data.cleaning.columns import KINDS
-from linzoo.data.formula.design import FormulaDesign, empty_chunk, factor_values
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.factors import empty_chunk, factor_values
 from linzoo.data.formula.learning import open_factors, settle_levels
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.limits import MAX_KNOTS, MAX_LEVELS
@@ -33,6 +34,8 @@ def design_to_json(design: Design) -> dict[str, Any]:
             "states": [list(design.states[key]) for key in design.parsed.learned],
             "levels": {name: list(levels) for name, levels in design.levels.items()},
         }
+        if design.group_kinds:
+            stored["group_kinds"] = dict(design.group_kinds)
     # Better to hear now than when the file is needed.
     design_from_json(stored)
     return stored
@@ -77,7 +80,10 @@ def _formula_design(stored: dict[str, Any], weights: Any, counts: Any) -> Formul
         levels[factor.name] = found = _list_of(str, stored["levels"][factor.name], MAX_LEVELS)
         if len(set(found)) != len(found):
             raise ValueError(f"It repeats a level of {factor.name}.")
-    return FormulaDesign(parsed, kinds, by_key, levels, weights, counts)
+    group_kinds = dict(stored.get("group_kinds", {}))
+    if not set(parsed.group_variables) <= set(group_kinds):
+        raise ValueError("Its grouping columns do not match its formula.")
+    return FormulaDesign(parsed, kinds, by_key, levels, weights, counts, group_kinds)
 
 
 def _typed(kind: Any, value: Any) -> Any:

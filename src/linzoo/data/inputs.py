@@ -14,6 +14,7 @@ from linzoo.data.cleaning.table import suggest, tidy
 from linzoo.data.expressions.syntax import Variable
 from linzoo.data.formula import averages
 from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.parsed import variables_of
 from linzoo.data.records import Design, Rows
 
 
@@ -35,8 +36,24 @@ class Inputs:
         """The columns that the predictors are made from."""
         return self.design.inputs if isinstance(self.design, FormulaDesign) else self.design.names
 
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The columns that only group terms use. They split the rows, but do not move the line."""
+        if not isinstance(self.design, FormulaDesign):
+            return ()
+        parsed = self.design.parsed
+        used = dict.fromkeys([*parsed.group_variables, *variables_of(parsed.factors.values())])
+        return tuple(name for name in used if name not in self.names)
+
     def find(self, name: Any, role: str) -> str:
         """The column that a user means by `name`."""
+        if isinstance(name, str) and tidy(name) in self.group_names:
+            if role == "by":
+                return tidy(name)
+            raise ValueError(
+                f"{role} must be a column that moves the population's line, but only a group term "
+                f"uses {name!r}. See group_effects(), or give it as by=."
+            )
         if not (isinstance(name, str) and tidy(name) in self.names):
             hint = suggest(str(name), self.names)
             raise ValueError(f"{role} must be a column that the model uses; got {name!r}. {hint}")
@@ -54,7 +71,7 @@ class Inputs:
         """Whether the model treats the column as a category, or as true and false."""
         if not isinstance(self.design, FormulaDesign):
             return False
-        return self.design.kinds[name] != "number" or bool(self._fitted_levels(name))
+        return self.design.kinds.get(name) != "number" or bool(self._fitted_levels(name))
 
     def makes_levels(self, name: str) -> bool:
         """Whether a category is computed from the column, as in factor(year - 2000)."""
@@ -132,11 +149,14 @@ class Inputs:
         return np.asarray(np.searchsorted(np.array(levels, values.dtype), values))
 
     def _is_boolean(self, name: str) -> bool:
-        return isinstance(self.design, FormulaDesign) and self.design.kinds[name] == "boolean"
+        return isinstance(self.design, FormulaDesign) and self.design.kinds.get(name) == "boolean"
 
     def _fitted_levels(self, name: str) -> tuple[str, ...]:
         if isinstance(self.design, FormulaDesign):
             for factor, levels in self.design.levels.items():
                 if self.design.parsed.factors[factor].expression == Variable(name):
                     return levels
+            for each, members in zip(self.design.parsed.groups, self.rows.groups, strict=True):
+                if each.variables == (name,) and name not in self.design.kinds:
+                    return tuple(members.levels)
         return ()

@@ -4,6 +4,8 @@ MAX_LEVELS = 10_000
 # Contrasts other than treatment coding need a square matrix.
 MAX_CONTRAST_LEVELS = 1_000
 MAX_COLUMNS = 20_000
+# A level's summary grows with the square of the columns that vary by its factor.
+MAX_GROUP_COLUMNS = 100
 MAX_INTERACTION_ORDER = 10
 MAX_DEGREE = 20
 MAX_KNOTS = 200

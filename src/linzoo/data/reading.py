@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array
+from linzoo.analytic.numerics import Array, Membership, Summary
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
 from linzoo.data.cleaning.chunks import Cleaner, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind
@@ -17,6 +17,8 @@ from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
+from linzoo.data.groups.naming import Spellings, grouping_kind, separated
+from linzoo.data.groups.ordering import merge_in_order
 from linzoo.data.records import Design, NewRows, Reading
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
@@ -76,7 +78,12 @@ def read_formula(
             unlisted = set(known.get(name, ())) <= set(MISSING)
             if unlisted and isinstance(first.columns[name], Cells):
                 kinds[name] = "code"
-    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True))
+    group_kinds: dict[str, Kind] = {}
+    grouped = dict.fromkeys(name for each in formulas for name in each.group_variables)
+    if grouped and (first := next(scan.peek(), None)) is not None:
+        group_kinds = {name: grouping_kind(name, first.columns[name]) for name in grouped}
+    groups = {name: Spellings() for name in grouped}
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True, groups=groups))
 
     states = learning.learn_states(parsed, scan)
     design = FormulaDesign(
@@ -86,6 +93,7 @@ def read_formula(
         levels=listed,
         weights=weights if isinstance(weights, str) else None,
         counts=counts if isinstance(counts, str) else None,
+        group_kinds=group_kinds,
     )
     if factors := learning.open_factors(parsed, kinds, states):
         if scan.one_shot:
@@ -101,6 +109,7 @@ def read_formula(
 def read_more(
     design: Design,
     *data: Any,
+    fitted: Summary | None = None,
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
@@ -111,6 +120,7 @@ def read_more(
     """Summarise rows under a frozen design: a table for a formula, or X and y for arrays.
 
     Weights and counts default to the columns that held them at first, and otherwise to 1.
+    Group labels take the spelling that they have in the summary of the rows `fitted`.
     """
     options = FileOptions(**file_options)
     if isinstance(design, ArrayDesign) and len(data) == 2:
@@ -126,32 +136,81 @@ def read_more(
     replaced = {design.weights, design.counts} - set(design.parsed.variables)
     kinds = {name: kind for name, kind in design.kinds.items() if name not in replaced}
     kinds |= _column_names(weights, counts)
-    scan = Scan(open_source(data[0], Wanted(tuple(kinds)), options), keep_rows, progress)
+    groups = dict.fromkeys(design.group_kinds, Spellings()) | _spellings(design, fitted)
+    wanted = Wanted(tuple({**kinds, **groups}))
+    scan = Scan(open_source(data[0], wanted, options), keep_rows, progress)
     known = design.parsed.known_labels(design.levels)
-    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True))
+    _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True, groups=groups))
     return reduce_rows(design, scan, keep_rows)
 
 
+def merge_more(design: Design, fitted: Summary, more: Summary) -> Summary:
+    """The summary of a fit's rows and those of `read_more`, with any new groups in their places."""
+    factors = design.parsed.groups if isinstance(design, FormulaDesign) else ()
+    return merge_in_order(fitted, more, factors)
+
+
 def read_new_rows(
-    design: Design, new: Any, weights: Any = None, options: FileOptions = NO_OPTIONS
+    design: Design,
+    new: Any,
+    weights: Any = None,
+    options: FileOptions = NO_OPTIONS,
+    *,
+    groups: bool = True,
+    fitted: Summary | None = None,
 ) -> NewRows:
     """Rows to predict, with weights from one number, a value per row or a column of `new`.
 
-    A row whose cell in that column is empty lacks a value, like any other.
+    A row whose cell in that column is empty lacks a value, like any other. Without `groups`,
+    the columns that only group terms use are not read. Group labels take the spelling that they
+    have in the summary of the rows `fitted`.
     """
+    spellings = _spellings(design, fitted) if groups else None
     if isinstance(weights, str):
-        rows = design.new_rows(new, tidy(weights), options)
+        rows = design.new_rows(new, tidy(weights), options, spellings)
         if rows.weights is not None and (absent := np.isnan(rows.weights)).any():
-            X = np.where(absent[:, None], np.nan, rows.X)
-            rows = replace(rows, X=X, weights=np.where(absent, 1.0, rows.weights))
+            gaps = np.where(absent[:, None], np.nan, 0.0)
+            members = tuple(replace(each, values=each.values + gaps) for each in rows.groups)
+            filled = np.where(absent, 1.0, rows.weights)
+            rows = replace(rows, X=rows.X + gaps, weights=filled, groups=members)
     else:
-        rows = design.new_rows(new, None, options)
+        rows = design.new_rows(new, None, options, spellings)
         if weights is not None:
             each = np.full(len(rows.X), weights) if np.ndim(weights) == 0 else weights
             rows = replace(rows, weights=np.asarray(row_argument("weights", each, new)))
     check_length("weights", rows.weights, len(rows.X))
     check_weights(rows.weights, None, Places(rows.index))
-    return rows
+    if not rows.groups:
+        return rows
+    return replace(rows, groups=tuple(_own_levels(each, fitted) for each in rows.groups))
+
+
+def _own_levels(members: Membership, fitted: Summary | None) -> Membership:
+    """With only the labels of complete rows, so that a row that lacks a value is never unseen."""
+    complete = ~np.isnan(members.values[:, 0])
+    if complete.all():
+        return members
+    codes = np.zeros(len(members), dtype=np.intp)
+    used, codes[complete] = np.unique(members.codes[complete], return_inverse=True)
+    if len(used):
+        return replace(members, levels=members.levels[used], codes=codes)
+    factors = fitted.groups.factors if fitted and fitted.groups else ()
+    known = {own.grouping: own.levels for own in factors}
+    return replace(members, levels=known.get(members.grouping, members.levels)[:1], codes=codes)
+
+
+def _spellings(design: Design, fitted: Summary | None) -> dict[str, Spellings]:
+    """The labels that a fit has for each of its grouping columns."""
+    if not (isinstance(design, FormulaDesign) and design.parsed.groups):
+        return {}
+    known = dict.fromkeys(design.parsed.group_variables, frozenset[str]())
+    if fitted and fitted.groups:
+        for factor, own in zip(design.parsed.groups, fitted.groups.factors, strict=True):
+            parts = separated(own.levels, len(factor.variables))
+            for name, labels in zip(factor.variables, parts, strict=True):
+                # Every factor that uses a column has all of its labels.
+                known[name] = known[name] or frozenset(labels)
+    return {name: Spellings(known[name], design.group_kinds[name] == "code") for name in known}
 
 
 def read_text_columns(

@@ -1,7 +1,7 @@
 """What reading data gives the rest of linzoo."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from linzoo.analytic.numerics import Array, NonFiniteError, Summary, summarise
+from linzoo.analytic.numerics import Array, Grouping, Membership, NonFiniteError, Summary, summarise
+from linzoo.analytic.numerics.summary.membership import join_members
 from linzoo.data.cleaning.chunks import Chunk, Omitted
 from linzoo.data.cleaning.columns import Column
 from linzoo.data.cleaning.table import Places, join_indexes
+from linzoo.data.groups.naming import Spellings
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 STREAMED = "its data were streamed"
@@ -22,6 +24,7 @@ WEIGHTS_ADVICE = (
     "The noise in a new row depends on its weight, so add that column, or give weights= "
     "(--weights). noise=False (--no-noise) needs none."
 )
+GROUPS_ADVICE = "A group term uses it. For the population's line, give groups=False."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,8 @@ class Rows:
     Attributes:
         y: what X is fitted to, which is the response less any `offset`.
         index: the rows' labels in the user's table. None means 0, 1, 2 and so on.
-        inputs: the columns that a formula used, before its transforms.
+        inputs: the columns that a formula used, before its transforms, and its grouping columns.
+        groups: the rows' levels and columns of effects, for each of the design's groupings.
     """
 
     X: Array
@@ -41,6 +45,7 @@ class Rows:
     index: "pd.Index[Any] | None" = None
     offset: Array | None = None
     inputs: Mapping[str, Column] = field(default_factory=dict)
+    groups: tuple[Membership, ...] = ()
 
     @property
     def labels(self) -> "pd.Index[Any]":
@@ -59,15 +64,22 @@ class Rows:
     def as_chunk(self) -> Chunk:
         return Chunk(self.inputs, Places(self.labels))
 
+    def among(self, summary: Summary) -> "Rows":
+        """With the groups numbered as they are in the summary, whose `levels` they then share."""
+        if summary.groups is None:
+            return self
+        pairs = zip(self.groups, summary.groups.factors, strict=True)
+        return replace(self, groups=tuple(each.among(own.levels) for each, own in pairs))
+
     def take(self, which: Any) -> "Rows":
         weights, counts, offset = (
             None if values is None else values[which]
             for values in (self.weights, self.counts, self.offset)
         )
         inputs = {name: values[which] for name, values in self.inputs.items()}
-        return Rows(
-            self.X[which], self.y[which], weights, counts, self.labels[which], offset, inputs
-        )
+        groups = tuple(each.take(which) for each in self.groups)
+        labels = self.labels[which]
+        return Rows(self.X[which], self.y[which], weights, counts, labels, offset, inputs, groups)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -92,7 +104,12 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         join_indexes(labelled) if len(labelled) == len(parts) else None,
         stack("offset"),
         {name: _join_column([part.inputs[name] for part in parts]) for name in in_all},
+        join_groups([part.groups for part in parts]),
     )
+
+
+def join_groups(parts: Sequence[Sequence[Membership]]) -> tuple[Membership, ...]:
+    return tuple(join_members(same) for same in zip(*parts, strict=True))
 
 
 def _join_column(parts: list[Any]) -> Column:
@@ -103,12 +120,17 @@ def _join_column(parts: list[Any]) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
-    """Rows to predict. One that lacks a value holds NaN in X. `weights` is None unless read."""
+    """Rows to predict. One that lacks a value holds NaN in X. `weights` is None unless read.
+
+    `groups` is empty for the population's line. Its levels are the labels that these rows have,
+    whether the fit has seen them or not. A row that lacks a value holds NaN in its `values` too.
+    """
 
     X: Array
     index: "pd.Index[Any]"
     weights: Array | None = None
     offset: Array | None = None
+    groups: tuple[Membership, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -141,8 +163,12 @@ class Design(Protocol):
     def terms(self) -> tuple[Term, ...]: ...
 
     @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The factors of the group terms. Their levels are in the summary."""
+
+    @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that new rows must have by name."""
+        """The columns that new rows must have by name, apart from those of group terms."""
 
     @property
     def response_inputs(self) -> tuple[str, ...]:
@@ -153,9 +179,16 @@ class Design(Protocol):
         """The column that held the weights, if one did."""
 
     def new_rows(
-        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+        self,
+        new: Any,
+        weights: str | None = None,
+        options: FileOptions = NO_OPTIONS,
+        groups: Mapping[str, Spellings] | None = None,
     ) -> NewRows:
-        """X, and the column named by `weights` as it stands, from a single pass."""
+        """X, and the column named by `weights` as it stands, from a single pass.
+
+        Group terms are left out unless `groups` has the fit's labels for each grouping column.
+        """
 
     def in_response_units(self, values: Array) -> Array:
         """Values of a transformed response, such as log(y), as values of its column."""
@@ -166,10 +199,11 @@ class Design(Protocol):
 
 def summarise_rows(rows: Rows, design: Design) -> Summary:
     try:
-        return summarise(rows.X, rows.y, rows.weights, rows.counts)
+        return summarise(rows.X, rows.y, rows.weights, rows.counts, rows.groups)
     except NonFiniteError:
-        peaks = np.abs(np.column_stack([rows.X, rows.y])).max(axis=0)
-        name = [*design.names, design.response][int(peaks.argmax())]
+        columns = np.column_stack([rows.X, rows.y, *(each.values for each in rows.groups)])
+        varying = [name for each in rows.groups for name in each.grouping.columns]
+        name = [*design.names, design.response, *varying][int(np.abs(columns).max(axis=0).argmax())]
         raise NonFiniteError(
             f"Column {name!r} holds numbers too large to square. Rescale it."
         ) from None

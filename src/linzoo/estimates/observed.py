@@ -1,10 +1,11 @@
 """The data behind a result: their design and summary, and their rows if those were kept."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from linzoo.analytic.numerics import Summary, summarise
-from linzoo.data import Design, Inputs, Omitted, Reading, Rows, read_more
+from linzoo.data import Design, Inputs, Omitted, Reading, Rows, merge_more, read_more
 from linzoo.estimates.rows import joined, same_rows
 
 
@@ -45,8 +46,19 @@ class Observed:
             label += "_parameter"
         return label
 
+    def followed_by(self, *data: Any, **options: Any) -> "Observed":
+        """These data and some more, which may bring new groups."""
+        more = read_more(self.design, *data, fitted=self.summary, **options)
+        return Observed(
+            self.design,
+            merge_more(self.design, self.summary, more.summary),
+            self.omitted + more.omitted,
+            None if self.parts is None or more.rows is None else (*self.parts, more.rows),
+            self.why_no_rows if self.parts is None else more.why_no_rows,
+        )
+
     def with_data(self, *data: Any, **options: Any) -> Self:
-        reading = read_more(self.design, *data, keep_rows=True, **options)
+        reading = read_more(self.design, *data, fitted=self.summary, keep_rows=True, **options)
         if reading.rows is None or not same_rows(self.summary, reading.summary):
             raise ValueError(
                 f"These {reading.summary.count:,.0f} rows are not the {self.n_rows:,} that were "
@@ -62,15 +74,23 @@ class Observed:
         return self.with_data(*(data if arrays else [data]))
 
     def rows(self, data: Any = None) -> Rows:
-        """The rows that were fitted: those kept, or else read again from `data`."""
+        """The rows that were fitted: those kept, or else read again from `data`.
+
+        Their groups are numbered as the summary's are.
+        """
         if data is not None:
-            return joined(self.holding(data).parts or ())
+            return joined(self.holding(data).parts or ()).among(self.summary)
         if self.parts is None:
             raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
-        rows = joined(self.parts)
+        rows = joined(self.parts) if self.summary.groups is None else self._grouped_rows
         if not same_rows(self.summary, summarise(rows.X, rows.y, rows.weights, rows.counts)):
             raise ValueError("The arrays have changed since the fit. Pass the originals as data=.")
         return rows
+
+    @cached_property
+    def _grouped_rows(self) -> Rows:
+        """Kept, since matching a million labels takes most of a second."""
+        return joined(self.parts or ()).among(self.summary)
 
     def inputs(self, data: Any = None) -> Inputs:
         """The same rows, by the columns that the user gave."""

@@ -1,7 +1,7 @@
 """From a table to its usable rows: typed, complete, finite and validly weighted."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.columns import Column, Kind, convert
 from linzoo.data.cleaning.table import Places, Table, tidy
 from linzoo.data.cleaning.totals import Totals
+from linzoo.data.groups.naming import Labels, Spellings, read_labels
 
 HIDDEN = "hidden in the sheet"
 
@@ -30,7 +31,10 @@ class Omitted:
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Complete rows. `kept` marks them among the table's rows, and is None if all were kept."""
+    """Complete rows. `kept` marks them among the table's rows, and is None if all were kept.
+
+    `labels` are the grouping columns, one of which may be among the `columns` too, as numbers.
+    """
 
     columns: Mapping[str, Column]
     places: Places
@@ -40,6 +44,7 @@ class Chunk:
     kept: Array | None = None
     matrix: Array | None = None
     totals: Totals | None = None
+    labels: Mapping[str, Labels] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places.index)
@@ -52,6 +57,7 @@ class Chunk:
             weights=None if self.weights is None else self.weights[rows],
             counts=None if self.counts is None else self.counts[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
+            labels={name: labels.take(rows) for name, labels in self.labels.items()},
         )
 
 
@@ -61,7 +67,7 @@ class Cleaner:
 
     `known` holds the labels that the formula or the fit has for each column. With `add_up`, a
     file's chunks carry what is needed to find a row of totals. `matrix_names` name the columns
-    of a table's matrix.
+    of a table's matrix. `groups` are the grouping columns, with the fit's labels for each.
     """
 
     kinds: Mapping[str, Kind]
@@ -71,6 +77,7 @@ class Cleaner:
     known: Mapping[str, Sequence[str]] = field(default_factory=dict)
     add_up: bool = False
     matrix_names: Sequence[str] = ()
+    groups: Mapping[str, Spellings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.missing not in ("drop", "raise"):
@@ -89,8 +96,11 @@ class Cleaner:
         suspects = {name: values for name, values in columns.items() if _suspect(values)}
         if (X := table.matrix) is not None:
             suspects = {self.matrix_names[j]: X[:, j] for j in suspect_columns(X)} | suspects
-        kept, omitted = self._usable(suspects, counts, table)
-        chunk = Chunk(columns, places, weights, counts, omitted, kept, table.matrix)
+        labels = {
+            name: read_labels(name, table.columns[name], own) for name, own in self.groups.items()
+        }
+        kept, omitted = self._usable(_absences(suspects, labels), counts, table)
+        chunk = Chunk(columns, places, weights, counts, omitted, kept, table.matrix, labels=labels)
         if kept is not None:
             chunk = chunk.take(kept)
         for name, values in suspects.items():
@@ -108,7 +118,7 @@ class Cleaner:
         return replace(chunk, columns={**chunk.columns, **truths})
 
     def _usable(
-        self, suspects: Mapping[str, Column], counts: Array | None, table: Table
+        self, absences: Iterable[tuple[str, Array]], counts: Array | None, table: Table
     ) -> tuple[Array | None, Omitted]:
         """The rows to keep, or None for all. A row with a count of zero is not missed."""
         occurs = np.ones(len(table), dtype=bool) if counts is None else counts != 0
@@ -116,8 +126,8 @@ class Cleaner:
         if table.hidden is not None and (hidden := table.hidden & occurs).any():
             shown, by_column[HIDDEN] = occurs & ~hidden, int(hidden.sum())
         kept = shown
-        for name, values in suspects.items():
-            if (lacking := np.asarray(pd.isna(values)) & shown).any():
+        for name, absent in absences:
+            if (lacking := absent & shown).any():
                 if self.missing == "raise":
                     place = table.places.name(lacking.argmax())
                     raise ValueError(
@@ -127,6 +137,15 @@ class Cleaner:
                 kept, by_column[name] = kept & ~lacking, int(lacking.sum())
         omitted = Omitted(int(np.count_nonzero(occurs) - np.count_nonzero(kept)), by_column)
         return None if kept.all() else kept, omitted
+
+
+def _absences(
+    columns: Mapping[str, Column], labels: Mapping[str, Labels]
+) -> Iterator[tuple[str, Array]]:
+    """Where each column lacks a value, or a label."""
+    for name in {**columns, **labels}:
+        absent = np.asarray(pd.isna(columns[name])) if name in columns else np.False_
+        yield name, np.asarray(absent | (labels[name].codes < 0) if name in labels else absent)
 
 
 def suspect_columns(X: Array) -> list[int]:

@@ -32,7 +32,7 @@ _SAMPLE = 2_000
 
 def infer_kind(name: str, raw: Any, places: Places) -> Kind | None:
     """The column's kind, or None if every value is missing."""
-    values = _unwrap(raw)
+    values = unwrap(raw)
     if isinstance(values, Cells):
         parsed, unreadable = spelling.parse_numbers(values)
         if not len(unreadable):
@@ -41,7 +41,7 @@ def infer_kind(name: str, raw: Any, places: Places) -> Kind | None:
         if values.dtype.kind == "b" or not np.isnan(values).all():
             return "boolean" if values.dtype.kind == "b" else "number"
         return None
-    codes, distinct = _factorise(name, values)
+    codes, distinct = factorise(name, values)
     if not (codes >= 0).any():
         return None
     if isinstance(values, pd.Categorical) and not isinstance(distinct[0], _TIME_TYPES):
@@ -74,7 +74,7 @@ def convert(name: str, raw: Any, kind: Kind, places: Places, known: Sequence[str
 
     `known` are labels that the formula or the fit has for this column.
     """
-    values = _unwrap(raw)
+    values = unwrap(raw)
     if kind in ("text", "category", "code"):
         if kind == "text" and _is_numeric(values) and not np.isnan(values).all():
             row = np.argmin(np.isnan(values))
@@ -107,12 +107,12 @@ def categorise(
     A number takes the spelling of the `known` level that has its value. So does a file's cell,
     unless the levels are `as_written`.
     """
-    codes, distinct = _factorise(name, values, known)
+    codes, distinct = factorise(name, values, known)
     labels, listed = [label(value) for value in distinct], set(known)
     if listed and not listed.issuperset(labels):
         spelt, loose = labels, [not isinstance(value, str) for value in distinct]
         if isinstance(values, Cells) and not as_written:
-            spelt, loose = _numbers_respelt(labels, values.decimal), [True] * len(labels)
+            spelt, loose = numbers_respelt(labels, values.decimal), [True] * len(labels)
         for i, level in enumerate(by_value(spelt, known)):
             same = loose[i] or same_but_for_export(labels[i], level)
             if same and level in listed and labels[i] not in listed:
@@ -122,7 +122,7 @@ def categorise(
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], levels, ordered=declared)
 
 
-def _numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
+def numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
     """Each cell as its column reads it, so that 1,000 is not taken for 1. Words are kept."""
     plain = spelling.plain_text(pa.array(cells), decimal).to_pylist()
     pairs = zip(cells, plain, strict=True)
@@ -134,7 +134,7 @@ def quoted(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
-def _unwrap(raw: Any) -> Any:
+def unwrap(raw: Any) -> Any:
     """Cells, a NumPy array or a pandas array, which is `ordered` if its order was declared."""
     if isinstance(raw, pd.Series):
         if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "biuf":
@@ -168,17 +168,17 @@ def _is_truth(value: Any, from_file: bool) -> bool:
     return value.lower() in spelling.TRUTH if from_file else isinstance(value, bool | np.bool_)
 
 
-def _factorise(name: str, values: Any, known: Collection[str] = ()) -> tuple[Array, list[Any]]:
+def factorise(name: str, values: Any, known: Collection[str] = ()) -> tuple[Array, list[Any]]:
     """The distinct values, and each row's position among them: −1 where it is missing."""
     if isinstance(values, pd.Categorical):
         return values.codes.astype(np.intp), list(values.categories)
     if isinstance(values, Cells):
-        codes, cells = _factorise(name, values.text.to_pandas().array)
+        codes, cells = factorise(name, values.text.to_pandas().array)
         missing = set(spelling.MISSING).difference(known)
         # Fixed-width exports pad with spaces or with NUL.
         cells = [cell.rstrip("\0").strip() for cell in cells]
         tidied = [None if cell in missing else cell for cell in cells]
-        merged, distinct = _factorise(name, np.array(tidied, dtype=object))
+        merged, distinct = factorise(name, np.array(tidied, dtype=object))
         return np.append(merged, -1)[codes], distinct
     try:
         codes, found = pd.factorize(values)
@@ -188,7 +188,7 @@ def _factorise(name: str, values: Any, known: Collection[str] = ()) -> tuple[Arr
 
 
 def _numbers_of_objects(name: str, values: Any, places: Places) -> Array:
-    codes, distinct = _factorise(name, values)
+    codes, distinct = factorise(name, values)
     if isinstance(values, Cells):
         truth = spelling.TRUTH | {"1": 1.0, "0": 0.0}
         distinct = [truth.get(cell.lower(), cell) for cell in distinct]

@@ -15,7 +15,8 @@ from linzoo.analytic.numerics import Array
 from linzoo.analytic.numerics import blocks as slices
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
-from linzoo.data.formula.design import FormulaDesign, factor_slope
+from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.factors import factor_slope
 from linzoo.data.limits import SLICE_NUMBERS
 from linzoo.data.records import Rows
 
@@ -63,7 +64,7 @@ def average_slope(design: FormulaDesign, rows: Rows, column: str) -> Array:
 
 def is_smooth_in(design: FormulaDesign, rows: Rows, column: str) -> bool:
     """Whether any part of the prediction has a slope along the column, and not only steps."""
-    numeric = [each for name, each in design.parsed.factors.items() if name not in design.levels]
+    numeric = [each for name, each in design.parsed.fixed.items() if name not in design.levels]
     no_rows = rows.as_chunk().take(slice(0))
     factors = [*numeric, *design.parsed.offsets]
     return any(factor_slope(each, column, no_rows, design.states) is not None for each in factors)
@@ -74,7 +75,7 @@ def require_unchanged(design: FormulaDesign, rows: Rows) -> None:
     whole = rows.as_chunk()
     for part in slices(len(whole), SLICE_NUMBERS // (len(design.names) + 1)):
         chunk = whole.take(part)
-        X = design.build(design.values(chunk), len(chunk))
+        X = design.build(design.values(chunk, design.parsed.fixed), len(chunk))
         if not (_alike(X, rows.X[part]) and _alike(design.target(chunk), rows.y[part])):
             raise ValueError("The table has changed since the fit. Pass the original as data=.")
 

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array
+from linzoo.analytic.numerics import Array, Grouping
 from linzoo.data.formula.contrasts import Coding, Contrast, indicators
-from linzoo.data.formula.parsed import Formula
-from linzoo.data.limits import MAX_COLUMNS
+from linzoo.data.formula.parsed import Effects, Formula, GroupFactor
+from linzoo.data.limits import MAX_COLUMNS, MAX_GROUP_COLUMNS
 
 # The factors of a block, each with whether it is coded by contrasts rather than in full.
 type Layout = dict[str, bool]
@@ -18,7 +18,10 @@ type Layout = dict[str, bool]
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Columns that are all the products of some factors' codings, the first varying fastest."""
+    """Columns that are all the products of some factors' codings, the first varying fastest.
+
+    The product of none is the intercept of a group term.
+    """
 
     term: tuple[str, ...]
     codings: Mapping[str, Coding]
@@ -27,7 +30,7 @@ class Block:
     @property
     def names(self) -> list[str]:
         choices = [coding.names for coding in reversed(list(self.codings.values()))]
-        return [":".join(reversed(parts)) for parts in itertools.product(*choices)]
+        return [":".join(reversed(parts)) or "Intercept" for parts in itertools.product(*choices)]
 
     @property
     def width(self) -> int:
@@ -56,7 +59,7 @@ class Block:
                 targets = np.add.outer(stride * np.arange(len(coding.names)), targets).ravel()
             stride *= len(coding.names)
         if present is None:
-            zeros[:] = product
+            zeros[:] = 1.0 if product is None else product
         else:
             rows = np.flatnonzero(present)
             entries = 1.0 if product is None else product[rows]
@@ -101,6 +104,33 @@ def lay_out(
             blocks.append(Block(term, codings, start))
             start += blocks[-1].width
     return tuple(blocks)
+
+
+def lay_out_group(
+    factor: GroupFactor, blocks_of: Callable[[Effects], Sequence[Block]]
+) -> tuple[Grouping, tuple[Block, ...]]:
+    """The columns that vary by a factor. Each group term is coded as if it were a formula."""
+    blocks: list[Block] = []
+    sets: list[tuple[int, ...]] = []
+    width = 0
+    for effects in factor.effects:
+        first, constant = width, [Block((), {}, 0)] if effects.intercept else []
+        for block in (*constant, *blocks_of(effects)):
+            blocks.append(replace(block, start=width))
+            width += block.width
+        own = range(first, width)
+        sets += [tuple(own)] if effects.correlated else [(column,) for column in own]
+    if width > MAX_GROUP_COLUMNS:
+        raise ValueError(
+            f"{width:,} columns vary by {factor.name}, past the limit of {MAX_GROUP_COLUMNS}. For "
+            f"an effect of each level of f in each group, write (1 | {factor.name}:f)."
+        )
+    names = tuple(name for block in blocks for name in block.names)
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"Two columns named {max(names, key=names.count)!r} vary by {factor.name}. Rename one."
+        )
+    return Grouping(factor.name, names, tuple(sets), factor.effects[0].intercept), tuple(blocks)
 
 
 def _layouts(

@@ -1,35 +1,27 @@
 """A formula with everything it learned from the rows fitted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics import Array, require_room
+from linzoo.analytic.numerics import Array, Grouping, Membership, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
-from linzoo.data.cleaning.columns import Kind, categorise, convert
+from linzoo.data.cleaning.columns import Kind, convert
 from linzoo.data.cleaning.table import Places, Wanted, join_indexes, suggest
-from linzoo.data.expressions.derivatives import slope
-from linzoo.data.expressions.evaluation import evaluate
 from linzoo.data.expressions.inverses import invert
-from linzoo.data.expressions.splines import Spline
-from linzoo.data.expressions.syntax import Learned, Variable
 from linzoo.data.expressions.transforms import Polynomial, State
-from linzoo.data.formula.blocks import Block, lay_out
+from linzoo.data.formula.blocks import Block, lay_out, lay_out_group
 from linzoo.data.formula.contrasts import Coding
-from linzoo.data.formula.parsed import Factor, Formula
-from linzoo.data.records import WEIGHTS_ADVICE, NewRows, Rows, Term
+from linzoo.data.formula.factors import empty_chunk, factor_slope, factor_values
+from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
+from linzoo.data.groups.naming import Spellings, combined
+from linzoo.data.records import GROUPS_ADVICE, WEIGHTS_ADVICE, NewRows, Rows, Term, join_groups
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
-
-UNDEFINED = "Correct or remove the row, or change the transform"
-PAST_BOUNDS = (
-    "A spline ends at its bounds, by default the range fitted, unless it has extrapolation='extend'"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +33,8 @@ class FormulaDesign:
         states: what each transform learned.
         levels: the levels of each categorical factor.
         weights, counts: the columns that held them, if any did.
+        group_kinds: for each grouping column, "code" if it held text and otherwise "category".
+            Its levels are the summary's, since an update may bring more.
         saturated: code every factor in full, as a step towards levels that are not all known yet.
         first_raw_power: the number in the name of a raw polynomial's first column.
     """
@@ -51,6 +45,7 @@ class FormulaDesign:
     levels: Mapping[str, tuple[str, ...]]
     weights: str | None = None
     counts: str | None = None
+    group_kinds: Mapping[str, Kind] = field(default_factory=dict)
     saturated: bool = False
     first_raw_power: int = 0
 
@@ -81,7 +76,7 @@ class FormulaDesign:
         return {*self.levels, *splines}
 
     @cached_property
-    def blocks(self) -> tuple[Block, ...]:
+    def _numeric_codings(self) -> Mapping[str, Coding]:
         empty = empty_chunk(self.kinds)
         numeric = {}
         for name, factor in self.parsed.factors.items():
@@ -92,7 +87,30 @@ class FormulaDesign:
                 first = self.first_raw_power if raw else 1
                 fields = [f"{name}[{first + i}]" for i in range(shape[1])] if shape[1:] else [name]
                 numeric[name] = Coding(tuple(fields))
-        return lay_out(self.parsed, self.levels, numeric, self.spanning, self.saturated)
+        return numeric
+
+    def _lay_out(self, formula: Formula) -> tuple[Block, ...]:
+        return lay_out(formula, self.levels, self._numeric_codings, self.spanning, self.saturated)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return self._lay_out(self.parsed)
+
+    @cached_property
+    def group_blocks(self) -> Mapping[Grouping, tuple[Block, ...]]:
+        """The columns that vary by each grouping factor."""
+
+        def blocks_of(effects: Effects) -> tuple[Block, ...]:
+            if not effects.terms:
+                return ()
+            alone = replace(self.parsed, intercept=effects.intercept, terms=effects.terms)
+            return self._lay_out(alone)
+
+        return dict(lay_out_group(factor, blocks_of) for factor in self.parsed.groups)
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return tuple(self.group_blocks)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -106,14 +124,20 @@ class FormulaDesign:
         return tuple(Term(":".join(t), tuple(own), frozenset(t)) for t, own in columns.items())
 
     def new_rows(
-        self, new: Any, weights: str | None = None, options: FileOptions = NO_OPTIONS
+        self,
+        new: Any,
+        weights: str | None = None,
+        options: FileOptions = NO_OPTIONS,
+        groups: Mapping[str, Spellings] | None = None,
     ) -> NewRows:
-        kinds = {name: self.kinds[name] for name in self.inputs}
-        clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels))
+        factors = self.parsed.factors if groups else self.parsed.fixed
+        kinds = {n: self.kinds[n] for n in variables_of([*factors.values(), *self.parsed.offsets])}
+        clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels), groups=groups or {})
         advice = {} if weights is None else {weights: WEIGHTS_ADVICE}
-        wanted = Wanted(tuple(dict.fromkeys([*self.inputs, *advice])), advice=advice)
-        source = open_source(new, wanted, options, keep_blank=True)
-        parts, offsets, indexes, given = [], [], [], []
+        names = tuple(dict.fromkeys([*kinds, *clean.groups, *advice]))
+        advice |= {name: GROUPS_ADVICE for name in names if name not in (*self.inputs, weights)}
+        source = open_source(new, Wanted(names, advice=advice), options, keep_blank=True)
+        parts, offsets, indexes, given, members = [], [], [], [], []
         for table in source.tables():
             if weights is not None:
                 given.append(convert(weights, table.columns[weights], "number", table.places))
@@ -121,15 +145,27 @@ class FormulaDesign:
             numbers = max(source.rows or 0, sum(map(len, indexes))) * len(self.names)
             require_room("X for these rows", numbers, "Predict fewer rows at a time.")
             chunk = clean(table)
-            parts.append(_with_gaps(self.build(self.values(chunk), len(chunk)), chunk.kept))
+            values = self.values(chunk, factors)
+            parts.append(_with_gaps(self.build(values, len(chunk)), chunk.kept))
             if self.parsed.offsets:
                 offsets.append(_with_gaps(self.offset(chunk), chunk.kept))
+            if groups:
+                members.append([_spread(m, chunk.kept) for m in self.memberships(values, chunk)])
         if not parts:
-            return NewRows(np.empty((0, len(self.names))), pd.RangeIndex(0))
+            none = tuple(map(_no_members, self.groupings)) if groups else ()
+            return NewRows(np.empty((0, len(self.names))), pd.RangeIndex(0), groups=none)
         X = parts[0] if len(parts) == 1 else np.concatenate(parts)
         column = np.concatenate(given, dtype=float) if given else None
         offset = np.concatenate(offsets) if offsets else None
-        return NewRows(X, join_indexes(indexes), column, offset)
+        return NewRows(X, join_indexes(indexes), column, offset, join_groups(members))
+
+    def memberships(self, values: Mapping[str, Array], chunk: Chunk) -> tuple[Membership, ...]:
+        found = []
+        for factor, grouping in zip(self.parsed.groups, self.group_blocks, strict=True):
+            labels = combined([chunk.labels[name] for name in factor.variables])
+            columns = self.build(values, len(chunk), self.group_blocks[grouping])
+            found.append(Membership(grouping, labels.levels, labels.codes, columns))
+        return tuple(found)
 
     def values(self, chunk: Chunk, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The numbers or level codes of each factor, or only of those named."""
@@ -218,64 +254,16 @@ def _with_gaps(values: Array, kept: Array | None) -> Array:
     return whole
 
 
-def factor_values(factor: Factor, chunk: Chunk, states: Mapping[str, State]) -> Any:
-    """Finite numbers with a row for each of the chunk's, or a Categorical."""
-    if isinstance(factor.expression, Variable):
-        values = evaluate(factor.expression, chunk, states)
-    else:
-        with computing(factor.name):
-            values = evaluate(factor.expression, chunk, states)
-            if not np.ndim(values):
-                raise ValueError("it is the same in every row")
-            if not isinstance(values, pd.Categorical) and not np.isfinite(values).all():
-                match factor.expression:
-                    case Learned(transform=Spline(), arguments=(argument,)):
-                        # A spline is undefined where its argument is, or else past its bounds.
-                        refuse_undefined(evaluate(argument, chunk, states), chunk, factor.variables)
-                        refuse_undefined(values, chunk, factor.variables, PAST_BOUNDS)
-                refuse_undefined(values, chunk, factor.variables)
-    if factor.contrast is None or isinstance(values, pd.Categorical):
-        return values
-    return categorise(factor.name, values)
+def _spread(members: Membership, kept: Array | None) -> Membership:
+    """With NaN for each row that was not kept, and a code that means nothing yet."""
+    if kept is None:
+        return members
+    codes = np.zeros(len(kept), dtype=np.intp)
+    codes[kept] = members.codes
+    levels = members.levels if len(members.levels) else np.array([""], dtype=object)
+    return Membership(members.grouping, levels, codes, _with_gaps(members.values, kept))
 
 
-def factor_slope(
-    factor: Factor, column: str, chunk: Chunk, states: Mapping[str, State]
-) -> Array | None:
-    with computing(f"the slope of {factor.name} along {column}"):
-        moved: Array | None = slope(factor.expression, column, chunk, states)
-        if moved is not None:
-            refuse_undefined(moved, chunk, factor.variables, "It is infinitely steep there")
-    return moved
-
-
-@contextmanager
-def computing(name: str) -> Iterator[None]:
-    """Name the expression in any error. NumPy stays quiet, since the results are checked."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise ValueError(f"Cannot compute {name}: {error}.") from None
-
-
-def refuse_undefined(
-    values: Array, chunk: Chunk, variables: Sequence[str], cure: str = UNDEFINED
-) -> None:
-    if not (finite := np.isfinite(values)).all():
-        row = int(np.argmin(finite.reshape(len(values), -1).all(axis=1)))
-        inputs = ", ".join(
-            f"{name} is {chunk.columns[name][row]}" for name in dict.fromkeys(variables)
-        )
-        raise ValueError(
-            f"it has no finite value in {chunk.places.name(row)}, where {inputs}. {cure}"
-        )
-
-
-def empty_chunk(kinds: Mapping[str, Kind]) -> Chunk:
-    """No rows, on which a factor shows its type and width."""
-    columns = {
-        name: np.empty(0) if kind in ("number", "boolean") else pd.Categorical([])
-        for name, kind in kinds.items()
-    }
-    return Chunk(columns, Places(pd.RangeIndex(0)))
+def _no_members(grouping: Grouping) -> Membership:
+    values = np.empty((0, len(grouping.columns)))
+    return Membership(grouping, np.empty(0, dtype=object), np.empty(0, dtype=np.intp), values)

@@ -18,9 +18,9 @@ _SIMPLE = re.compile(rf"\s*{_OPERAND}\s*{_COMPARISON}\s*{_OPERAND}\s*")
 def as_python(formula: str) -> str:
     """With ^ as a power, and each comparison that stands as a term in formulaic's braces."""
     formula = re.sub(rf"({_TEXT.pattern})|\^", lambda found: found[1] or "**", formula)
-    while found := _IN_BRACKETS.search(_outline(formula)):
+    while found := _IN_BRACKETS.search(outline(formula)):
         formula = _braced(formula, found, formula[found.start() + 1 : found.end() - 1])
-    while found := _BETWEEN_PLUSES.search(_outline(formula)):
+    while found := _BETWEEN_PLUSES.search(outline(formula)):
         if not _SIMPLE.fullmatch(found[0]):
             raise ValueError("put a comparison in brackets, as in (x > 0), to show where it ends")
         formula = _braced(formula, found, formula[found.start() : found.end()])
@@ -59,7 +59,7 @@ def _braced(formula: str, found: re.Match[str], expression: str) -> str:
     return f"{formula[: found.start()]}{{{expression.strip()}}}{formula[found.end() :]}"
 
 
-def _outline(formula: str) -> str:
+def outline(formula: str) -> str:
     """The formula with its text, calls and braces blanked out, so only the terms' syntax shows."""
     characters = list(_TEXT.sub(lambda found: "_" * len(found[0]), formula))
     depth = 0

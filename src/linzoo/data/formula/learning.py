@@ -12,19 +12,14 @@ import pandas as pd
 from linzoo.analytic.numerics import warn
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.cleaning.columns import Kind, looks_numeric, quoted
-from linzoo.data.cleaning.labels import sort_levels
+from linzoo.data.cleaning.labels import merge_orders, sort_levels
 from linzoo.data.expressions.evaluation import column_of, evaluate
 from linzoo.data.expressions.statistics import Passes, Question
 from linzoo.data.expressions.syntax import Learned, Variable, walk
 from linzoo.data.expressions.transforms import State
-from linzoo.data.formula.design import (
-    FormulaDesign,
-    computing,
-    empty_chunk,
-    factor_values,
-    refuse_undefined,
-)
+from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.dialect import require_bracketed_comparisons
+from linzoo.data.formula.factors import computing, empty_chunk, factor_values, refuse_undefined
 from linzoo.data.formula.parsed import Factor, Formula
 from linzoo.data.limits import MAX_LEVELS
 from linzoo.data.scan import Scan
@@ -123,28 +118,10 @@ def merge_seen(a: Mapping[str, Seen], b: Mapping[str, Seen]) -> dict[str, Seen]:
     merged = {}
     for name, later in b.items():
         earlier = a.get(name, Seen())
-        order = _merge_orders(earlier.order, later.order)
+        order = merge_orders(earlier.order, later.order)
         merged[name] = Seen(earlier.levels | later.levels, order)
         _check_level_count(name, len(merged[name].levels))
     return merged
-
-
-def _merge_orders(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
-    """Parts that were each made categorical on their own list only the levels that they hold."""
-    both = tuple(dict.fromkeys(a + b))
-    for order in (a, b):
-        if len(order) == len(both):
-            return order
-    for order in (tuple(sort_levels(both)), tuple(sorted(both))):
-        if _is_within(a, order) and _is_within(b, order):
-            return order
-    return both
-
-
-def _is_within(part: Sequence[str], order: Sequence[str]) -> bool:
-    """Whether the levels of `part` come in the same sequence as in `order`."""
-    members = set(part)
-    return [level for level in order if level in members] == list(part)
 
 
 def settle_levels(formula: Formula, seen: Mapping[str, Seen]) -> dict[str, tuple[str, ...]]:

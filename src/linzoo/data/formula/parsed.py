@@ -32,11 +32,34 @@ class Factor:
         return tuple(part.name for part in walk(self.expression) if isinstance(part, Variable))
 
 
+@dataclass(frozen=True)
+class Effects:
+    """What stands before the | of one group term."""
+
+    intercept: bool
+    terms: tuple[tuple[str, ...], ...]
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class GroupFactor:
+    """The columns whose labels make the groups, and all their effects, any intercept first."""
+
+    variables: tuple[str, ...]
+    effects: tuple[Effects, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(f"`{name}`" if ":" in name else name for name in self.variables)
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     """A parsed formula.
 
     Attributes:
+        terms: those of X, without the group terms.
+        factors: those of the terms, and those before the | of a group term.
         offsets: terms whose coefficient is fixed at one.
         mentioned: every column it names, including those that it only subtracts.
         dot: the columns that "." stands for, or None if it has no dot.
@@ -50,10 +73,21 @@ class Formula:
     offsets: tuple[Factor, ...]
     mentioned: tuple[str, ...]
     dot: tuple[str, ...] | None
+    groups: tuple[GroupFactor, ...] = ()
+
+    @cached_property
+    def fixed(self) -> Mapping[str, Factor]:
+        """The factors that X is made from."""
+        return {name: self.factors[name] for term in self.terms for name in term}
+
+    @cached_property
+    def group_variables(self) -> tuple[str, ...]:
+        """The grouping columns. They are among the `variables` only if a term uses them too."""
+        return tuple(dict.fromkeys(name for each in self.groups for name in each.variables))
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        return variables_of([*self.factors.values(), *self.offsets])
+        return variables_of([*self.fixed.values(), *self.offsets])
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A formula as a response and terms. formulaic parses it, and nothing in it is ever run."""
 
 import ast
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from linzoo.data.cleaning.labels import label
 from linzoo.data.expressions.identifiers import hide_names, plain_name, show_names
 from linzoo.data.expressions.syntax import Variable, literal, translate
+from linzoo.data.formula.bars import Bar, gather, remove_bars, take_bars
 from linzoo.data.formula.contrasts import translate_contrast
 from linzoo.data.formula.dialect import as_python
-from linzoo.data.formula.parsed import Factor, Formula, variables_of
+from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
 # formulaic's terms, in order. The intercept has no factors.
@@ -29,13 +31,22 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     from formulaic.errors import FormulaicError
 
     try:
-        response, tree = _syntax(as_python(hide_names(text.replace("as.factor(", "factor("))))
-        dot = tuple(name for name in columns if name not in response.variables)
+        without_bars, bars = take_bars(hide_names(text.replace("as.factor(", "factor(")))
+        response, tree = _syntax(as_python(without_bars))
+        nestings = {name: _grouping_columns(bar) for name, bar in bars.items()}
+        grouped = [name for nesting in nestings.values() for each in nesting for name in each]
+        taken = {*response.variables, *grouped}
+        dot = tuple(name for name in columns if name not in taken)
         expansion = _Expansion(dot)
-        terms = [tuple(factor.expr for factor in term.factors) for term in expansion.terms(tree)]
-        if any(response.name in term for term in terms):
+        terms = expansion.named_terms(tree)
+        remove_bars(terms, bars)
+        factors = {name: each for name, each in expansion.factors.items() if name not in bars}
+        effects = {name: _effects(bar, factors) for name, bar in bars.items()}
+        groups = gather([(each, effects[name]) for name in bars for each in nestings[name]])
+        varying = [term for each in effects.values() for term in each.terms]
+        if any(response.name in term for term in (*terms, *varying, grouped)):
             raise ValueError(f"{response.name} is on both sides of the ~")
-        offsets = _take_offsets(terms, expansion.factors)
+        offsets = _take_offsets(terms, factors)
         if response.is_offset:
             raise ValueError("an offset belongs after the ~")
     except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
@@ -50,11 +61,44 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         response,
         intercept=() in terms,
         terms=ordered,
-        factors={name: expansion.factors[name] for term in ordered for name in term},
+        factors={name: factors[name] for term in (*ordered, *varying) for name in term},
         offsets=offsets,
-        mentioned=variables_of([response, *expansion.factors.values()]),
+        mentioned=tuple(dict.fromkeys([*variables_of([response, *factors.values()]), *grouped])),
         dot=dot if expansion.has_dot else None,
+        groups=groups,
     )
+
+
+def _effects(bar: Bar, factors: dict[str, Factor]) -> Effects:
+    """The left side of a group term, whose factors are added to the formula's."""
+    expansion = _Expansion(())
+    terms = expansion.named_terms(_tree(as_python(f"~{bar.left}")[1:]))
+    if expansion.has_dot or any(factor.is_offset for factor in expansion.factors.values()):
+        raise ValueError(f"{bar} cannot hold a dot or an offset. Name the columns that vary")
+    if not terms:
+        raise ValueError(f"nothing varies in {bar}. For an intercept per group, write (1 | g)")
+    factors.update(expansion.factors)
+    return Effects(() in terms, tuple(sorted(filter(None, terms), key=len)), bar.correlated)
+
+
+def _grouping_columns(bar: Bar) -> list[tuple[str, ...]]:
+    """The columns of each factor on the right side of a group term: a/b gives a, and a:b."""
+    refusal = ValueError(
+        f"the groups of {bar} must be a column, a:b or a/b. Compute any others as a column first, "
+        "and give crossed factors a term each, as in (1 | a) + (1 | b)"
+    )
+    if not re.fullmatch(r"[\w\s:/()]+", bar.right):
+        raise refusal
+    expansion = _Expansion(())
+    terms = [term for term in expansion.named_terms(_tree(bar.right)) if term]
+    columns = {
+        name: factor.expression.name
+        for name, factor in expansion.factors.items()
+        if isinstance(factor.expression, Variable) and not factor.is_offset
+    }
+    if not terms or len(columns) < len(expansion.factors):
+        raise refusal
+    return [tuple(dict.fromkeys(columns[name] for name in term)) for term in terms]
 
 
 def _take_offsets(
@@ -76,7 +120,6 @@ def _syntax(text: str) -> tuple[Factor, Any]:
 
     formulaic's parser evaluates parts of a left side, so it is only ever shown a right side.
     """
-    from formulaic.parser import DefaultFormulaParser
     from formulaic.parser.algos import tokenize
 
     tokens = list(tokenize(text))
@@ -91,7 +134,13 @@ def _syntax(text: str) -> tuple[Factor, Any]:
     right = text[text.index("~", tildes[0].source_start) + 1 :]
     if not right.strip():
         raise ValueError('nothing follows the ~. For an intercept alone, write "y ~ 1"')
-    return _factor(tokens[0]), DefaultFormulaParser().get_ast(right)
+    return _factor(tokens[0]), _tree(right)
+
+
+def _tree(right_side: str) -> Any:
+    from formulaic.parser import DefaultFormulaParser
+
+    return DefaultFormulaParser().get_ast(right_side)
 
 
 class _Expansion:
@@ -100,6 +149,9 @@ class _Expansion:
     def __init__(self, dot: tuple[str, ...]) -> None:
         self.dot, self.has_dot = dot, False
         self.factors: dict[str, Factor] = {}
+
+    def named_terms(self, node: Any) -> list[tuple[str, ...]]:
+        return [tuple(factor.expr for factor in term.factors) for term in self.terms(node)]
 
     def terms(self, node: Any) -> Terms:
         # A long sum is a deep tree, so its spine is followed without recursion.
@@ -130,7 +182,7 @@ class _Expansion:
         if symbol == "**":
             return _power(left, _number(node.args[1]))
         if symbol not in (":", "*", "/", "in"):
-            raise ValueError(f"{symbol} is not supported; there are no group-level effects")
+            raise ValueError(f"{symbol} is not supported")
         return _apply(symbol, left, self.terms(node.args[1]))
 
     def _single(self, factors: list[Factor]) -> Terms:

@@ -10,17 +10,20 @@ import numpy as np
 from linzoo.analytic.numerics import (
     MAX_RESULT_BYTES,
     Array,
+    LevelSummary,
     Summary,
-    merge,
     require_room,
     summarise,
 )
 from linzoo.analytic.numerics import blocks as slices
+from linzoo.analytic.numerics.summary.levels import merge_levels
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
 from linzoo.data.formula.parsed import Factor
+from linzoo.data.groups.ordering import in_order
+from linzoo.data.groups.pile import Pile, declared_orders, merge_declared
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
 from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
 from linzoo.data.scan import KEEP_CURE, Scan
@@ -30,47 +33,62 @@ MANY_LEVELS = 50
 
 
 def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
-    rows, width = None, len(design.names)
+    rows, width = None, len(design.names) + _group_width(design)
     if scan.held:
         numbers = scan.fold(len, operator.add) * width
         if keep_rows:
             require_room("Holding these rows", numbers, KEEP_CURE)
-        in_proportion = width <= 4 * len(design.kinds)
+        in_proportion = width <= 4 * (len(design.kinds) + len(design.group_kinds))
         if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
             rows = join_rows(scan.fold(partial(_kept_rows, design), operator.add))
-    if rows is not None and _grouping(design) is None:
-        summary = summarise_rows(rows, design)
+    if rows is not None and _widest_factor(design) is None:
+        declared = scan.fold(declared_orders, merge_declared) if rows.groups else {}
+        pile = Pile((summarise_rows(rows, design),), declared)
     else:
-        summary = scan.fold(partial(summarise_chunk, design), merge)
+        pile = scan.fold(partial(_pile, design), operator.add)
+    summary = _total(design, pile)
     reason = TOO_LARGE if scan.held else STREAMED
-    return Reading(design, summary.named(design.names), rows, scan.omitted, reason)
+    return Reading(design, summary, rows and rows.among(summary), scan.omitted, reason)
 
 
-def summarise_chunk(design: FormulaDesign, chunk: Chunk) -> Summary:
-    grouping = _grouping(design)
-    width = len(design.names) + 1
-    built = width - (grouping.width if grouping else 0)
+def _total(design: FormulaDesign, pile: Pile) -> Summary:
+    return in_order(pile.merged(), design.parsed.groups, pile.declared).named(design.names)
+
+
+def _pile(design: FormulaDesign, chunk: Chunk) -> Pile:
+    widest = _widest_factor(design)
+    width = len(design.names) + _group_width(design) + 1
+    built = width - (widest.width if widest else 0)
     size = max(SLICE_NUMBERS // built, 4 * width)
     if len(chunk) > size:
-        parts = (summarise_chunk(design, chunk.take(part)) for part in slices(len(chunk), size))
-        return reduce(merge, parts)
-    if grouping:
-        return _summarise_by_group(design, chunk, grouping)
-    return summarise_rows(_rows(design, chunk), design)
+        parts = (_pile(design, chunk.take(part)) for part in slices(len(chunk), size))
+        return reduce(operator.add, parts)
+    if widest:
+        return Pile.of(_summarise_by_level(design, chunk, widest), chunk)
+    return Pile.of(summarise_rows(_rows(design, chunk), design), chunk)
+
+
+def _group_width(design: FormulaDesign) -> int:
+    return sum(len(each.columns) for each in design.groupings)
 
 
 def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
-    X = design.build(design.values(chunk), len(chunk))
-    return Rows(X, design.target(chunk), chunk.weights, chunk.counts, chunk.places.index)
+    values = design.values(chunk)
+    X, y = design.build(values, len(chunk)), design.target(chunk)
+    groups = design.memberships(values, chunk)
+    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index, groups=groups)
 
 
 def _kept_rows(design: FormulaDesign, chunk: Chunk) -> list[Rows]:
     offset = design.offset(chunk) if design.parsed.offsets else None
-    return [replace(_rows(design, chunk), offset=offset, inputs=chunk.columns)]
+    labels = {n: own.as_column() for n, own in chunk.labels.items() if n not in chunk.columns}
+    return [replace(_rows(design, chunk), offset=offset, inputs={**chunk.columns, **labels})]
 
 
-def _grouping(design: FormulaDesign) -> Block | None:
-    """The widest block that is one factor with many levels."""
+def _widest_factor(design: FormulaDesign) -> Block | None:
+    """The widest block that is one factor with many levels. Group terms need all of X built."""
+    if design.groupings:
+        return None
     candidates = [
         block
         for block in design.blocks
@@ -80,7 +98,7 @@ def _grouping(design: FormulaDesign) -> Block | None:
     return max(candidates, key=lambda block: block.width, default=None)
 
 
-def _summarise_by_group(design: FormulaDesign, chunk: Chunk, grouping: Block) -> Summary:
+def _summarise_by_level(design: FormulaDesign, chunk: Chunk, grouping: Block) -> Summary:
     """Cross-products are those within the groups plus those of the group means.
 
     The grouping's own columns are constant within a group, so they are built once per level
@@ -121,25 +139,52 @@ def reduce_once(
     """
     seen: dict[str, Seen] = {}
 
-    def measure(chunk: Chunk) -> tuple[FormulaDesign, Summary]:
+    def measure(chunk: Chunk) -> tuple[FormulaDesign, Pile]:
         seen.update(merge_seen(seen, see_levels(factors, design.states, chunk)))
         wide = replace(design, levels=settle_levels(design.parsed, seen), saturated=True)
-        return wide, summarise_chunk(wide, chunk)
+        return wide, _pile(wide, chunk)
 
-    wide, summary = scan.fold(measure, lambda a, b: (b[0], merge(_recode(*a, b[0]), b[1])))
+    wide, pile = scan.fold(measure, lambda a, b: (b[0], _recode(*a, b[0]) + b[1]))
     final = replace(wide, saturated=False)
-    summary = _recode(wide, summary, final).named(final.names)
+    summary = _total(final, _recode(wide, pile, final))
     return seen, Reading(final, summary, None, scan.omitted, STREAMED)
 
 
-def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Summary:
+def _recode(wide: FormulaDesign, pile: Pile, target: FormulaDesign) -> Pile:
     """The summary of a saturated design's rows in the columns of `target`."""
     if target.saturated and wide.levels == target.levels:
-        return summary
-    rows = np.vstack([summary.mean, summary.factor])
-    sources = {block.term: block for block in wide.blocks}
+        return pile
+    summary, groups = pile.merged(), None
+
+    def recoded(rows: Array, before: int = 0) -> Array:
+        """Rows of [X y], after some other columns."""
+        X = _recode_blocks(rows[..., before:], wide.blocks, target.blocks, wide, target)
+        return np.concatenate([rows[..., :before], *X, rows[..., -1:]], axis=-1)
+
+    if summary.groups is not None:
+        factors = []
+        for own, grouping in zip(summary.groups.factors, target.groupings, strict=True):
+            blocks = wide.group_blocks[own.grouping], target.group_blocks[grouping]
+            effects = np.dstack(_recode_blocks(own.triangles, *blocks, wide, target))
+            between, within = recoded(own.between, before=1), recoded(own.within, before=1)
+            factors.append(LevelSummary(grouping, own.levels, own.counts, effects, between, within))
+        # Merging makes each level's rows a triangle again.
+        groups = merge_levels([replace(summary.groups, factors=tuple(factors))])
+    summary = _with_factor(summary, recoded(summary.mean), recoded(summary.factor))
+    return Pile((replace(summary, groups=groups),), pile.declared)
+
+
+def _recode_blocks(
+    rows: Array,
+    old: Sequence[Block],
+    new: Sequence[Block],
+    wide: FormulaDesign,
+    target: FormulaDesign,
+) -> list[Array]:
+    """The columns of each new block, from rows whose last axis has those of the old ones."""
+    sources = {block.term: block for block in old}
     columns = []
-    for block in target.blocks:
+    for block in new:
         source = sources[block.term]
         recoding: Array = np.ones((1, 1))
         for name, coding in source.codings.items():
@@ -151,9 +196,8 @@ def _recode(wide: FormulaDesign, summary: Summary, target: FormulaDesign) -> Sum
             else:
                 part = block.codings[name].expand(np.eye(len(coding.names)))
             recoding = np.kron(part, recoding)
-        columns.append(rows[:, source.columns] @ recoding)
-    rows = np.hstack([*columns, rows[:, -1:]])
-    return _with_factor(summary, rows[0], rows[1:])
+        columns.append(rows[..., source.columns] @ recoding)
+    return columns
 
 
 def _with_factor(summary: Summary, mean: Array, rows: Array) -> Summary:

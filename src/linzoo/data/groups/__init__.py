@@ -1,0 +1,1 @@
+"""Grouping factors: their labels, the order of their levels, and their saved summaries."""

@@ -1,0 +1,170 @@
+"""The labels in a grouping column, spelt the same whether they come from a table or a file."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from linzoo.analytic.numerics import Array, Indices
+from linzoo.data.cleaning.columns import Kind, factorise, numbers_respelt, unwrap
+from linzoo.data.cleaning.labels import label, same_but_for_export, spellings_by_value, value_of
+from linzoo.data.cleaning.spelling import Cells
+
+# pandas writes 308 as 308.0 once a column has a missing value, and R writes 100000 as 1e+05.
+_EXPORTED = re.compile(r"-?((0|[1-9]\d*)\.0|[1-9](\.\d+)?e\+\d\d)")
+_DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d*),\d+(e[-+]\d\d)?")
+# Enough rows to tell whether a column holds text.
+_SAMPLE = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Row i has the label levels[codes[i]], or none if its code is −1.
+
+    `declared` is the categories of a column whose type gives them an order.
+    """
+
+    levels: Array
+    codes: Indices
+    declared: "pd.Index[Any] | None" = None
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def as_column(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.codes, pd.Index(self.levels, dtype=object))
+
+
+@dataclass(frozen=True, eq=False)
+class Spellings:
+    """The labels that a fit has for one column, and whether they were text and not numbers."""
+
+    known: frozenset[str] = frozenset()
+    written: bool = True
+
+    @cached_property
+    def _by_value(self) -> Mapping[Any, list[str]]:
+        return spellings_by_value(self.known)
+
+    def respell(self, name: str, labels: list[str], distinct: list[Any], column: Any) -> list[str]:
+        """Give the fit's spelling to each label that only seems new, such as 7 for 007."""
+        present = set(labels)
+        unseen = [i for i, text in enumerate(labels) if text not in self.known]
+        plain = [labels[i] for i in unseen]
+        if plain and isinstance(column, Cells) and not self.written:
+            plain = numbers_respelt([distinct[i] for i in unseen], column.decimal)
+        respelt = labels.copy()
+        for i, text in zip(unseen, plain, strict=True):
+            same = self._by_value.get(value_of(text), [])
+            # As text, 3.1 and 3.10 may well be two groups.
+            both_text = self.written and isinstance(distinct[i], str)
+            if len(same) == 1 and (not both_text or same_but_for_export(text, same[0])):
+                respelt[i] = same[0]
+            elif same and not (both_text and present.intersection(same)):
+                raise ValueError(
+                    f"Column {name!r} has {labels[i]!r} where the fit has "
+                    f"{' and '.join(map(repr, sorted(same)))}. Spell it as the fit does or, if "
+                    "it is another group, give it a label that is not the same number."
+                )
+        return respelt
+
+
+def grouping_kind(name: str, raw: Any) -> Kind:
+    """A "code" if the column's labels are text, and a "category" if they are values."""
+    values = _exact(raw)
+    if isinstance(values, Cells):
+        return "code"
+    _, sample = _distinct(name, values[:_SAMPLE], ())
+    return "code" if all(isinstance(value, str) for value in sample) else "category"
+
+
+def read_labels(name: str, raw: Any, spellings: Spellings) -> Labels:
+    values = _exact(raw)
+    codes, distinct = _distinct(name, values, spellings.known)
+    if isinstance(values, Cells) and values.decimal == ",":
+        labels = group_labels([_with_point(cell) for cell in distinct])
+    else:
+        labels = group_labels(distinct)
+    if spellings.known:
+        labels = spellings.respell(name, labels, distinct, values)
+    levels = np.array(labels, dtype=object)
+    if len(different := set(labels)) < len(labels) or "" in different:
+        merged, levels = pd.factorize(np.where(levels == "", np.array(None), levels))
+        codes = np.append(merged, -1)[codes]
+    is_declared = isinstance(values, pd.Categorical) and (
+        values.ordered or isinstance(raw, pd.Series)
+    )
+    return Labels(levels, codes, values.categories if is_declared else None)
+
+
+def group_labels(values: Sequence[Any]) -> list[str]:
+    """Each value's text, without what writing it to a file would add or remove."""
+    return [str(value) if type(value) is int else _plain(label(value)) for value in values]
+
+
+def _plain(text: str) -> str:
+    text = text.strip().removesuffix(" 00:00:00")
+    if _EXPORTED.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return text
+
+
+def _with_point(cell: str) -> str:
+    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
+
+
+def _exact(raw: Any) -> Any:
+    """As `unwrap`, but long identifiers do not become floats when one of them is missing."""
+    if isinstance(raw, pd.Series) and not isinstance(raw.dtype, np.dtype):
+        if isinstance(raw.dtype, pd.CategoricalDtype) or raw.dtype.kind in "iu":
+            return raw.array
+    elif isinstance(raw, pa.Array | pa.ChunkedArray) and pa.types.is_integer(raw.type):
+        return pd.arrays.ArrowExtensionArray(raw)
+    return unwrap(raw)
+
+
+def _distinct(name: str, values: Any, known: Collection[str]) -> tuple[Array, list[Any]]:
+    """As `factorise`, without a type's unused categories, of which a chunk may have a million."""
+    if not isinstance(values, pd.Categorical):
+        return factorise(name, values, known)
+    used = np.flatnonzero(np.bincount(values.codes[values.codes >= 0]))
+    positions = np.full(len(values.categories) + 1, -1)
+    positions[used] = np.arange(len(used))
+    return positions[values.codes], values.categories.take(used).tolist()
+
+
+def combined(columns: Sequence[Labels]) -> Labels:
+    """The combinations that occur, labelled as in "a:b". No row may lack a label."""
+    if len(columns) == 1:
+        return columns[0]
+    codes = columns[0].codes
+    for column in columns[1:]:
+        codes, found = pd.factorize(codes * len(column.levels) + column.codes)
+    example = np.empty(len(found), dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    parts = [_escaped(column.levels)[column.codes[example]] for column in columns]
+    return Labels(np.array(list(map(":".join, zip(*parts, strict=True))), dtype=object), codes)
+
+
+def separated(levels: Array, columns: int) -> list[list[str]]:
+    """Each column's part of the labels that `combined` made."""
+    if columns == 1:
+        return [levels.tolist()]
+    text = ":".join(levels.tolist())
+    if "\\" in text:
+        escaped = re.findall(r"((?:[^\\:]|\\.)*):", f"{text}:", re.DOTALL)
+        parts = [re.sub(r"\\([\\:])", r"\1", part) for part in escaped]
+    else:
+        parts = text.split(":")
+    return [parts[column::columns] for column in range(columns)]
+
+
+def _escaped(levels: Array) -> Array:
+    texts = [text.replace("\\", "\\\\").replace(":", "\\:") for text in levels.tolist()]
+    return np.array(texts, dtype=object)
