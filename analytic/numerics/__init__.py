@@ -51,8 +51,13 @@ from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.space import ModelSpace
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
-from linzoo.analytic.numerics.summary.levels import GroupSummary, LevelSummary
-from linzoo.analytic.numerics.summary.membership import Grouping, Membership
+from linzoo.analytic.numerics.summary.levels import (
+    GroupSummary,
+    LevelSummary,
+    merge_levels,
+    reorder_levels,
+)
+from linzoo.analytic.numerics.summary.membership import Grouping, Membership, join_members, united
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
 __all__ = [
@@ -99,10 +104,13 @@ __all__ = [
     "cores",
     "effective_size",
     "invert_cdf",
+    "join_members",
     "knees",
     "leave_one_out",
     "merge",
+    "merge_levels",
     "read_only",
+    "reorder_levels",
     "require_room",
     "row_squares",
     "serial_blas",
@@ -113,5 +121,6 @@ __all__ = [
     "student",
     "summarise",
     "thread_map",
+    "united",
     "warn",
 ]

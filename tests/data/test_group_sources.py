@@ -13,8 +13,8 @@ from data.samples import assert_same, assert_summarises, pieces, sample
 from linzoo.analytic.numerics.summary import statistics
 from linzoo.data import design_from_json, design_to_json, read_formula, read_more, read_new_rows
 from linzoo.data.formula import reduction
-from linzoo.data.groups.stored import groups_from_arrays, groups_to_arrays
 from linzoo.estimates.observed import Observed
+from linzoo.storage import groups_from_arrays, groups_to_arrays
 
 CROSSED = "y ~ z * g + (z + g|id) + (1|h/k) + (0 + C(g, Sum):z||k)"
 LONG = 2**60

@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, require_room, row_squares
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary.membership import Grouping, Levels, Membership, united
 from linzoo.analytic.numerics.summary.triangles import triangular
 
 # What is left of a column is rounding error if it is shorter than this share of the column.
 ROUNDING = 50 * EPSILON
+# A column has lost a digit if what is left of it is shorter than this share of what was removed.
+CANCELLED = 0.1
 BLOCK_NUMBERS = 50_000
 # The fields of a LevelSummary that have an entry for each level.
 BY_LEVEL = ("levels", "counts", "triangles", "between")
@@ -146,29 +148,32 @@ def _reduce(
 ) -> _Reduced:
     """Gram–Schmidt in every level at once. `columns` holds those of [Z D], and is overwritten."""
     width = len(grouping.columns)
-    found = np.zeros((len(levels), width, len(columns)))
+    numbers = len(levels) * width * len(columns)
+    require_room(f"The levels of {grouping.name}", numbers, "Use fewer columns or fewer levels.")
+    found, scratch = np.zeros((len(levels), width, len(columns))), np.empty(len(codes))
 
     def by_level(values: Array) -> Array:
         return np.bincount(codes, values, len(levels))
 
-    def remove(effect: int, column: int) -> None:
-        step = by_level(columns[effect] * columns[column])
-        columns[column] -= columns[effect] * step[codes]
-        found[:, effect, column] += step
-
-    def remove_all(column: int) -> None:
-        # The second round removes what rounding left of the first.
-        for effect in 2 * list(range(min(column, width))):
-            remove(effect, column)
+    def remove_effects(column: int) -> None:
+        for effect in range(min(column, width)):
+            step = by_level(np.multiply(columns[effect], columns[column], out=scratch))
+            step.take(codes, out=scratch, mode="clip")
+            columns[column] -= np.multiply(scratch, columns[effect], out=scratch)
+            found[:, effect, column] += step
 
     for effect in range(width):
-        remove_all(effect)
+        # The second round removes what rounding left of the first.
+        remove_effects(effect)
+        remove_effects(effect)
         length = np.sqrt(by_level(columns[effect] ** 2))
         length[length <= ROUNDING * np.sqrt(row_squares(found[:, :, effect]))] = 0.0
         columns[effect] *= np.divide(1, length, np.zeros(len(levels)), where=length > 0)[codes]
         found[:, effect, effect] = length
     for column in range(width, len(columns)):
-        remove_all(column)
+        remove_effects(column)
+        if row_squares(columns[column]) < CANCELLED**2 * np.sum(found[:, :, column] ** 2):
+            remove_effects(column)
 
     left, between = columns[width:].T, found[:, :, width:]
     parts = blocks(len(left), max(BLOCK_NUMBERS // left.shape[1], 8 * left.shape[1]))

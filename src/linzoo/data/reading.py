@@ -11,14 +11,14 @@ from linzoo.analytic.numerics import Array, Membership, Summary
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
 from linzoo.data.cleaning.chunks import Cleaner, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind
+from linzoo.data.cleaning.groups import Spellings, grouping_kind, separated
 from linzoo.data.cleaning.spelling import MISSING, Cells
 from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
+from linzoo.data.formula.ordering import merge_in_order
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
-from linzoo.data.groups.naming import Spellings, grouping_kind, separated
-from linzoo.data.groups.ordering import merge_in_order
 from linzoo.data.records import Design, NewRows, Reading
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
@@ -81,7 +81,7 @@ def read_formula(
     group_kinds: dict[str, Kind] = {}
     grouped = dict.fromkeys(name for each in formulas for name in each.group_variables)
     if grouped and (first := next(scan.peek(), None)) is not None:
-        group_kinds = {name: grouping_kind(name, first.columns[name]) for name in grouped}
+        group_kinds = {name: grouping_kind(first.columns[name]) for name in grouped}
     groups = {name: Spellings() for name in grouped}
     _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True, groups=groups))
 

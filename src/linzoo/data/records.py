@@ -9,12 +9,19 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from linzoo.analytic.numerics import Array, Grouping, Membership, NonFiniteError, Summary, summarise
-from linzoo.analytic.numerics.summary.membership import join_members
+from linzoo.analytic.numerics import (
+    Array,
+    Grouping,
+    Membership,
+    NonFiniteError,
+    Summary,
+    join_members,
+    summarise,
+)
 from linzoo.data.cleaning.chunks import Chunk, Omitted
 from linzoo.data.cleaning.columns import Column
+from linzoo.data.cleaning.groups import Spellings
 from linzoo.data.cleaning.table import Places, join_indexes
-from linzoo.data.groups.naming import Spellings
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
 STREAMED = "its data were streamed"

@@ -14,8 +14,8 @@ from linzoo.analytic.numerics import (
     Summary,
     read_only,
     require_room,
+    united,
 )
-from linzoo.analytic.numerics.summary.membership import united
 from linzoo.data import Rows, join_rows
 
 

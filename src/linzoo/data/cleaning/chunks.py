@@ -10,9 +10,9 @@ import pandas as pd
 
 from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.columns import Column, Kind, convert
+from linzoo.data.cleaning.groups import Labels, Spellings, read_labels
 from linzoo.data.cleaning.table import Places, Table, tidy
 from linzoo.data.cleaning.totals import Totals
-from linzoo.data.groups.naming import Labels, Spellings, read_labels
 
 HIDDEN = "hidden in the sheet"
 

@@ -11,6 +11,7 @@ import pandas as pd
 from linzoo.analytic.numerics import Array, Grouping, Membership, require_room
 from linzoo.data.cleaning.chunks import Chunk, Cleaner
 from linzoo.data.cleaning.columns import Kind, convert
+from linzoo.data.cleaning.groups import Spellings, combined
 from linzoo.data.cleaning.table import Places, Wanted, join_indexes, suggest
 from linzoo.data.expressions.inverses import invert
 from linzoo.data.expressions.transforms import Polynomial, State
@@ -18,7 +19,6 @@ from linzoo.data.formula.blocks import Block, lay_out, lay_out_group
 from linzoo.data.formula.contrasts import Coding
 from linzoo.data.formula.factors import empty_chunk, factor_slope, factor_values
 from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
-from linzoo.data.groups.naming import Spellings, combined
 from linzoo.data.records import GROUPS_ADVICE, WEIGHTS_ADVICE, NewRows, Rows, Term, join_groups
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions

@@ -12,18 +12,18 @@ from linzoo.analytic.numerics import (
     Array,
     LevelSummary,
     Summary,
+    merge_levels,
     require_room,
     summarise,
 )
 from linzoo.analytic.numerics import blocks as slices
-from linzoo.analytic.numerics.summary.levels import merge_levels
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
+from linzoo.data.formula.ordering import in_order
 from linzoo.data.formula.parsed import Factor
-from linzoo.data.groups.ordering import in_order
-from linzoo.data.groups.pile import Pile, declared_orders, merge_declared
+from linzoo.data.formula.pile import Pile, declared_orders, merge_declared
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
 from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
 from linzoo.data.scan import KEEP_CURE, Scan

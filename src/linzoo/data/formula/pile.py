@@ -5,7 +5,7 @@ from typing import Self
 
 from linzoo.analytic.numerics import Summary, merge
 from linzoo.data.cleaning.chunks import Chunk
-from linzoo.data.groups.ordering import Declared
+from linzoo.data.formula.ordering import Declared
 
 
 @dataclass(frozen=True, eq=False)

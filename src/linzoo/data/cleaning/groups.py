@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from linzoo.analytic.numerics import Array, Indices
 from linzoo.data.cleaning.columns import Kind, factorise, numbers_respelt, unwrap
@@ -19,8 +20,6 @@ from linzoo.data.cleaning.spelling import Cells
 # pandas writes 308 as 308.0 once a column has a missing value, and R writes 100000 as 1e+05.
 _EXPORTED = re.compile(r"-?((0|[1-9]\d*)\.0|[1-9](\.\d+)?e\+\d\d)")
 _DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d*),\d+(e[-+]\d\d)?")
-# Enough rows to tell whether a column holds text.
-_SAMPLE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +74,13 @@ class Spellings:
         return respelt
 
 
-def grouping_kind(name: str, raw: Any) -> Kind:
+def grouping_kind(raw: Any) -> Kind:
     """A "code" if the column's labels are text, and a "category" if they are values."""
     values = _exact(raw)
     if isinstance(values, Cells):
         return "code"
-    _, sample = _distinct(name, values[:_SAMPLE], ())
-    return "code" if all(isinstance(value, str) for value in sample) else "category"
+    held = infer_dtype(values.categories if isinstance(values, pd.Categorical) else values)
+    return "code" if held in ("string", "empty") else "category"
 
 
 def read_labels(name: str, raw: Any, spellings: Spellings) -> Labels:

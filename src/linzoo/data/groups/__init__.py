@@ -1,1 +1,0 @@
-"""Grouping factors: their labels, the order of their levels, and their saved summaries."""
