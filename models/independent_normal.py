@@ -21,13 +21,14 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from linzoo.models.parts import (
     Data,
     Scales,
+    given_sigma,
     noise_prior,
+    partly_flat_normal,
     repeat_rows,
     split_coefficients,
     whiten_coefficients,
@@ -67,37 +68,3 @@ def build(
         pm.Normal("y", mu, sigma / data.root_weights, observed=data.y, shape=mu.shape, dims="row")
         repeat_rows(model["y"], counts)
     return model
-
-
-def partly_flat_normal(mean: Any, sd: Any, transform: Any) -> Any:
-    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite."""
-    coefficients = pm.Flat("coefficients", shape=len(sd), transform=transform)
-    proper = np.flatnonzero(np.isfinite(sd))
-    prior = pm.Normal.dist(mean[proper], sd[proper])
-    pm.Potential("coefficient_prior", pm.logp(prior, coefficients[proper]))
-    return coefficients
-
-
-def given_sigma(sigma: Any) -> Any:
-    """A known σ, or a SciPy distribution as the same one in PyMC. Its `loc` must be zero."""
-    if not hasattr(sigma, "dist"):
-        return pm.Deterministic("sigma", pt.constant(float(sigma)))
-    names = [*(sigma.dist.shapes or "").split(), "loc", "scale"]
-    given = {"scale": 1.0, **dict(zip(names, sigma.args, strict=False)), **sigma.kwds}
-    scale, shape = given["scale"], given.get(names[0])
-    if given.get("loc", 0) != 0:
-        raise ValueError("The prior on sigma must start at zero: give scale=, not loc.")
-    match sigma.dist.name:
-        case "halfnorm":
-            return pm.HalfNormal("sigma", scale)
-        case "halfcauchy":
-            return pm.HalfCauchy("sigma", scale)
-        case "expon":
-            return pm.Exponential("sigma", scale=scale)
-        case "gamma":
-            return pm.Gamma("sigma", shape, 1 / scale)
-        case "invgamma":
-            return pm.InverseGamma("sigma", shape, scale)
-        case "lognorm":
-            return pm.LogNormal("sigma", np.log(scale), shape)
-    raise ValueError(f"{sigma.dist.name} is not one of the supported priors on sigma.")

@@ -90,6 +90,31 @@ def noise_prior(a0: float, b0: float, guess: float) -> Any:
     return pm.Deterministic("sigma", pt.sqrt(variance))
 
 
+def given_sigma(sigma: Any) -> Any:
+    """pm.HalfNormal("sigma", ...) or the like, from a SciPy distribution, or else a known σ."""
+    if not hasattr(sigma, "dist"):
+        return pm.Deterministic("sigma", pt.constant(float(sigma)))
+    names = [*(sigma.dist.shapes or "").split(), "loc", "scale"]
+    given = {"scale": 1.0, **dict(zip(names, sigma.args, strict=False)), **sigma.kwds}
+    scale, shape = given["scale"], given.get(names[0])
+    if given.get("loc", 0) != 0:
+        raise ValueError("The prior on sigma must start at zero: give scale=, not loc.")
+    match sigma.dist.name:
+        case "halfnorm":
+            return pm.HalfNormal("sigma", scale)
+        case "halfcauchy":
+            return pm.HalfCauchy("sigma", scale)
+        case "expon":
+            return pm.Exponential("sigma", scale=scale)
+        case "gamma":
+            return pm.Gamma("sigma", shape, 1 / scale)
+        case "invgamma":
+            return pm.InverseGamma("sigma", shape, scale)
+        case "lognorm":
+            return pm.LogNormal("sigma", np.log(scale), shape)
+    raise ValueError(f"{sigma.dist.name} is not one of the supported priors on sigma.")
+
+
 class Whitening(Transform):  # type: ignore[misc]
     """transform=None. Like PyMC's log transform, it changes how NUTS moves and never the model.
 
@@ -169,6 +194,15 @@ def report_intercept(data: Data, level: Any, beta: Any) -> None:
     """pm.Deterministic("intercept", ...): the line's height where every column is zero."""
     if data.intercept:
         pm.Deterministic("intercept", level - pt.dot(data.center, beta))
+
+
+def partly_flat_normal(mean: Any, sd: Any, transform: Any) -> Any:
+    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite."""
+    coefficients = pm.Flat("coefficients", shape=len(sd), transform=transform)
+    proper = np.flatnonzero(np.isfinite(sd))
+    prior = pm.Normal.dist(mean[proper], sd[proper])
+    pm.Potential("coefficient_prior", pm.logp(prior, coefficients[proper]))
+    return coefficients
 
 
 def split_coefficients(data: Data, coefficients: Any) -> tuple[Any, Any]:

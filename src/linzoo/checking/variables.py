@@ -129,7 +129,7 @@ def find_sources(
     sources = {}
     for parameter in filter(_varies, parameters):
         name, given = parameter.name, names.get(parameter.name)
-        guesses = [(name,), parameter.labels]
+        guesses = [(name,), tuple(parameter.labels)]
         if given is not None:
             guesses = [(given,) if isinstance(given, str) else tuple(given)]
         found = [guess for guess in guesses if all(each in available for each in guess)]

@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import replace_rng_nodes
+from pytensor.configdefaults import config
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
@@ -144,12 +145,13 @@ def _explaining_shapes() -> Iterator[None]:
 
 
 def _initial_values(model: pm.Model) -> list[Array]:
-    """`model.initial_point()`, without the seconds that compiling it for numba would take."""
+    """`model.initial_point()`, without the seconds that compiling it for numba or C would take."""
     expressions = make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
         initval_strategies=model.rvs_to_initial_values,
         return_transformed=True,
     )
-    function = pm.compile([], replace_rng_nodes(expressions), mode="FAST_COMPILE", random_seed=0)
+    with config.change_flags(cxx=""):
+        function = pm.compile([], replace_rng_nodes(expressions), 0, mode="FAST_COMPILE")
     return [np.asarray(value) for value in function()]
