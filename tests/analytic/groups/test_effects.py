@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from linzoo.analytic.numerics.groups import coupled, effects
-from tests.analytic.groups.designs import DESIGNS, NODES, design, indicators
+from group_designs import DESIGNS, NODES, design, indicators
 
 NEW_LEVELS = 2
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from linzoo.analytic.numerics.groups import elimination, leading
-from tests.analytic.groups.designs import DESIGNS, NODES, design
+from group_designs import DESIGNS, NODES, design
 
 
 def assert_matches_dense(case):
