@@ -74,6 +74,7 @@ DESIGNS = [
     "nested",
     "mixed",
     "many factors",
+    "many slopes",
 ]
 
 
@@ -91,6 +92,7 @@ def design(name, columns=2):
         "widely crossed": [members("a", a, u), members("d", d, x)],
         "nested": [members("t", top, u), members("a", a), members("a:c", 3 * a + c, x)],
         "mixed": [members("t", top), members("a", a, x), members("b", b, u, v)],
+        "many slopes": [members("b", b, *rng.normal(size=(9, ROWS))), members("c", c, u, v, x)],
         "many factors": [members(f"f{k}", rng.integers(0, 3, ROWS)) for k in range(20)],
     }[name]
     if name == "shared classes":

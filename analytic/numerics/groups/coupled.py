@@ -17,9 +17,9 @@ from scipy import sparse
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.groups import stacks
 from linzoo.analytic.numerics.groups.henderson import Henderson, Solution
-from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.parallel import blocks, thread_map
 
-BLOCK_NUMBERS = 1_000_000
+BLOCK_NUMBERS = 300_000
 
 
 class CoupledEffects:
@@ -27,8 +27,11 @@ class CoupledEffects:
 
     def __init__(self, equations: Henderson, solution: Solution) -> None:
         self._equations, self._layout = equations, equations.layout
-        self._lowers, self._means = solution.lowers, solution.means
-        self._nodes = self._means.shape[2]
+        self._lowers = solution.lowers
+        size, self._nodes = solution.gram.sizes.shape
+        self._means = np.empty((equations.count, size, self._nodes))
+        for batch, means in zip(self._layout.batches, solution.means, strict=True):
+            batch.scatter(means, self._means)
 
     @cached_property
     def _inverse(self) -> Array:
@@ -81,7 +84,8 @@ class CoupledEffects:
         places, values = np.where(inside, layout.place[effects], 0), np.where(inside, values, 0.0)
         levels, position = np.unique(codes, return_inverse=True)
         found = np.empty((len(codes), self._nodes))
-        for part in blocks(len(levels), BLOCK_NUMBERS // (width * inverse.shape[1])):
+
+        def fill(part: slice) -> None:
             reach = self._reach(levels[part], width)
             entries = reach.data, layout.row_in_batch[reach.indices], reach.indptr
             solved = sparse.csr_array(entries, shape=(reach.shape[0], len(inverse))) @ inverse
@@ -95,6 +99,8 @@ class CoupledEffects:
             by_row = np.einsum("ne,neak->ank", values[rows], solved[own[:, None], :, places[rows]])
             by_row = np.einsum("nabk,bnk->ank", by_level[own], gain) - 2 * by_row
             found[rows] = (gain * by_row).sum(axis=0)
+
+        thread_map(fill, blocks(len(levels), BLOCK_NUMBERS // (width * inverse.shape[1])))
         return found
 
     def covariance(

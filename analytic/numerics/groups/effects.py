@@ -123,7 +123,8 @@ class Effects:
 
     def _split(self, groups: Sequence[Membership]) -> tuple[list[_Rows], list[_Rows]]:
         """For each factor, the rows in the summary's levels, and the rows in new ones."""
-        seen, new = [], []
+        seen: list[_Rows] = []
+        new: list[_Rows] = []
         for each, levels, basis in zip(groups, self._levels, self._bases, strict=True):
             used, known = each.values.any(axis=1), each.codes < levels
             for found, kept in (seen, used & known), (new, used & ~known):

@@ -62,7 +62,6 @@ class Elimination:
         self.work = self._leading.work + len(columns.upper) ** 3
         self._numbers = self._leading.weight_count + 4 * columns.upper.size
         if len(factors) > 1:
-            # Only this needs scipy.sparse, which is slow to import.
             from linzoo.analytic.numerics.groups import henderson
 
             self._others = henderson.Henderson(

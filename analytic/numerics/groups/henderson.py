@@ -5,9 +5,8 @@ The effects' posterior mean solves Henderson's equations, H u = ZᵀV₁⁻¹D a
 
     DᵀV⁻¹D = DᵀV₁⁻¹D − DᵀV₁⁻¹Z H⁻¹ ZᵀV₁⁻¹D,    |V| = |V₁| |H| / |P|.
 
-Both sides of the equations are linear in the leading factor's M⁻¹, so sparse maps from M⁻¹ to their
-entries are made once. Levels that no chain of rows links are in different diagonal blocks of H,
-which keeps nested designs cheap. Importing this module imports scipy.sparse.
+Levels that no chain of rows links are in different diagonal blocks of H, which keeps nested designs
+cheap. This module is imported only when it is needed, as scipy.sparse is slow to import.
 """
 
 from collections.abc import Sequence
@@ -23,14 +22,13 @@ from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices
 from linzoo.analytic.numerics.groups import stacks
 from linzoo.analytic.numerics.groups.layout import Layout
 from linzoo.analytic.numerics.groups.leading import Gram, LeadingFactor
+from linzoo.analytic.numerics.groups.tabulation import tabulate
 from linzoo.analytic.numerics.summary.levels import GroupSummary
 
 # Effects in one block of H. Its Cholesky factor takes 200 MB and about a second for each node.
 MAX_CROSSED = 5_000
-# Numbers in all blocks of H, or in either of the maps.
-MAX_STORED = 60_000_000
-# Multiplications to make the map to H.
-MAX_PAIRS = 3_000_000_000
+# Numbers in all the blocks of H.
+MAX_STORED = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +37,13 @@ class Solution:
 
     Attributes:
         lowers: the Cholesky factors of H's blocks, a stack for each batch of the layout.
-        means: H⁻¹ZᵀV₁⁻¹D̃, effects by p by K.
+        means: H⁻¹ZᵀV₁⁻¹D̃, in the same way.
         gram: D̃ᵀV⁻¹D̃.
         error: about how much rounding has changed log|V|.
     """
 
     lowers: list[Array]
-    means: Array
+    means: list[Array]
     gram: Gram
     error: Array
 
@@ -82,14 +80,14 @@ class Henderson:
 
         scale = sparse.block_diag([_block_diagonal(triangles[f]) for f in others], format="csr")
         self.reach: Any = sparse.hstack([overlap(first, f) for f in others], format="csr") @ scale
-        self._to_matrix, self._to_right = self._maps(leading)
+        self._sums = tabulate(self.reach, leading, self.layout, self._names)
 
         # What does not depend on the node: the products of the parts within the leading levels.
         overlaps = sparse.block_array([[overlap(f, g) for g in others] for f in others])
         products = scale.T @ overlaps.tocsr() @ scale
         self._squares = products.diagonal()
-        identity = np.repeat(np.eye(len(leading.triangles)), len(leading.counts))
-        self._matrix = -(self._to_matrix @ identity[:, None])
+        identity = np.eye(len(leading.triangles))[:, :, None, None]
+        self._matrix = -self._sums(np.repeat(identity, len(leading.counts), axis=2))[0]
         lower = sparse.tril(products)
         self._matrix[self.layout.position(lower.row, lower.col), 0] += lower.data
         own, columns = groups.factors[first], leading.columns
@@ -97,8 +95,8 @@ class Henderson:
         self._right = scale.T @ np.concatenate(within)
 
         size = self._right.shape[1]
-        self.numbers = self.layout.length + self.count * size
-        self.work = self._to_matrix.nnz + self._to_right.nnz + self.count * size**2
+        self.numbers = self._sums.numbers + self.count * size
+        self.work = self._sums.work + self.count * size**2
         for batch in self.layout.batches:
             self.work += batch.members.size * batch.size * (batch.size // 6 + size)
 
@@ -110,44 +108,12 @@ class Henderson:
                 "some of its levels."
             )
 
-    def _maps(self, leading: LeadingFactor) -> tuple[Any, Any]:
-        """From M⁻¹, flat, to the lower triangle of ZᵀQ M⁻¹ QᵀZ and to ZᵀQ M⁻¹ QᵀD̃."""
-        levels, width, size = leading.columns.between.shape
-        classes, reach = len(leading.counts), self.reach.tocoo()
-        level, row = np.divmod(reach.row.astype(np.intp), width)
-        pairs = np.bincount(leading.classes, np.bincount(level, minlength=levels) ** 2.0)
-        stored = np.minimum(pairs, width**2 * self.layout.length).sum()
-        self._require(pairs.sum(), MAX_PAIRS, "meetings of two crossed effects")
-        self._require(stored, MAX_STORED, "distinct meetings of two crossed effects")
-
-        # Entry (a, b) of a class's M⁻¹ multiplies the sum, over its levels, of row a of `reach`
-        # times row b. A term is one effect in one row a of one class.
-        keys = (row * classes + leading.classes[level]) * self.count + reach.col
-        keys, term = np.unique(keys, return_inverse=True)
-        self._require(len(keys) * width * size, MAX_STORED, "products of effects and columns")
-        by_level = sparse.csr_array((reach.data, (term, level)), shape=(len(keys), levels))
-        row_and_class, effect = np.divmod(keys, self.count)
-        a, in_class = np.divmod(row_and_class, classes)
-        weight = a * width * classes + in_class
-
-        sums = (by_level @ by_level.T).tocoo()
-        lower = effect[sums.row] >= effect[sums.col]
-        left, right = sums.row[lower], sums.col[lower]
-        where = self.layout.position(effect[left], effect[right]), weight[left] + a[right] * classes
-        to_matrix = _map(sums.data[lower], *where, (self.layout.length, leading.weight_count))
-
-        products = by_level @ leading.columns.between.reshape(levels, -1)
-        b, column = np.divmod(np.arange(width * size), size)
-        where = effect[:, None] * size + column, weight[:, None] + b * classes
-        return to_matrix, _map(products, *where, (self.count * size, leading.weight_count))
-
     def solve(self, roots: Sequence[Array], weights: Array, gram: Gram) -> Solution:
         """Carry on from the leading factor's M⁻¹ and D̃ᵀV₁⁻¹D̃. The roots are stacks."""
         size, nodes = gram.sizes.shape
-        weights = weights.reshape(-1, nodes)
-        stored = self._to_matrix @ weights
+        stored, right = self._sums(weights)
         stored += self._matrix
-        right = (self._to_right @ weights).reshape(-1, size, nodes) + self._right[:, :, None]
+        right += self._right[:, :, None]
         log_det, squares = gram.log_det.copy(), np.repeat(self._squares[:, None], nodes, axis=1)
         for f, (levels, width) in self._shapes.items():
             effects = np.arange(self.count)[self.spans[f]].reshape(levels, width)
@@ -156,26 +122,22 @@ class Henderson:
             squares[effects] += stacks.diagonal(precision)
             log_det += levels * np.log(stacks.diagonal(roots[f]) ** 2).sum(axis=0)
 
-        lowers, error = [], np.zeros(nodes)
-        whitened, means = np.empty(right.shape), np.empty(right.shape)
+        lowers, means, error = [], [], np.zeros(nodes)
+        products, sizes = gram.products.copy(), gram.sizes.copy()
         for batch in self.layout.batches:
             lower = stacks.cholesky(batch.matrices(stored))
             half = stacks.solve(lower, batch.gather(right))
-            batch.scatter(half, whitened)
-            batch.scatter(stacks.solve(lower, half, transposed=True), means)
+            by_node = np.ascontiguousarray(half.transpose(3, 1, 0, 2)).reshape(nodes, size, -1)
+            products -= stacks.stacked(by_node @ by_node.mT)
             pivots = stacks.diagonal(lower) ** 2
             log_det += np.log(pivots).sum(axis=(0, 1))
-            error += EPSILON * (squares[batch.members.T] / pivots).sum(axis=(0, 1))
             lowers.append(lower)
-        by_node = np.ascontiguousarray(whitened.transpose(2, 0, 1))
-        products = gram.products - stacks.stacked(by_node.mT @ by_node)
-        sizes = gram.sizes + np.einsum("ek,eik,eik->ik", squares, means, means)
+            means.append(stacks.solve(lower, half, transposed=True))
+            # H is rounded in proportion to ZᵀZ + P, and its errors reach the products by the means.
+            scale = squares[batch.members.T]
+            error += EPSILON * (scale / pivots).sum(axis=(0, 1))
+            sizes += np.einsum("enk,eink,eink->ik", scale, means[-1], means[-1])
         return Solution(lowers, means, Gram(products, sizes, log_det), error)
-
-
-def _map(values: Array, rows: Indices, columns: Indices, shape: tuple[int, int]) -> Any:
-    where = rows.ravel().astype(np.int32), columns.ravel().astype(np.int32)
-    return sparse.coo_array((values.ravel(), where), shape=shape).tocsc()
 
 
 def _block_diagonal(matrices: Array) -> Any:

@@ -25,7 +25,7 @@ class Batch:
 
     def gather(self, rows: Array) -> Array:
         """This batch's part of an array that is rows by p by K, as a stack: m by p by n by K."""
-        return rows[self.members.T].swapaxes(1, 2)
+        return np.ascontiguousarray(np.take(rows, self.members.T, axis=0).swapaxes(1, 2))
 
     def scatter(self, stack: Array, rows: Array) -> None:
         """The reverse of `gather`."""

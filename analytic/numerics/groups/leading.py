@@ -89,7 +89,9 @@ class LeadingFactor:
         """D̃ᵀV₁⁻¹D̃."""
         size, nodes = len(self._within), root.shape[2]
         if self._table is None:
-            between = stacks.stacked(sum(rows.mT @ rows for rows in self._whitened(root)))
+            between = np.zeros((size, size, nodes))
+            for rows in self._whitened(root):
+                between += stacks.stacked(rows.mT @ rows)
             sizes = stacks.diagonal(between)
         else:
             between = self._table.reshape(-1, size**2).T @ weights.reshape(-1, nodes)

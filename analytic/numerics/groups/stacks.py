@@ -36,20 +36,25 @@ def combine(stack: Array, vectors: Array) -> Array:
 
 
 def cholesky(stack: Array) -> Array:
-    """L with LLᵀ equal to each matrix. Reads only the lower triangle, and may overwrite it."""
+    """L with LLᵀ equal to each matrix, of which only the lower triangle is read."""
     size = len(stack)
     if size > SMALL:
-        matrices = np.ascontiguousarray(np.moveaxis(stack, (0, 1), (-2, -1)))
-        for matrix in matrices.reshape(-1, size, size):
-            # LAPACK stores by column, so it sees the transpose, and works in place.
-            if lapack.dpotrf(matrix.T, overwrite_a=True)[1]:
-                matrix[:] = np.nan
-        return np.moveaxis(matrices, (-2, -1), (0, 1))
+        return np.moveaxis(_large_cholesky(np.moveaxis(stack, (0, 1), (-2, -1))), (-2, -1), (0, 1))
     lower = np.zeros(stack.shape)
     for k in range(size):
         column = stack[k:, k] - combine(lower[k:, :k], lower[k, :k]) if k else stack[:, 0]
         lower[k:, k] = column / np.sqrt(column[0])
     return lower
+
+
+def _large_cholesky(matrices: Array) -> Array:
+    """NumPy's lets other threads run, unlike SciPy's. But one bad matrix stops it on them all."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if matrices.size == matrices.shape[-1] ** 2:
+            return np.full(matrices.shape, np.nan)
+        return np.array([_large_cholesky(each) for each in matrices])
 
 
 def cholesky_plus_identity(stack: Array) -> Array:
@@ -100,5 +105,7 @@ def invert_product(lower: Array) -> Array:
     matrices = np.moveaxis(lower, (0, 1), (-2, -1)).copy()
     for matrix in matrices.reshape(-1, size, size):
         lapack.dpotri(matrix.T, overwrite_c=True)
-        matrix += np.tril(matrix, -1).T
-    return np.moveaxis(matrices, (-2, -1), (0, 1))
+    # LAPACK sees the transpose, works in place, and fills only one triangle.
+    inverse = np.moveaxis(matrices + matrices.mT, (-2, -1), (0, 1))
+    diagonal(inverse)[:] /= 2
+    return inverse

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from group_designs import DESIGNS, NODES, design, indicators
 from scipy import stats
 
 from linzoo.analytic.numerics.groups import coupled, effects
-from group_designs import DESIGNS, NODES, design, indicators
 
 NEW_LEVELS = 2
 
