@@ -26,7 +26,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.maths.peaks import highest
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
-from linzoo.analytic.numerics.problem.noise_prior import NoisePrior, exact_fit
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior, exact_fit, log_variance_density
 from linzoo.analytic.numerics.problem.precision import per_coefficient
 from linzoo.analytic.numerics.problem.reduction import gaussian_problem
 from linzoo.analytic.numerics.problem.standard_form import Problem
@@ -56,19 +56,13 @@ def posterior(
     if not hasattr(sigma, "logpdf"):
         return Conjugate(problem, sigma**2, sigma**2, classical_penalty=sigma**2 * precision)
 
-    log_density = partial(_log_variance_density, sigma=sigma)
+    log_density = partial(log_variance_density, sigma=sigma)
     knee = 2 * np.log(sigma.median())
     if problem.spectrum.residual == 0:
         rate_at_zero = np.diff(log_density(knee - np.array([61.0, 60.0])))[0]
         if 2 * rate_at_zero <= problem.dof - problem.spectrum.rank + 1e-6:
             raise exact_fit(problem)
     return _OverSigma(problem, log_density, knee, precision)
-
-
-def _log_variance_density(log_variance: Array, sigma: Any) -> Array:
-    """The density of log σ², for a SciPy distribution of σ."""
-    density: Array = sigma.logpdf(np.exp(log_variance / 2)) + log_variance / 2 - np.log(2)
-    return density
 
 
 class _OverSigma(OneScale):

@@ -20,6 +20,7 @@ from linzoo.analytic.numerics.errors import (
     NoPosteriorError,
     warn,
 )
+from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.maths import student
@@ -98,6 +99,7 @@ __all__ = [
     "Stream",
     "StudentMixture",
     "Summary",
+    "WithGroups",
     "autocorrelation_time",
     "blocks",
     "bridge",

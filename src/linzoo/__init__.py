@@ -22,6 +22,7 @@ from linzoo.priors.zoo import (
     Horseshoe,
     IndependentNormal,
     Laplace,
+    Multilevel,
     Reference,
     Ridge,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "IndependentNormal",
     "Laplace",
     "LinzooWarning",
+    "Multilevel",
     "NoEvidenceError",
     "NoPosteriorError",
     "Prior",

@@ -5,7 +5,7 @@ from typing import Any
 
 from linzoo import storage
 from linzoo.analytic.numerics import Simulation
-from linzoo.data import read_arrays, read_formula
+from linzoo.data import parse_formula, read_arrays, read_formula
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior
 from linzoo.priors.zoo import checked_prior
@@ -32,7 +32,7 @@ def fit(
     """Fit a formula such as "y ~ x + group" to a table, a file, a glob or a stream of tables.
 
     Args:
-        prior: `Reference()` by default.
+        prior: `Reference()` by default, or `Multilevel()` if the formula has a term like (1|g).
         weights: row i has variance σ²/weights[i]. An array, or the name of a column.
         counts: row i occurs counts[i] times. An array, or the name of a column.
         missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
@@ -41,11 +41,12 @@ def fit(
         decimal: "." or ","; by default what each column's numbers show.
         sheet: of a workbook; by default the one that has the formula's columns.
         seed: fixes everything random about this fit.
-        tolerance: a Gibbs twin runs until each mean's Monte Carlo error is this share of its sd.
-        max_sweeps: a Gibbs twin stops there, with a warning. None allows about a minute.
+        tolerance: a twin that simulates runs until each mean's error is this share of its sd.
+        max_sweeps: it stops at so many sweeps or nodes, with a warning. None allows about a minute.
         progress: whether to show progress bars. None shows them when the work takes long.
     """
-    prior, simulation = checked_prior(prior), Simulation(seed, tolerance, max_sweeps, progress)
+    prior = checked_prior(prior, grouped=bool(parse_formula(formula).groups))
+    simulation = Simulation(seed, tolerance, max_sweeps, progress)
     reading = read_formula(
         formula,
         data,

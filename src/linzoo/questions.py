@@ -36,23 +36,35 @@ class Questions(ABC):
         *,
         scale: Literal["model", "response"] = "model",
         weights: Any = None,
+        groups: bool = True,
+        new_levels: bool = False,
         **file_options: Any,
     ) -> pd.DataFrame:
         """The mean, sd and interval of each new row; of the regression line if not `noise`.
 
         For a response such as log(y), `scale="response"` gives the median and interval of y.
         `weights` defaults to the column that the fit named. Files take `fit`'s options.
+
+        With group terms, a row gets the effects of its levels. An unseen level is an error unless
+        `new_levels` draws its effects from the population. `groups=False` leaves them all out.
         """
-        design = self._observed.design
-        rows = prediction.new_rows(design, new, noise, weights, FileOptions(**file_options))
-        return prediction.predict(self._source, design, rows, prob, noise, scale)
+        observed, options = self._observed, FileOptions(**file_options)
+        rows = prediction.new_rows(observed, new, noise, weights, options, groups, new_levels)
+        return prediction.predict(self._source, observed.design, rows, prob, noise, scale)
 
     def predictive(
-        self, new: Any, noise: bool = True, *, weights: Any = None, **file_options: Any
+        self,
+        new: Any,
+        noise: bool = True,
+        *,
+        weights: Any = None,
+        groups: bool = True,
+        new_levels: bool = False,
+        **file_options: Any,
     ) -> Predictive:
         """The joint distribution of the new rows' responses; of their means if not `noise`."""
-        design = self._observed.design
-        rows = prediction.new_rows(design, new, noise, weights, FileOptions(**file_options))
+        observed, options = self._observed, FileOptions(**file_options)
+        rows = prediction.new_rows(observed, new, noise, weights, options, groups, new_levels)
         return prediction.predictive(self._source, rows, noise)
 
     def contrast(self, what: Any, prob: float = 0.95) -> pd.DataFrame:
@@ -92,6 +104,6 @@ class Questions(ABC):
         """
         return effects.effects(self._source, self._observed.inputs(data), name, by, at, prob)
 
-    def r2(self, prob: float = 0.95) -> "pd.Series[float]":
-        """The posterior of the share of the variance that the columns explain."""
-        return explained.r2(self._source, self._observed.summary, prob, self.seed)
+    def r2(self, prob: float = 0.95, *, groups: bool = True) -> "pd.Series[float]":
+        """The posterior of the share of the variance that the columns, and any groups, explain."""
+        return explained.r2(self._source, self._observed.summary, prob, self.seed, groups)

@@ -13,7 +13,7 @@ import pandas as pd
 from linzoo import display, storage
 from linzoo.analytic.numerics import Array, Posterior
 from linzoo.data import Design, Omitted, Rows
-from linzoo.estimates import tables
+from linzoo.estimates import group_effects, tables
 from linzoo.estimates.rows import handed_out
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import Prior
@@ -99,6 +99,12 @@ class Fit(Questions):
     def scales(self, prob: float = 0.95) -> pd.DataFrame:
         """Each slope's own prior sd, for the priors that learn one."""
         return tables.scales(self.solved, prob)
+
+    def group_effects(
+        self, group: str | None = None, prob: float = 0.95, *, total: bool = False
+    ) -> pd.DataFrame:
+        """Each level's departure from the coefficients; with `total`, the two added together."""
+        return group_effects.group_effects(self.solved, group, prob, total)
 
     @property
     def log_evidence(self) -> float:

@@ -111,6 +111,14 @@ def mixture_quantiles(
     return quantiles, centre, spread
 
 
+def describe_mixtures(levels: Array, loc: Array, scale: Array, weights: Array, df: float) -> Array:
+    """Rows of means, sds and then each quantile, with a column for each mixture."""
+    mean = loc @ weights
+    sd = np.sqrt(((loc - mean[:, None]) ** 2 + (scale / scale_per_sd(df)) ** 2) @ weights)
+    quantiles = mixture_quantiles(levels, loc, scale, weights, df)[0]
+    return np.vstack([np.where(np.isnan(sd), np.nan, mean), sd, quantiles.T])
+
+
 def _of_rows(
     rows: Indices,
     loc: Array,

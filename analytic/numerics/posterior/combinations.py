@@ -122,7 +122,9 @@ class Combinations:
                 self._fill_quantiles(table, levels)
         else:
             components.map_rows(partial(self._fill_by_projecting, table, levels), len(self))
+        return self._without_missing_moments(table)
 
+    def _without_missing_moments(self, table: Array) -> Array:
         tails = self.tail_indices
         if tails.min(initial=np.inf) <= 2:
             table[1, (tails <= 2) & ~np.isnan(table[1])] = np.inf
@@ -173,11 +175,7 @@ class Combinations:
         """Everything in one pass, for components whose variances alone would cost as much."""
         components, weights = self.mixture.components, self.mixture.weights
         loc, scale = self.location_and_scale(components, block)
-        mean = loc @ weights
-        variances = (loc - mean[:, None]) ** 2 + (scale / student.scale_per_sd(components.df)) ** 2
-        sd = np.sqrt(variances @ weights)
-        quantiles = student.mixture_quantiles(levels, loc, scale, weights, components.df)[0]
-        table[:, block] = np.vstack([np.where(np.isnan(sd), np.nan, mean), sd, quantiles.T])
+        table[:, block] = student.describe_mixtures(levels, loc, scale, weights, components.df)
 
     def _fill_quantiles(self, table: Array, levels: Array) -> None:
         """Give each row more components until they meet the tolerance, and at last all."""

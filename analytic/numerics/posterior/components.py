@@ -98,8 +98,8 @@ class Components(ABC):
         """log |A|."""
         return np.asarray(self.log_det + 2 * np.log(self._prior_roots).sum(axis=1))
 
-    def log_density(self, coefficients: Array, sigma: Array | None) -> Array:
-        """The density of θ, or of θ and σ. Points and components broadcast against each other."""
+    def distances(self, coefficients: Array) -> tuple[Array, Array]:
+        """Each θ's squared distance from its mean, and ½ log |precision|, in units of σ."""
         problem, spectrum = self.problem, self.problem.spectrum
         shrunk, flat, log_jacobian = problem.coordinates(coefficients - problem.base)
         gap = shrunk - self.means()
@@ -108,8 +108,12 @@ class Components(ABC):
             + row_squares(gap @ spectrum.vectors.T * spectrum.values)
             + row_squares(gap * self._prior_roots)
         )
-        common = self._log_precision_det / 2 - log_jacobian
-        size, scale_squared, df = problem.size, self.scale_squared, self.df
+        return squares, self._log_precision_det / 2 - log_jacobian
+
+    def log_density(self, coefficients: Array, sigma: Array | None) -> Array:
+        """The density of θ, or of θ and σ. Points and components broadcast against each other."""
+        squares, common = self.distances(coefficients)
+        size, scale_squared, df = self.problem.size, self.scale_squared, self.df
         if sigma is None or np.isinf(df):
             standard = student.log_density(squares / scale_squared, df, size)
             return np.asarray(common + standard - size / 2 * np.log(scale_squared))

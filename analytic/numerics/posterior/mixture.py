@@ -6,7 +6,7 @@ they weigh.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.weighted import Mixture
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.summary.membership import Membership
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,13 @@ class Posterior(Mixture):
         listed.append(
             positive_scalar("sigma", Role.NOISE, self.sigma, isinstance(self.sigma, Point))
         )
-        for name, marginal in self.hyperparameters.items():
-            listed.append(positive_scalar(name, Role.HYPERPARAMETER, marginal))
-        return listed
+        return listed + self.own_parameters
+
+    @property
+    def own_parameters(self) -> list[Parameter]:
+        """Those that the summary has after σ."""
+        learned = self.hyperparameters.items()
+        return [positive_scalar(name, Role.HYPERPARAMETER, each) for name, each in learned]
 
     def combinations(self, matrix: ArrayLike, levels: ArrayLike = ()) -> Combinations:
         """matrix @ θ: a row for each combination, and a column for each coefficient.
@@ -88,9 +93,15 @@ class Posterior(Mixture):
         """
         return Combinations.of(self, matrix)
 
-    def predictive(self, X: Array, noise: Array, levels: ArrayLike = ()) -> Predictive:
+    def predictive(
+        self, X: Array, noise: Array, levels: ArrayLike = (), groups: Sequence[Membership] = ()
+    ) -> Predictive:
         """The distribution of new rows, of which row i has noise of variance σ² · noise[i]."""
         return Predictive(self, X, noise)
+
+    def mean_response(self, draws: Draws, X: Array, groups: Sequence[Membership] = ()) -> Array:
+        """Of each row (last axis) in each draw: the line, and the effects of any groups."""
+        return self.line(self.coefficients(draws), X)
 
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""
@@ -144,7 +155,7 @@ class Posterior(Mixture):
         solved posterior, not from prior times likelihood, so its agreement with a template tests
         the solution.
         """
-        missing = [name for name in self.hyperparameters if name not in draws]
+        missing = [each.name for each in self.own_parameters if each.name not in draws]
         if missing:
             raise ValueError(f"The joint density needs a value for {missing[0]}.")
         coefficients, sigma = self.coefficients(draws), draws["sigma"]

@@ -47,14 +47,19 @@ class Predictive(Combinations):
         """Joint draws, one per row of the result; a single draw when `size` is None."""
         n, rng = 1 if size is None else size, np.random.default_rng(random_state)
         require_room(f"{n:,} draws of {len(self):,} rows", n * len(self), "Ask for fewer.")
-        draws = self.mixture.draw(n, rng)
+        means, sigma = self._draw_means(n, rng)
         order = rng.permutation(n)
         values = rng.standard_normal((n, len(self)))
         values *= np.sqrt(self.noise)
-        values *= draws["sigma"][order, None]
-        values += self.mixture.line(self.mixture.coefficients(draws)[order], self.matrix)
+        values *= sigma[order, None]
+        values += means[order]
         values += self._shift(slice(None))
         return values[0] if size is None else values
+
+    def _draw_means(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Each row's mean response, and σ, in each draw."""
+        draws = self.mixture.draw(n, rng)
+        return self.mixture.line(self.mixture.coefficients(draws), self.matrix), draws["sigma"]
 
     @serial_blas()
     def logpdf(self, y: ArrayLike) -> Array:
@@ -65,27 +70,28 @@ class Predictive(Combinations):
         if not (np.all(self.noise > 0) and np.isfinite(self.matrix).all()):
             raise ValueError("The joint density needs complete rows, with their noise.")
         mixture.require_noise("density")
+        return self._log_densities(values.reshape(-1, count)).reshape(values.shape[:-1])
 
+    def _log_densities(self, responses: Array) -> Array:
+        count, mixture = len(self), self.mixture
         # Give every row the same noise. Then rotate, since only as many directions as there are
         # coefficients carry the coefficients' uncertainty.
         rows, root = self.rows(slice(None)), np.sqrt(self.noise)
-        gaps = (
-            values.reshape(-1, count) - self._shift(slice(None)) - rows @ mixture.problem.base
-        ) / root
+        gaps = (responses - self._shift(slice(None)) - rows @ mixture.problem.base) / root
         basis, triangle = np.linalg.qr(rows / root[:, None])
         inside = gaps @ basis
         outside = row_squares(gaps - inside @ basis.T)
 
         densities = np.empty(len(gaps))
         for block in blocks(len(gaps), DENSITY_NUMBERS // len(mixture.weights)):
-            responses = _Rotated(triangle, inside[block], outside[block], count)
+            rotated = _Rotated(triangle, inside[block], outside[block], count)
             with np.errstate(divide="ignore"):
-                terms = responses.log_densities(mixture.components) + np.log(mixture.weights)
+                terms = rotated.log_densities(mixture.components) + np.log(mixture.weights)
             found = log_sum_exp(terms)
             for k in mixture.uncovered(np.exp(terms - found[:, None])):
-                found[k] = mixture.log_average(partial(responses.log_densities_of, int(k)))
+                found[k] = mixture.log_average(partial(rotated.log_densities_of, int(k)))
             densities[block] = found
-        return np.asarray((densities - np.log(root).sum()).reshape(values.shape[:-1])[()])
+        return np.asarray(densities - np.log(root).sum())
 
 
 @dataclass(frozen=True, eq=False)

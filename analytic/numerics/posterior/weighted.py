@@ -229,8 +229,10 @@ class Mixture(ABC):
         return np.vstack(thread_map(solve, blocks(self.problem.size, 200_000 // len(weights))))
 
     @serial_blas()
-    def draw(self, n: int, rng: np.random.Generator, latent: bool = False) -> Draws:
-        """n independent draws from the mixture, with the latent parameters if asked."""
+    def draw(
+        self, n: int, rng: np.random.Generator, latent: bool = False, effects: bool = False
+    ) -> Draws:
+        """n independent draws. Latent parameters and group effects, if any, come when asked."""
         problem = self.problem
         require_room(f"{n:,} draws", n * (problem.size + 2), "Ask for fewer.")
         coefficients, sigma = np.empty((n, problem.size)), np.empty(n)
@@ -251,7 +253,7 @@ class Mixture(ABC):
         return {**self.name_coefficients(coefficients), "sigma": sigma, **learned}
 
     def chain_errors(self, rows: Array) -> Array | None:
-        """The Monte Carlo error of the mean of rows @ θ, if the components come from chains."""
+        """The Monte Carlo error of the mean of rows @ θ, if the components were simulated."""
         return None
 
     def uncovered(self, weights: Array) -> Indices:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,12 @@ class NoisePrior:
         spectrum = problem.spectrum
         if self.b0 == spectrum.residual == 0 and spectrum.rank / 2 <= self.shape(problem):
             raise exact_fit(problem)
+
+
+def log_variance_density(log_variance: Array, sigma: Any) -> Array:
+    """The density of log σ², for a SciPy distribution of σ."""
+    density: Array = sigma.logpdf(np.exp(log_variance / 2)) + log_variance / 2 - np.log(2)
+    return density
 
 
 def exact_fit(problem: Problem) -> NoPosteriorError:

@@ -30,6 +30,7 @@ from linzoo.analytic.numerics.subsets.enumeration import (
 )
 from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.summary.membership import Membership
 
 # An average over so few subsets is exact. Otherwise that is the size of the first sample.
 FEW_SUBSETS, GROWTH, MOST_SUBSETS = 4096, 4, 262_144
@@ -91,7 +92,13 @@ class ModelSpace:
         """As a posterior's. Means, sds and the quantiles at `levels` meet the tolerance."""
         return self._accurate(lambda average: Combinations.of(average, matrix), levels)
 
-    def predictive(self, X: Array, noise: Array, levels: ArrayLike = USUAL_LEVELS) -> Predictive:
+    def predictive(
+        self,
+        X: Array,
+        noise: Array,
+        levels: ArrayLike = USUAL_LEVELS,
+        groups: Sequence[Membership] = (),
+    ) -> Predictive:
         """The distribution of new rows, of which row i has noise of variance σ² · noise[i]."""
         first = self._average(FEW_SUBSETS)
         whole = Predictive(first, X, noise)

@@ -30,7 +30,7 @@ def twin_draws(
     if predictive:
         require_room_for_rows(n, solved.n_rows)
     chains = CHAINS if n % CHAINS == 0 and n >= 4 * CHAINS else 1
-    draws = in_chains(solved.posterior.draw(n, rng), chains)
+    draws = in_chains(solved.posterior.draw(n, rng, effects=True), chains)
     groups = {"posterior": group(solved, draws)}
     if predictive:
         rows = solved.rows(data)
@@ -55,8 +55,9 @@ def group(
         arrays[name] = ((*SAMPLE, *own), values)
     dataset = xr.Dataset(arrays, attrs={"sample_dims": list(SAMPLE), "inference_library": "linzoo"})
     labels = {name: np.arange(size) for name, size in dataset.sizes.items()}
-    if "predictor" in labels:
-        labels["predictor"] = np.array(solved.design.names, dtype=str)
+    for each in solved.parameters:
+        if each.dims and each.dims[0] in labels:
+            labels[each.dims[0]] = np.array(list(each.labels), dtype=str)
     return dataset.assign_coords(labels)
 
 
@@ -68,7 +69,7 @@ def require_room_for_rows(draws: int, rows: float) -> None:
 def mean_response(solved: Solved, draws: Draws, rows: Rows) -> xr.Dataset:
     """`mu`, each row's mean in each draw, as `az.bayesian_r2` needs it."""
     rows = repeated(rows)
-    line = solved.posterior.line(solved.posterior.coefficients(draws), rows.X)
+    line = solved.posterior.mean_response(draws, rows.X, rows.groups)
     if rows.offset is not None:
         line += rows.offset
     return group(solved, {"mu": line}, {"mu": ["row"]})
@@ -85,7 +86,7 @@ def row_groups(
     for chain in range(chains):
         for block in blocks(length, BLOCK_NUMBERS // len(rows.y)):
             some = {name: values[chain, block] for name, values in draws.items()}
-            line = posterior.line(posterior.coefficients(some), rows.X)
+            line = posterior.mean_response(some, rows.X, rows.groups)
             replicated[chain, block] = line + posterior.noise.draw(some, rows.X, rows.weights, rng)
             likelihood[chain, block] = posterior.noise.log_density(
                 rows.y - line, some, rows.X, rows.weights

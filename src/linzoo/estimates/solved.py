@@ -35,6 +35,7 @@ class Solved(Observed):
     ) -> Self:
         """Solve the prior on the data. With the `saved` state of a posterior, make that again."""
         observed, summary = Observed.read(reading), reading.summary
+        prior.require_groups(summary.groups is not None)
         chosen: Mapping[str, float] = saved.get("maximised", {}) if saved else {}
         fixed = _with(prior.for_data(_coefficients(observed), summary), chosen)
         settings = replace(simulation, saved=saved)

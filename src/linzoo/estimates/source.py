@@ -1,11 +1,12 @@
 """What prediction and questions need of a posterior, which an average over subsets has too."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics import Array, Combinations, Draws, Noise, Predictive
+from linzoo.analytic.numerics import Array, Combinations, Draws, Membership, Noise, Predictive
 
 
 class Source(Protocol):
@@ -15,7 +16,9 @@ class Source(Protocol):
 
     def combinations(self, matrix: ArrayLike, levels: ArrayLike = ...) -> Combinations: ...
 
-    def predictive(self, X: Array, noise: Array, levels: ArrayLike = ...) -> Predictive: ...
+    def predictive(
+        self, X: Array, noise: Array, levels: ArrayLike = ..., groups: Sequence[Membership] = ...
+    ) -> Predictive: ...
 
     def draw(self, n: int, rng: np.random.Generator) -> Draws: ...
 

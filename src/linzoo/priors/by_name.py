@@ -11,6 +11,8 @@ import pandas as pd
 from linzoo import validation
 from linzoo.data import as_named, suggest
 
+type ByName = Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Coefficients:

@@ -39,6 +39,8 @@ class Prior(ABC):
 
     # Whether the prior is on the mean response at the column means, and not on the intercept.
     centres_columns: ClassVar[bool] = False
+    # Whether it needs group terms. `build` then takes `groups`, and `solve` finds `summary.groups`.
+    takes_groups: ClassVar[bool] = False
 
     def __post_init__(self) -> None:  # noqa: B027
         """Refuse an invalid hyperparameter."""
@@ -63,6 +65,18 @@ class Prior(ABC):
     def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
         """The prior to build and solve, with whatever depends on the data written as numbers."""
         return self
+
+    def require_groups(self, grouped: bool) -> None:
+        """Refuse a formula with group terms that this prior ignores, or without those it needs."""
+        if grouped and not self.takes_groups:
+            raise ValueError(
+                f"{type(self).__name__} has no group effects, and the formula has a term with |. "
+                "Use Multilevel(), which takes mean=, sd= and sigma= for the other parameters."
+            )
+        if self.takes_groups and not grouped:
+            raise ValueError(
+                f"{type(self).__name__} needs a formula with a group term, such as y ~ x + (1|g)."
+            )
 
     def chosen(self, fixed: Self, names: Sequence[str]) -> dict[str, Any]:
         """The numbers that `for_data` chose by itself in making `fixed`, to be printed."""

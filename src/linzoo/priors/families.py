@@ -1,14 +1,19 @@
 """What the zoo's priors have in common: where their two sides live, and their shared keywords."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from importlib import import_module
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from linzoo import validation
-from linzoo.analytic.numerics import Array, Improper, Posterior, Simulation, Summary
+from linzoo.analytic.numerics import Array, Improper, Membership, Posterior, Simulation, Summary
+from linzoo.priors.by_name import ByName, Coefficients, numbers_or_named
 from linzoo.priors.contract import Prior
+from linzoo.priors.rough_sizes import weak_normal_prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,9 +52,12 @@ class InZoo(Prior):
         weights: Array | None,
         counts: Array | None,
         coords: Mapping[str, Sequence[str]],
+        groups: Sequence[Membership] = (),
     ) -> Any:
-        rows = {"intercept": intercept, "weights": weights, "counts": counts, "coords": coords}
-        return self.template.build(X, y, **rows, **self.keywords)
+        rows: dict[str, Any] = {"intercept": intercept, "weights": weights, "counts": counts}
+        if groups:
+            rows["groups"] = [_as_plain_data(each) for each in groups]
+        return self.template.build(X, y, coords=coords, **rows, **self.keywords)
 
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
         posterior: Posterior = self.twin.posterior(summary, intercept=intercept, **self.keywords)
@@ -62,6 +70,12 @@ class InZoo(Prior):
         if improper.noise:
             steps.append("set a0 and b0 above zero")
         return f"To make it proper, {', and '.join(steps)}."
+
+
+def _as_plain_data(members: Membership) -> dict[str, Any]:
+    """A template can import nothing of the twins', so it takes each factor as a dict."""
+    rows = {"levels": members.levels.tolist(), "codes": members.codes, "Z": members.values}
+    return asdict(members.grouping) | rows
 
 
 def _is_listed(kind: type) -> bool:
@@ -81,6 +95,49 @@ class WithNoisePrior(InZoo):
 
     def shared_with_ridge(self) -> dict[str, Any]:
         return {"a0": self.a0, "b0": self.b0}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NormalCoefficients(WithNoisePrior):
+    """Coefficients ~ N(mean, sd²) whatever σ is, as `IndependentNormal` describes."""
+
+    mean: ArrayLike | ByName = 0.0
+    sd: ArrayLike | ByName | None = np.inf
+    sigma: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("mean", numbers_or_named("mean", self.mean, "finite"))
+        if not self.scaled_to_data:
+            self._set("sd", numbers_or_named("sd", self.sd, "positive or inf"))
+        self._set("sigma", validation.sigma(self.sigma))
+        if self.sigma is not None and (self.a0 or self.b0):
+            raise ValueError("Give either sigma, or a0 and b0: each sets the prior on the noise.")
+
+    @property
+    def scaled_to_data(self) -> bool:
+        return isinstance(self.sd, str) and self.sd == "auto"
+
+    def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
+        coefficients.require_width(self.mean, "sd", self.sd)
+        mean = coefficients.spread("mean", self.mean, 0.0)
+        if not self.scaled_to_data:
+            return replace(self, mean=mean, sd=coefficients.spread("sd", self.sd, np.inf))
+        weak = weak_normal_prior(summary, len(coefficients.names) > summary.columns)
+        noise_is_given = self.sigma is not None or self.a0 or self.b0
+        return replace(
+            self, mean=mean, sd=weak["sd"], sigma=self.sigma if noise_is_given else weak["sigma"]
+        )
+
+    def chosen(self, fixed: Self, names: Sequence[str]) -> dict[str, Any]:
+        if not self.scaled_to_data:
+            return {}
+        sds = zip(names, np.asarray(fixed.sd).tolist(), strict=True)
+        noise = {"sigma": fixed.sigma} if self.sigma is None and fixed.sigma is not None else {}
+        return noise | {f"sd of {name}": sd for name, sd in sds}
+
+    def how_to_make_proper(self, improper: Improper) -> str:
+        return self._cure(improper, "give every coefficient a finite sd")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

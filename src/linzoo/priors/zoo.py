@@ -1,7 +1,7 @@
 """The priors. Each names a pair: a template in `models` and its twin in `analytic`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -9,13 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo import validation
-from linzoo.analytic.numerics import Array, Improper, Posterior, Summary, split_precision
-from linzoo.priors.by_name import Coefficients, numbers_or_named
+from linzoo.analytic.numerics import (
+    Array,
+    Improper,
+    Posterior,
+    Simulation,
+    Summary,
+    split_precision,
+)
+from linzoo.priors.by_name import ByName, Coefficients, numbers_or_named
 from linzoo.priors.contract import Prior, require_plain_fields
-from linzoo.priors.families import InZoo, OnSlopes, Shrinkage, WithLocalScales, WithNoisePrior
-from linzoo.priors.rough_sizes import one_digit, rough_sizes
-
-type ByName = Mapping[str, Any]
+from linzoo.priors.families import InZoo, NormalCoefficients, OnSlopes, Shrinkage, WithLocalScales
+from linzoo.priors.rough_sizes import one_digit, rough_sizes, weak_normal_prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +150,7 @@ class Horseshoe(WithLocalScales):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IndependentNormal(WithNoisePrior):
+class IndependentNormal(NormalCoefficients):
     """Coefficients ~ N(mean, sd²), intercept first, whatever σ is. An infinite sd is flat.
 
     `mean` and `sd` may be given by name, and what is not named is flat. `sd="auto"` scales a weak
@@ -159,47 +164,9 @@ class IndependentNormal(WithNoisePrior):
     sd: ArrayLike | ByName | None = None
     sigma: Any = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("mean", numbers_or_named("mean", self.mean, "finite"))
-        if not self.scaled_to_data:
-            self._set("sd", numbers_or_named("sd", self.sd, "positive or inf"))
-        self._set("sigma", validation.sigma(self.sigma))
-        if self.sigma is not None and (self.a0 or self.b0):
-            raise ValueError("Give either sigma, or a0 and b0: each sets the prior on the noise.")
-
-    @property
-    def scaled_to_data(self) -> bool:
-        return isinstance(self.sd, str) and self.sd == "auto"
-
-    def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
-        coefficients.require_width(self.mean, "sd", self.sd)
-        mean = coefficients.spread("mean", self.mean, 0.0)
-        if not self.scaled_to_data:
-            return replace(self, mean=mean, sd=coefficients.spread("sd", self.sd, np.inf))
-        weak = IndependentNormal.suited_to(summary, len(coefficients.names) > summary.columns)
-        noise_is_given = self.sigma is not None or self.a0 or self.b0
-        return replace(
-            self, mean=mean, sd=weak.sd, sigma=self.sigma if noise_is_given else weak.sigma
-        )
-
-    def chosen(self, fixed: Self, names: Sequence[str]) -> dict[str, Any]:
-        if not self.scaled_to_data:
-            return {}
-        sds = zip(names, np.asarray(fixed.sd).tolist(), strict=True)
-        noise = {"sigma": fixed.sigma} if self.sigma is None and fixed.sigma is not None else {}
-        return noise | {f"sd of {name}": sd for name, sd in sds}
-
-    def how_to_make_proper(self, improper: Improper) -> str:
-        return self._cure(improper, "give every coefficient a finite sd")
-
     @classmethod
     def suited_to(cls, summary: Summary, intercept: bool) -> Self:
-        from scipy.stats import halfnorm
-
-        sizes, noise = rough_sizes(summary, intercept)
-        sd = [one_digit(2.5 * size) for size in sizes]
-        return cls(sd=sd, sigma=halfnorm(scale=one_digit(noise)))
+        return cls(**weak_normal_prior(summary, intercept))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -222,6 +189,34 @@ class GPrior(OnSlopes):
         return "in the shape of the data"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Multilevel(NormalCoefficients):
+    """Each group term's effects are N(0, σ² T R T) in every level, on standardised columns.
+
+    T = diag(τ), with τ_j ~ HalfCauchy(scale), and R ~ LKJ(eta). The other keywords are those of
+    `IndependentNormal`, and by default the coefficients are flat.
+    """
+
+    name = "multilevel"
+    takes_groups = True
+    scale: float = 1.0
+    eta: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._numbers("positive", "scale", "eta")
+
+    @property
+    def scaling(self) -> str:
+        return "with its group terms on standardised columns"
+
+    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
+        posterior: Posterior = self.twin.posterior(
+            summary, intercept=intercept, simulation=simulation, **self.keywords
+        )
+        return posterior
+
+
 ZOO: tuple[type[InZoo], ...] = (
     Reference,
     NIG,
@@ -242,13 +237,14 @@ def prior_named(name: str) -> type[InZoo]:
     raise ValueError(f"No prior is named {name!r}. Choose from {', '.join(p.name for p in ZOO)}.")
 
 
-def checked_prior(prior: Any) -> Prior:
-    """The prior to use for a `prior=` argument."""
+def checked_prior(prior: Any, grouped: bool = False) -> Prior:
+    """The prior to use for a `prior=` argument, on a formula that is `grouped` or is not."""
     if prior is None:
-        return Reference()
+        return Multilevel() if grouped else Reference()
     if not isinstance(prior, Prior):
         raise ValueError(
             f"prior must be a prior such as Ridge(), with its brackets; got {prior!r}."
         )
     require_plain_fields(prior)
+    prior.require_groups(grouped)
     return prior

@@ -1,0 +1,72 @@
+"""Group effects: intercepts and slopes that vary by the levels of some factors.
+
+Model:
+    y ~ N(Xθ + Σ Z u, σ²),    u ~ N(0, σ² T R T) in each level of each factor
+    T = diag(τ),    τ_j ~ HalfCauchy(scale),    R ~ LKJ(eta),    θ_j ~ N(mean_j, sd_j²)
+
+Parameterisation:
+    The prior on u is for standardised columns of Z, and results are in the data's units. An
+    infinite sd is flat. `sigma` is a known number or a frozen SciPy distribution; with None,
+    σ² ~ InvGamma(a0, b0).
+
+Result:
+    Given τ and R the effects integrate out, which leaves y ~ N(Xθ, σ² V) with V = I + Σ Z TRT Zᵀ:
+    generalised least squares. That is conjugate, and with flat coefficients its likelihood is the
+    one that REML maximises. What remains is an integral over τ and R, done on a grid in one or two
+    dimensions and by importance sampling in more.
+
+Reference:
+    Bates, Mächler, Bolker and Walker (2015), Fitting linear mixed-effects models using lme4.
+"""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.analytic.numerics.generalised.regression import Regression
+from linzoo.analytic.numerics.groups.posterior import WithGroups
+from linzoo.analytic.numerics.groups.variances import GroupVariances
+from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.summary.levels import LevelSummary
+
+
+def posterior(
+    summary: Summary,
+    *,
+    intercept: bool = True,
+    scale: float = 1.0,
+    eta: float = 1.0,
+    mean: ArrayLike = 0.0,
+    sd: ArrayLike = np.inf,
+    sigma: Any = None,
+    a0: float = 0.0,
+    b0: float = 0.0,
+    simulation: Simulation | None = None,
+) -> Posterior:
+    """`summary` comes from `summarise(X, y, groups=...)`."""
+    for factor in summary.groups.factors if summary.groups else ():
+        _require_replication(factor, known_sigma=isinstance(sigma, Real))
+    variances = GroupVariances(summary, scale, eta)
+    noise = NoisePrior(a0, b0) if sigma is None else sigma
+    regression = Regression.of(summary, intercept, variances, mean, sd, noise)
+    return WithGroups(regression, simulation or Simulation())
+
+
+def _require_replication(factor: LevelSummary, known_sigma: bool) -> None:
+    name = factor.grouping.name
+    if len(factor.levels) == 1:
+        raise NoPosteriorError(
+            f"{name!r} has only one level, {factor.levels[0]!r}, so nothing shows how its levels "
+            "vary. Remove its group term."
+        )
+    if factor.counts.max() <= 1 and not known_sigma:
+        raise NoPosteriorError(
+            f"Each level of {name!r} has one row, so its effects cannot be told from the noise. "
+            "Remove its group term, or give a known sigma=, as in a meta-analysis."
+        )

@@ -1,0 +1,79 @@
+"""Components that share no decomposition: each has a triangle of its own.
+
+With the rows and the prior of a node reduced to the triangle [[R, z], [0, e]],
+
+    θ | σ² ~ N(R⁻¹z, σ² (RᵀR)⁻¹),    and the misfit is e².
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
+from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+
+
+@dataclass(frozen=True, eq=False)
+class Triangles(Components):
+    """Nothing is integrated out beforehand, so γ is θ itself.
+
+    Attributes:
+        points: the nodes.
+        prior_precision: of each coefficient, in the data's units. Zero is flat.
+    """
+
+    points: Array
+    triangles: Array
+    prior_precision: Array
+
+    def take(self, which: Indices | slice) -> Self:
+        noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
+        fields = ("log_det", "misfit", "points", "triangles")
+        return replace(self, noise=noise, **{name: getattr(self, name)[which] for name in fields})
+
+    @cached_property
+    def roots(self) -> Array:
+        """R⁻¹, a root of each covariance."""
+        return np.linalg.inv(self.triangles[:, :-1, :-1])
+
+    @cached_property
+    def _means(self) -> Array:
+        return np.asarray(np.matvec(self.roots, self.triangles[:, :-1, -1]))
+
+    def means(self) -> Array:
+        return self._means
+
+    def prior_variances(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return 1 / np.outer(self.scale_squared, self.prior_precision)
+
+    def distances(self, coefficients: Array) -> tuple[Array, Array]:
+        factors = self.triangles[:, :-1, :-1]
+        squares = row_squares(np.matvec(factors, coefficients - self._means))
+        return squares, np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+    def project(self, rows: Array) -> tuple[Array, Array]:
+        variances = np.zeros((len(rows), len(self)))
+        for column in range(self.problem.size):
+            variances += (rows @ self.roots[:, :, column].T) ** 2
+        return rows @ self._means.T, variances
+
+    def axes(self, which: Indices) -> tuple[Array, Array]:
+        return self._means[:, which].T, row_squares(self.roots[:, which]).T
+
+    def matrices(self, rows: Array) -> Array:
+        factors = rows @ self.roots
+        return np.asarray(factors @ factors.mT)
+
+    def _covariance_root(self, weights: Array) -> Array:
+        # Near-duplicate columns would lose digits in a sum of covariances, so stack their roots.
+        within = self.roots.mT * np.sqrt(weights * self.noise_variance)[:, None, None]
+        between = (self._means - self.mean(weights)) * np.sqrt(weights)[:, None]
+        return np.linalg.qr(np.vstack([within.reshape(-1, self.problem.size), between]), "r").T
+
+    def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
+        noise = np.matvec(self.roots, rng.standard_normal(self._means.shape))
+        return np.asarray(self._means + sigma[:, None] * noise)

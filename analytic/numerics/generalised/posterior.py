@@ -1,0 +1,219 @@
+"""The posterior of a generalised regression: one component for each node."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from linzoo.analytic.numerics.arrays import Array, Indices, require_room
+from linzoo.analytic.numerics.generalised.components import Triangles
+from linzoo.analytic.numerics.generalised.regression import Regression
+from linzoo.analytic.numerics.generalised.tails import MeasuredTails, measure_tails
+from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
+from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
+from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter
+from linzoo.analytic.numerics.posterior.simulation import Simulation, State
+from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.nodes.placing import place_nodes
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Quantity
+
+# About how many nodes one coordinate takes, and how many several do.
+NODES_FOR_ONE, NODES_FOR_MORE = 400, 5000
+BLOCK_NUMBERS = 4_000_000
+# Moments of a lower order than the tail index exist. This allows for the error in measuring that.
+MARGIN = 0.05
+
+
+class OverNodes(Posterior):
+    """θ and σ given a node, averaged over the nodes."""
+
+    components: Triangles
+    tails: MeasuredTails
+
+    def __init__(self, regression: Regression, simulation: Simulation) -> None:
+        coordinates, size = regression.coordinates, regression.problem.size
+        count = NODES_FOR_ONE if len(coordinates) == 1 else NODES_FOR_MORE
+        what = f"A matrix of {size:,} coefficients at each node"
+        require_room(what, count * size**2, "Make a factor with many levels a group term.")
+        self.regression, self._simulation = regression, simulation
+        self.tails = measure_tails(regression)
+        integrand = Integrand(
+            regression.evaluate,
+            partial(_watched, regression, self.tails),
+            start=np.array([each.start for each in coordinates]),
+            low=np.array([each.low for each in coordinates]),
+            high=np.array([each.high for each in coordinates]),
+            powers=_powers(regression, self.tails),
+            work=regression.covariance.work + size**3,
+        )
+        self.nodes = nodes = place_nodes(integrand, simulation)
+        self.components = regression.components(nodes.points, nodes.kept)
+        self.weights, self.method, self.tolerance = nodes.weights, nodes.method, nodes.tolerance
+        noise = regression.sigma
+        self.improper_noise = noise.improper if isinstance(noise, NoisePrior) else None
+
+    def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> Self:
+        seed, tolerance = self._simulation.seed, self._simulation.tolerance
+        return type(self)(self.regression.on(problem), simulation or Simulation(seed, tolerance))
+
+    def state(self) -> State:
+        return {**super().state(), **self.nodes.state()}
+
+    @property
+    def log_normaliser(self) -> tuple[float, float]:
+        return self.nodes.log_integral, self.nodes.log_integral_error
+
+    @property
+    def mode(self) -> Mode:
+        raise ValueError("This model has no classical penalty, and no mode. Use the summary.")
+
+    def uncovered(self, weights: Array) -> Indices:
+        return self.nodes.uncovered(weights)
+
+    @cached_property
+    def sigma(self) -> Distribution:
+        components = self.components
+        if np.isinf(components.df) and not self.regression.sigma_is_coordinate:
+            return Point(float(self.regression.sigma))
+        log_scale = np.log(components.scale_squared) / 2
+        return self.nodes.marginal(Quantity(log_scale, "positive", self.tails.noise, components.df))
+
+    @cached_property
+    def own_parameters(self) -> list[Parameter]:
+        values = _learned_values(self.regression, self.components)
+        indices, listed = _learned_tails(self.regression, self.tails), []
+        for each in self.regression.covariance.learned:
+            df = self.components.df if each.times_sigma else np.inf
+            marginals = [
+                self.nodes.marginal(Quantity(row, each.support, index, df))
+                for row, index in zip(values[each.name], indices[each.name].tolist(), strict=True)
+            ]
+            listed.append(
+                Parameter(
+                    each.name,
+                    each.role,
+                    each.labels,
+                    marginals.__getitem__,
+                    each.dims,
+                    each.support,
+                )
+            )
+        return listed
+
+    @property
+    def hyperparameters(self) -> Mapping[str, Distribution]:
+        return {
+            label: each.marginal(k)
+            for each in self.own_parameters
+            for k, label in enumerate(each.labels)
+        }
+
+    @property
+    def summary_mcse(self) -> Array:
+        means, _, indices = _conditional_moments(self.regression, self.tails, self.components)
+        return np.where(indices > 2, self.nodes.errors(means), np.nan)
+
+    def chain_errors(self, rows: Array) -> Array | None:
+        return self.nodes.errors(rows @ self.components.means().T) if self.tolerance else None
+
+    def draw(
+        self, n: int, rng: np.random.Generator, latent: bool = False, effects: bool = False
+    ) -> Draws:
+        return self.draw_with_nodes(n, rng)[0]
+
+    def draw_with_nodes(self, n: int, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
+        """Draws, and the coordinates of V in each."""
+        draws = dict(super().draw(n, rng))
+        points, _ = self.regression.split(draws.pop("node"))
+        values = self.regression.covariance.values(points)
+        for each in self.regression.covariance.learned:
+            drawn = each.bounded(values[each.name])
+            if each.times_sigma:
+                drawn *= draws["sigma"][:, None]
+            draws[each.name] = drawn if each.dims else drawn[:, 0]
+        return draws, points
+
+    def _pick(
+        self, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Components, dict[str, Array]]]:
+        for block in blocks(n, BLOCK_NUMBERS // self.size**2):
+            points, kept = self.nodes.draw(block.stop - block.start, rng)
+            yield self.regression.components(points, kept), {"node": points}
+
+    def _condition(
+        self, coefficients: Array, sigma: Array, given: Mapping[str, Array]
+    ) -> tuple[Components, Array]:
+        regression = self.regression
+        points, log_prior = regression.covariance.locate(given)
+        if regression.sigma_is_coordinate:
+            points = np.column_stack([points, np.log(sigma)])
+            log_prior = log_prior + regression.log_sigma_prior(np.log(sigma)) - np.log(sigma)
+        return regression.at(points), log_prior
+
+
+def _powers(regression: Regression, tails: MeasuredTails) -> Array:
+    """The nodes must cover each variance, or else each mean, that exists."""
+    powers = np.array([each.growth for each in regression.coordinates])
+    for k, rate in zip(tails.along, tails.rates, strict=True):
+        powers[k] = next((p for p in (powers[k], powers[k] / 2) if p < rate - MARGIN), 0.0)
+    return powers
+
+
+def _learned_values(regression: Regression, components: Triangles) -> dict[str, Array]:
+    """Labels by nodes, on the unbounded scale, with each node's scale in the place of σ."""
+    values = regression.covariance.values(regression.split(components.points)[0])
+    log_scale = np.log(components.scale_squared) / 2
+    return {
+        each.name: values[each.name].T + (log_scale if each.times_sigma else 0.0)
+        for each in regression.covariance.learned
+    }
+
+
+def _learned_tails(regression: Regression, tails: MeasuredTails) -> dict[str, Array]:
+    values, indices = _learned_values(regression, tails.far), {}
+    for each in regression.covariance.learned:
+        indices[each.name] = np.full(len(each.labels), np.inf)
+        if each.times_sigma:
+            indices[each.name] = np.minimum(tails.of_sds(values[each.name]), tails.far.df)
+    return indices
+
+
+def _conditional_moments(
+    regression: Regression, tails: MeasuredTails, components: Triangles
+) -> tuple[Array, Array, Array]:
+    """For each row of the summary: its mean and variance given each node, and its tail index."""
+    loc, variance = components.axes(np.arange(regression.problem.size))
+    parts = [(loc, variance * components.noise_variance, tails.of_coefficients(components))]
+    scale = np.sqrt(components.scale_squared)[None]
+    parts.append((*_times_chi(scale, components.df), np.array([tails.noise])))
+    values, indices = _learned_values(regression, components), _learned_tails(regression, tails)
+    for learned in regression.covariance.learned:
+        df = components.df if learned.times_sigma else np.inf
+        parts.append(
+            (*_times_chi(learned.bounded(values[learned.name]), df), indices[learned.name])
+        )
+    means, variances, tail_indices = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return means, variances, tail_indices
+
+
+def _times_chi(values: Array, df: float) -> tuple[Array, Array]:
+    """The mean and variance of values · √(df/χ²). Where there are none, the values stand in."""
+    if not 2 < df < np.inf:
+        return values, np.zeros(values.shape)
+    mean = np.sqrt(df / 2) / special.poch((df - 1) / 2, 0.5)
+    return values * mean, values**2 * (df / (df - 2) - mean**2)
+
+
+def _watched(
+    regression: Regression, tails: MeasuredTails, points: Array, kept: Array
+) -> tuple[Array, Array]:
+    """The summary's rows that have a variance. The coordinates stand in for those that do not."""
+    components = regression.components(points, kept)
+    means, variances, indices = _conditional_moments(regression, tails, components)
+    means, variances = means[indices > 2], variances[indices > 2]
+    return np.vstack([means, points.T]), np.vstack([variances, np.zeros(points.T.shape)])

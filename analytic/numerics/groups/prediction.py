@@ -1,0 +1,202 @@
+"""Combinations of coefficients and group effects: predictions, and the effects themselves.
+
+Given a node and θ, the effects' mean is linear in θ. So a row with effects is, at each node, a row
+of coefficients alone, plus a constant and independent Gaussian noise.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, require_room, row_squares
+from linzoo.analytic.numerics.generalised.components import Triangles
+from linzoo.analytic.numerics.generalised.posterior import OverNodes
+from linzoo.analytic.numerics.groups.effects import Effects
+from linzoo.analytic.numerics.groups.variances import GroupVariances
+from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics.posterior.combinations import Which
+from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS, Components
+from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics.posterior.weighted import with_variances
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
+from linzoo.analytic.numerics.summary.membership import Membership
+
+# Nodes are factorised this many multiplications' worth at a time, which also bounds their memory.
+BATCH_WORK = 2e7
+# Each block of rows factorises every node again, so the blocks are as large as memory allows.
+TABLE_NUMBERS = 10_000_000
+
+
+def effects_at(
+    variances: GroupVariances, points: Array, numbers: int = 0
+) -> Iterator[tuple[slice, Effects]]:
+    """The effects at a few nodes at a time, if each node's results hold so many numbers."""
+    for batch in node_batches(variances, len(points), numbers):
+        yield batch, variances.elimination.effects(variances.roots(points[batch]))
+
+
+def node_batches(variances: GroupVariances, count: int, numbers: int) -> list[slice]:
+    return blocks(count, int(min(BATCH_WORK // variances.work, BLOCK_NUMBERS // max(numbers, 1))))
+
+
+def residual_weights(problem: Problem, coefficients: Array) -> Array:
+    """a, such that [1 X y] @ a is the residual from each θ."""
+    weights = np.zeros((len(coefficients), problem.summary.columns + 2))
+    weights[:, int(not problem.intercept) : -1], weights[:, -1] = -coefficients, 1.0
+    return weights
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WithEffects(Predictive):
+    """`matrix` has a column for each coefficient, and `groups` are numbered as the fit's levels."""
+
+    posterior: OverNodes
+    variances: GroupVariances
+    groups: Sequence[Membership]
+
+    def rows(self, which: Which) -> Array:
+        return self.matrix[which]
+
+    def _given_nodes(
+        self, components: Triangles, which: Which
+    ) -> tuple[Effects, Array, Array, Array]:
+        """Nodes by rows: the mean, a root of the coefficients' part, and the effects' variance."""
+        points, _ = self.posterior.regression.split(components.points)
+        effects = self.variances.elimination.effects(self.variances.roots(points))
+        smoothed, variance = effects.project([each.take(which) for each in self.groups])
+        rows = self.rows(which) - smoothed[:, :, int(not components.problem.intercept) : -1]
+        loc = np.matvec(rows, components.means()) + smoothed[:, :, -1] + self._shift(which)
+        return effects, loc, rows @ components.roots, variance
+
+    def location_and_variance(self, components: Triangles, which: Which) -> tuple[Array, Array]:
+        """Rows by nodes. The variance is in units of σ², and includes the noise."""
+        noise = self.noise[which]
+        loc, variance = np.empty((2, len(noise), len(components)))
+
+        def fill(batch: slice) -> None:
+            _, mean, root, of_effects = self._given_nodes(components.take(batch), which)
+            loc[:, batch], variance[:, batch] = mean.T, (row_squares(root) + of_effects + noise).T
+
+        numbers = len(noise) * (self.posterior.size + 1)
+        thread_map(fill, node_batches(self.variances, len(components), numbers))
+        return loc, variance
+
+    def location_and_scale(self, components: Components, which: Which) -> tuple[Array, Array]:
+        if not isinstance(components, Triangles):
+            raise TypeError("Group effects need the components of a multilevel posterior.")
+        loc, variance = self.location_and_variance(components, which)
+        variance *= components.scale_squared
+        return loc, np.sqrt(variance, out=variance)
+
+    @cached_property
+    def tail_indices(self) -> Array:
+        tails = self.posterior.tails
+        parts = blocks(len(self), TABLE_NUMBERS // max(len(tails.far), self.posterior.size))
+        variances = (self.location_and_variance(tails.far, block)[1] for block in parts)
+        return np.concatenate([np.zeros(0), *map(tails.of_variances, variances)])
+
+    def table(self, probabilities: ArrayLike) -> Array:
+        """Each row takes more nodes until its errors meet the tolerance, and at last all."""
+        levels = np.asarray(probabilities, dtype=float)
+        table = np.full((2 + len(levels), len(self)), np.nan)
+        known = [self.matrix, *(each.values for each in self.groups)]
+        waiting = np.flatnonzero(np.all([np.isfinite(each).all(axis=1) for each in known], axis=0))
+        for nodes in self.posterior.nodes.growing():
+            if not len(waiting):
+                break
+            components = self.posterior.regression.components(nodes.points, nodes.kept)
+            parts = blocks(len(waiting), TABLE_NUMBERS // len(components))
+            waiting = np.concatenate(
+                [self._fill(table, levels, waiting[part], nodes, components) for part in parts]
+            )
+        return self._without_missing_moments(table)
+
+    def _fill(
+        self, table: Array, levels: Array, rows: Indices, nodes: Nodes, components: Triangles
+    ) -> Indices:
+        """Enter some rows in the table, and return those whose errors are too large."""
+        loc, scale = self.location_and_scale(components, rows)
+        describe = partial(_describe, levels, nodes, components.df)
+        parts = blocks(len(rows), BLOCK_NUMBERS // len(components))
+        described = thread_map(lambda part: describe(loc[part], scale[part]), parts)
+        table[:, rows] = np.hstack([values for values, _ in described])
+        return rows[np.concatenate([rough for _, rough in described])]
+
+    def _joint(self) -> Iterator[tuple[Triangles, Array, Array, Array]]:
+        """Batches of nodes with their weights, means, and covariances in units of σ²."""
+        require_room("The covariance matrix", 4 * len(self) ** 2, "Use variance, or fewer rows.")
+        components, weights = self.posterior.components, self.posterior.weights
+        for batch in node_batches(self.variances, len(components), len(self) ** 2):
+            some = components.take(batch)
+            effects, loc, root, _ = self._given_nodes(some, slice(None))
+            covariance = root @ root.mT + effects.covariance(self.groups) + np.diag(self.noise)
+            yield some, weights[batch], loc, covariance
+
+    @property
+    def cov(self) -> Array:
+        total, centre = np.zeros((len(self), len(self))), np.nan_to_num(self.mean)
+        for some, weights, loc, covariance in self._joint():
+            gaps = (loc - centre) * np.sqrt(weights)[:, None]
+            total += np.tensordot(weights * some.noise_variance, covariance, 1) + gaps.T @ gaps
+        return with_variances(np.nan_to_num(total), self.variance)
+
+    def _log_densities(self, responses: Array) -> Array:
+        terms = []
+        for some, weights, loc, covariance in self._joint():
+            root = np.linalg.cholesky(covariance * some.scale_squared[:, None, None])
+            standard = np.linalg.solve(root, (responses - loc[:, None]).mT)
+            log_det = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+            with np.errstate(divide="ignore"):
+                heights = np.log(weights) - log_det
+            terms.append(
+                student.log_density(row_squares(standard.mT), some.df, len(self)).T + heights
+            )
+        return log_sum_exp(np.hstack(terms))
+
+    def _draw_means(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        draws, points = self.posterior.draw_with_nodes(n, rng)
+        coefficients, sigma = self.posterior.coefficients(draws), draws["sigma"]
+        weights, means = residual_weights(self.posterior.problem, coefficients), []
+        for batch, effects in effects_at(self.variances, points):
+            seen = effects.draw(weights[batch], sigma[batch], np.arange(len(sigma[batch])), rng)
+            roots = self.variances.roots(points[batch])
+            means.append(self._sum_of_effects(seen, roots, sigma[batch], rng))
+        return coefficients @ self.matrix.T + np.vstack(means), sigma
+
+    def _sum_of_effects(
+        self, seen: Array, roots: list[Array], sigma: Array, rng: np.random.Generator
+    ) -> Array:
+        """Draws by rows. Each new level has one effect from the population, shared by its rows."""
+        total, start, variances = np.zeros((len(seen), len(self))), 0, self.variances
+        for members, factor, basis, root in zip(
+            self.groups, variances.factors, variances.bases, roots, strict=True
+        ):
+            known, width = len(factor.levels), len(basis)
+            own = seen[:, start : (start := start + known * width)].reshape(-1, known, width)
+            new = rng.standard_normal((len(seen), len(members.levels) - known, width))
+            effects = np.hstack([own, sigma[:, None, None] * new @ (basis @ root).mT])
+            total += np.vecdot(effects[:, members.codes], members.values)
+        return total
+
+
+def _describe(
+    levels: Array, nodes: Nodes, df: float, loc: Array, scale: Array
+) -> tuple[Array, Array]:
+    """Means, sds and quantiles, and which are rougher than 1/tolerance² draws would make them."""
+    described = student.describe_mixtures(levels, loc, scale, nodes.weights, df)
+    if not nodes.tolerance:
+        return described, np.zeros(len(loc), dtype=bool)
+    mean, sd, *quantiles = described
+    squares = (loc - mean[:, None]) ** 2 + (scale / student.scale_per_sd(df)) ** 2
+    rough = nodes.errors(loc) > nodes.tolerance * sd
+    rough |= nodes.errors(squares) > nodes.tolerance * np.sqrt(2) * sd**2
+    for level, quantile in zip(levels, quantiles, strict=True):
+        # The normal's distribution function is far quicker than the t's, and varies as much.
+        below = student.cdf(student.standardised(quantile[:, None], loc, scale), np.inf)
+        rough |= nodes.errors(below) > nodes.tolerance * np.sqrt(level * (1 - level))
+    return described, rough
