@@ -48,7 +48,7 @@ class Triangles(Components):
 
     def prior_variances(self) -> Array:
         with np.errstate(divide="ignore"):
-            return 1 / np.outer(self.scale_squared, self.prior_precision)
+            return np.asarray(1 / np.outer(self.scale_squared, self.prior_precision))
 
     def distances(self, coefficients: Array) -> tuple[Array, Array]:
         factors = self.triangles[:, :-1, :-1]

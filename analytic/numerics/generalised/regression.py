@@ -127,16 +127,16 @@ class Regression:
         if rows.shape[1] > size + 1:
             rows = np.linalg.qr(rows, "r")
         rows = rows * np.copysign(1.0, rows.diagonal(axis1=1, axis2=2))[:, :, None]
-        return np.column_stack([rows[:, *self._upper], log_det])
+        return np.column_stack([rows[:, self._upper], log_det])
 
     @cached_property
-    def _upper(self) -> tuple[Array, ...]:
-        return np.triu_indices(self.problem.size + 1)
+    def _upper(self) -> Array:
+        return np.tri(self.problem.size + 1, dtype=bool).T
 
     def components(self, points: Array, reduced: Array) -> Triangles:
         size, (_, noise) = self.problem.size, self.split(points)
         triangles = np.zeros((len(points), size + 1, size + 1))
-        triangles[:, *self._upper] = reduced[:, :-1]
+        triangles[:, self._upper] = reduced[:, :-1]
         pivots = triangles.diagonal(axis1=1, axis2=2)
         lost = ~(pivots[:, :-1] > 0).all(axis=1)
         triangles[lost] = np.eye(size + 1)

@@ -125,7 +125,7 @@ class WithEffects(Predictive):
         parts = blocks(len(rows), BLOCK_NUMBERS // len(components))
         described = thread_map(lambda part: describe(loc[part], scale[part]), parts)
         table[:, rows] = np.hstack([values for values, _ in described])
-        return rows[np.concatenate([rough for _, rough in described])]
+        return np.compress(np.concatenate([rough for _, rough in described]), rows)
 
     def _joint(self) -> Iterator[tuple[Triangles, Array, Array, Array]]:
         """Batches of nodes with their weights, means, and covariances in units of σ²."""

@@ -34,7 +34,7 @@ def group_effects(solved: Solved, group: Any, prob: float, total: bool) -> pd.Da
 
 def _index(factor: LevelSummary) -> pd.MultiIndex:
     # Built from codes, since factorising a million labels again would take longer than the table.
-    parts = [[factor.grouping.name], factor.levels, factor.grouping.columns]
+    parts: list[Any] = [[factor.grouping.name], factor.levels, factor.grouping.columns]
     codes = np.indices([len(each) for each in parts]).reshape(len(parts), -1)
     return pd.MultiIndex(
         parts, list(codes), names=["group", "level", "term"], verify_integrity=False
