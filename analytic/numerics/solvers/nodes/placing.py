@@ -8,10 +8,10 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar, progress_bar
-from linzoo.analytic.numerics.solvers.nodes.importance import SampledNodes
 from linzoo.analytic.numerics.solvers.nodes.mesh import Mesh, UnresolvedError, lay_mesh
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Nodes
-from linzoo.analytic.numerics.solvers.nodes.runner import sample
+from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
+from linzoo.analytic.numerics.solvers.nodes.sampling.runner import sample
 from linzoo.analytic.numerics.solvers.nodes.trapezoid import GridNodes
 
 # A grid in two dimensions may cost this long. None has fewer nodes than the first bound, and every

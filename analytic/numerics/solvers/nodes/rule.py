@@ -53,7 +53,7 @@ class Integrand:
 
 def against_a_wall(point: Array) -> ValueError:
     return ValueError(
-        "The posterior has mass where its density cannot be computed, past the coordinates "
+        "The posterior has mass where its density cannot be computed, near the coordinates "
         f"{np.round(point, 1).tolist()}. It may be improper, or a scale may be too near zero or "
         "infinity. A more informative prior is the cure."
     )

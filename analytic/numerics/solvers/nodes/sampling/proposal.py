@@ -1,8 +1,8 @@
 """What importance sampling draws from: a mixture of skewed, heavy-tailed lumps.
 
-A lump bends each coordinate of a multivariate t by a rising curve. The curve is fitted so that the
-coordinate's normal scores map to its quantiles, which follows a cliff on one side and a long tail
-on the other. The t is then a little wider than the normal scores, and much heavier in its tails.
+A lump bends each coordinate of a correlated normal by a rising curve. The curve is fitted so that
+the coordinate's normal scores map to its quantiles, which follows a cliff on one side and a long
+tail on the other. Both the normal and the curves are stretched in their tails, to be safe.
 """
 
 from dataclasses import dataclass
@@ -11,19 +11,20 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
+from linzoo.analytic.numerics.arrays import EPSILON, LOG_2PI, Array, log_sum_exp, row_squares
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 from linzoo.analytic.numerics.solvers.nodes.tabulated import sample_cdf
 
 # Curves pass through the quantiles at the knots, and are straight between the finer scores.
 KNOTS, SPLITS = np.linspace(-2.8, 2.8, 9), 4
 SCORES = np.linspace(KNOTS[0], KNOTS[-1], SPLITS * (len(KNOTS) - 1) + 1)
-# Past the knots a curve is straight, and is tabulated out to this score.
-FAR = 1e6
-ALL_SCORES = np.concatenate([[-FAR], SCORES, [FAR]])
-# The t has this many degrees of freedom, and one more for every two dimensions. Its cost in
-# effective size then stays near a fifth.
-BASE_DF = 4.0
+# Past the knots, a curve's slope doubles at each of these further scores.
+BEYOND = np.array([0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 1e6])
+ALL_SCORES = np.concatenate([KNOTS[0] - BEYOND[::-1], SCORES, KNOTS[-1] + BEYOND])
+# A normal vector's length r is stretched in proportion to sinh(a · r), where a is the first of
+# these over the fourth root of the dimension. A typical length grows by the second over the
+# dimension. Together they cost about a quarter of the effective size, and save more in the tails.
+STRETCH, WIDENING = 0.55, 0.85
 # However light its peak, a lump gets this part of an equal share, so that its mass is measured.
 LEAST_SHARE = 0.2
 # A lump is refitted only to this many effective draws for each dimension, or more.
@@ -36,7 +37,7 @@ def effective_size(weights: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Lump:
-    """Coordinate j is curves[j] at the score (centre + root @ t)[j], for a standard t vector."""
+    """Coordinate j is curves[j] at the score (centre + root @ z)[j], for a stretched normal z."""
 
     curves: Array
     centre: Array
@@ -45,7 +46,7 @@ class Lump:
     @staticmethod
     def at(peak: Peak) -> "Lump":
         sds = np.sqrt(row_squares(peak.root))
-        curves = peak.centre[:, None] + sds[:, None] * ALL_SCORES
+        curves = _curves(peak.centre[:, None] + sds[:, None] * KNOTS)
         return Lump(curves, np.zeros(len(sds)), peak.root / sds[:, None])
 
     @staticmethod
@@ -59,14 +60,16 @@ class Lump:
         return Lump(curves, centre, np.linalg.cholesky(covariance))
 
     @property
-    def df(self) -> float:
-        return BASE_DF + len(self.centre) / 2
+    def _stretch(self) -> tuple[float, float]:
+        """A length r becomes scale · sinh(rate · r). This is the scale, and the rate."""
+        size = len(self.centre)
+        typical, rate = size**0.5, STRETCH / size**0.25
+        return (1 + WIDENING / size) * typical / np.sinh(rate * typical), rate
 
     def transform(self, uniforms: Array) -> Array:
-        """The first column of uniforms sets the t's scale, and the rest its normal numerators."""
-        uniforms = np.clip(uniforms, 1e-15, 1 - 1e-15)
-        scales = np.sqrt(self.df / 2 / special.gammaincinv(self.df / 2, uniforms[:, :1]))
-        scores = self.centre + scales * special.ndtri(uniforms[:, 1:]) @ self.root.T
+        normals = special.ndtri(np.clip(uniforms, EPSILON, 1 - EPSILON))
+        lengths, (scale, rate) = _lengths(normals)[:, None], self._stretch
+        scores = self.centre + scale * np.sinh(rate * lengths) / lengths * normals @ self.root.T
         pairs = zip(scores.T, self.curves, strict=True)
         return np.column_stack([np.interp(score, ALL_SCORES, curve) for score, curve in pairs])
 
@@ -75,27 +78,34 @@ class Lump:
         return np.linalg.inv(self.root).T
 
     def log_density(self, points: Array) -> Array:
-        df, size = self.df, len(self.centre)
-        scores, log_stretch = _scores(self.curves, points)
-        squares = row_squares((scores - self.centre) @ self._whitener)
-        constant = special.gammaln((df + size) / 2) - special.gammaln(df / 2)
-        constant -= size / 2 * np.log(df * np.pi) + np.linalg.slogdet(self.root)[1]
-        return np.asarray(constant - (df + size) / 2 * np.log1p(squares / df) - log_stretch)
+        (scores, log_stretch), (scale, rate) = _scores(self.curves, points), self._stretch
+        size, stretched = len(self.centre), _lengths((scores - self.centre) @ self._whitener)
+        lengths = np.arcsinh(stretched / scale) / rate
+        # The stretch along the radius, then across it, then by the root.
+        log_stretch += np.log(rate * np.hypot(scale, stretched))
+        log_stretch += (size - 1) * np.log(stretched / lengths) + np.linalg.slogdet(self.root)[1]
+        return np.asarray(-(lengths**2 + size * LOG_2PI) / 2 - log_stretch)
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.asarray(np.maximum(np.sqrt(row_squares(vectors)), EPSILON))
 
 
 def _curves(quantiles: Array) -> Array:
     """Curves through each row of quantiles, whose slopes change gradually."""
     gaps = np.diff(quantiles)
     gaps = np.maximum(gaps, 1e-4 * gaps.max(axis=1, keepdims=True))
+    # The outermost gaps rest on few draws, and a tail that is too wide is the lesser evil.
+    gaps[:, [0, -1]] = np.maximum(gaps[:, [0, -1]], gaps[:, [1, -2]])
     # Each gap is split in parts that grow at the rate at which the gaps do.
     growth = np.gradient(np.log(gaps), axis=1)
     parts = np.exp(growth[:, :, None] * np.arange(SPLITS) / SPLITS)
     rises = (gaps[:, :, None] * parts / parts.sum(axis=2, keepdims=True)).reshape(len(gaps), -1)
-    # The outermost gaps rest on few draws, and a tail that is too wide is the lesser evil.
-    slopes = np.maximum(gaps[:, [0, -1]], gaps[:, [1, -2]]) / (KNOTS[1] - KNOTS[0])
-    ends = slopes * (FAR - KNOTS[-1])
-    inner = np.cumsum(np.column_stack([quantiles[:, 0], rises]), axis=1)
-    return np.column_stack([inner[:, 0] - ends[:, 0], inner, inner[:, -1] + ends[:, 1]])
+    slopes = gaps[:, [0, -1]] / (KNOTS[1] - KNOTS[0])
+    outward = np.cumsum(np.diff(BEYOND, prepend=0) * 2.0 ** np.arange(len(BEYOND)))
+    inner = np.cumsum(np.column_stack([quantiles[:, 1] - gaps[:, 0], rises]), axis=1)
+    before, after = slopes[:, :1] * outward[::-1], slopes[:, 1:] * outward
+    return np.hstack([inner[:, :1] - before, inner, inner[:, -1:] + after])
 
 
 def _scores(curves: Array, points: Array) -> tuple[Array, Array]:
@@ -133,7 +143,7 @@ class Proposal:
         chosen = np.searchsorted(starts[1:], uniforms[:, 0], side="right")
         first = (uniforms[:, 0] - starts[chosen]) / self.shares[chosen]
         uniforms = np.column_stack([first, uniforms[:, 1:]])
-        points = np.empty((len(uniforms), uniforms.shape[1] - 1))
+        points = np.empty(uniforms.shape)
         for k, lump in enumerate(self.lumps):
             points[chosen == k] = lump.transform(uniforms[chosen == k])
         return points

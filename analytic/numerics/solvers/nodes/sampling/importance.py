@@ -13,16 +13,16 @@ from linzoo.analytic.numerics.solvers.nodes.rule import Nodes, Quantity
 from linzoo.analytic.numerics.solvers.nodes.smoothing import from_sample
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 
-# Independent shifts of the lattice. Their scatter gives each error, itself good to about a fifth.
-SHIFTS = 16
+# Independent scrambles of the points. Their scatter gives each error, good to about a fifth.
+SCRAMBLES = 16
 # The smallest of the growing sets.
-FEWEST = 4 * SHIFTS
+FEWEST = 4 * SCRAMBLES
 # Weights that keep this share of their number in effective size have no tail worth fitting.
 EVEN = 0.25
 
 
 class SampledNodes(Nodes):
-    """Node `positions[i]` of the `drawn` came from shift `positions[i] % SHIFTS`.
+    """Node `positions[i]` of the `drawn` came from scramble `positions[i] % SCRAMBLES`.
 
     Those of no weight are left out.
     """
@@ -44,8 +44,8 @@ class SampledNodes(Nodes):
         weights = np.exp(log_ratios - log_total)
         self.weights = weights / weights.sum()
         self.log_integral = log_total - float(np.log(drawn))
-        by_shift = np.bincount(positions % SHIFTS, self.weights, SHIFTS)
-        self.log_integral_error = float(np.sqrt(SHIFTS) * by_shift.std(ddof=1))
+        by_scramble = np.bincount(positions % SCRAMBLES, self.weights, SCRAMBLES)
+        self.log_integral_error = float(np.sqrt(SCRAMBLES) * by_scramble.std(ddof=1))
 
     @staticmethod
     def restored(state: State, size: int) -> "SampledNodes":
@@ -76,19 +76,19 @@ class SampledNodes(Nodes):
         return from_sample(quantity, self.weights)
 
     @cached_property
-    def _weights_by_shift(self) -> Array:
-        by_shift = np.zeros((len(self.weights), SHIFTS))
-        by_shift[np.arange(len(by_shift)), self.positions % SHIFTS] = self.weights
-        return by_shift
+    def _weights_by_scramble(self) -> Array:
+        by_scramble = np.zeros((len(self.weights), SCRAMBLES))
+        by_scramble[np.arange(len(by_scramble)), self.positions % SCRAMBLES] = self.weights
+        return by_scramble
 
     def errors(self, values: Array) -> Array:
-        """The error of a weighted mean is the sum of what each shift adds to it, to first order."""
-        parts = (values - (values @ self.weights)[..., None]) @ self._weights_by_shift
-        return np.asarray(np.sqrt(SHIFTS) * parts.std(axis=-1, ddof=1))
+        """The error of a weighted mean is the sum of what each scramble adds, to first order."""
+        parts = (values - (values @ self.weights)[..., None]) @ self._weights_by_scramble
+        return np.asarray(np.sqrt(SCRAMBLES) * parts.std(axis=-1, ddof=1))
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Nodes at evenly spaced places in the running total of the weights, in random order."""
-        # The lattice's own order is periodic, and could fall in step with the spacing.
+        # The points' own order is periodic, and could fall in step with the spacing.
         order = rng.permutation(len(self.weights))
         places = (rng.permutation(n) + rng.random()) / max(n, 1)
         chosen = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], places)]

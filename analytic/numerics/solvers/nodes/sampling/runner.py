@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.arrays import Array, log_sum_exp
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.solvers.nodes.adaptation import (
-    adapt,
-    first_proposal,
-    improved,
-    pilot_size,
-)
-from linzoo.analytic.numerics.solvers.nodes.importance import FEWEST, SHIFTS, SampledNodes
-from linzoo.analytic.numerics.solvers.nodes.lattice import shifted
-from linzoo.analytic.numerics.solvers.nodes.proposal import Proposal, effective_size
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wall
+from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import GOOD, Adaptation
+from linzoo.analytic.numerics.solvers.nodes.sampling.importance import (
+    FEWEST,
+    SCRAMBLES,
+    SampledNodes,
+)
+from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Proposal, effective_size
+from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
 from linzoo.analytic.numerics.solvers.nodes.tabulated import sample_cdf
 from linzoo.analytic.numerics.streams import Stream
 
@@ -23,8 +22,9 @@ DEFAULT_SECONDS, LOWEST_CAP, HIGHEST_CAP = 60.0, 2**11, 2**19
 # No error is believed from fewer nodes than this over the tolerance: a region that holds as much
 # as the tolerance should have been visited several times.
 VISITS = 10
-# Bad weights lead to a new proposal and a fresh start, at most so many times.
-RESTARTS = 3
+# A new proposal and a fresh start follow weights that are not to be trusted, or uneven ones whose
+# error is so many times the tolerance; at most so many times.
+FAR_OFF, RESTARTS = 2.0, 6
 # The ends of a 95% interval. The worst of their many errors may be this much over the target, by
 # the chance of its own estimate.
 TAIL, CHANCE = 0.025, 1.4
@@ -32,47 +32,43 @@ TAIL, CHANCE = 0.025, 1.4
 NEGLIGIBLE = 1e-14
 # Weights are hopeless below this effective size, unless they have this share of their number.
 FEWEST_EFFECTIVE, HOPEFUL_SHARE = 100, 0.1
-# This share of the tolerance may lie past a wall, which so many halvings find from so many nodes.
-PAST_A_WALL, HALVINGS, PROBES = 0.1, 8, 16
+# This share of the tolerance may lie past a wall. A wall is looked at if it is within so many times
+# the posterior's range, from so many nodes beyond it, in so many steps from the top.
+PAST_A_WALL, NEAR, PROBES, RUNGS = 0.1, 1.3, 16, 10
 
 
 def sample(integrand: Integrand, simulation: Simulation) -> SampledNodes:
     rng = Stream.NODES.generator(simulation.seed)
     default_cap = np.clip(integrand.affordable(DEFAULT_SECONDS), LOWEST_CAP, HIGHEST_CAP)
     cap = int(simulation.max_sweeps or default_cap)
-    proposal = adapt(integrand, first_proposal(integrand, rng), rng, int(default_cap) // 2)
-    for restarts_left in range(RESTARTS, -1, -1):
-        run = _Run(integrand, proposal, simulation.tolerance, rng)
-        while True:
-            nodes = run.extend(cap)
-            trusted = not len(nodes.uncovered(nodes.weights[None]))
-            error = _error(integrand, nodes)
-            if trusted and error <= simulation.tolerance:
-                run.require_no_wall(nodes)
-                return nodes
-            if 2 * nodes.drawn > cap:
-                run.require_no_wall(nodes)
-                return _fall_short(nodes, error, trusted)
-            if not trusted and restarts_left and nodes.drawn >= 4 * pilot_size(proposal):
-                break
-        proposal = improved(proposal, nodes.points, nodes.log_ratios, add_lump=True)
-    raise AssertionError("The last run ends only by returning.")
+    adaptation, tolerance = Adaptation(integrand, rng), simulation.tolerance
+    adaptation.run_pilots(int(default_cap) // 2)
+    run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), 0
+    while True:
+        nodes = run.extend(cap)
+        trusted = not len(nodes.uncovered(nodes.weights[None]))
+        error = _error(integrand, nodes)
+        done = trusted and error <= tolerance
+        if done or 2 * nodes.drawn > cap:
+            run.require_no_wall(nodes)
+            return nodes if done else _fall_short(nodes, error, trusted)
+        uneven = effective_size(nodes.weights) < GOOD * nodes.drawn
+        poor = not trusted or (uneven and error > FAR_OFF * tolerance)
+        if poor and restarts < RESTARTS and nodes.drawn >= 2 * adaptation.pilot_size:
+            adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
+            run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), restarts + 1
 
 
 class _Run:
-    """Draws from one proposal, along each shift of the lattice."""
+    """Draws from one proposal, along each scramble of the Sobol points."""
 
     def __init__(
         self, integrand: Integrand, proposal: Proposal, tolerance: float, rng: np.random.Generator
     ) -> None:
         self.integrand, self.proposal, self.tolerance = integrand, proposal, tolerance
-        self.shifts = rng.random((SHIFTS, len(integrand.start) + 1))
+        self.sobol = Sobol(len(integrand.start), SCRAMBLES, rng)
         self.batches: list[tuple[Array, Array, Array]] = []
         self.drawn = 0
-
-    def _weigh(self, points: Array) -> tuple[Array, Array]:
-        values, kept = self.integrand.evaluate(points)
-        return kept, values - self.proposal.log_density(points)
 
     def _all(self) -> list[Array]:
         return [np.concatenate(arrays) for arrays in zip(*self.batches, strict=True)]
@@ -82,9 +78,9 @@ class _Run:
         wanted = max(2 * self.drawn, FEWEST)
         while wanted < VISITS / self.tolerance and 2 * wanted <= cap:
             wanted *= 2
-        along = np.arange(self.drawn // SHIFTS, wanted // SHIFTS)
-        points = self.proposal.transform(shifted(along, self.shifts))
-        self.batches.append((points, *self._weigh(points)))
+        points = self.proposal.transform(self.sobol.first(wanted)[self.drawn :])
+        values, kept = self.integrand.evaluate(points)
+        self.batches.append((points, kept, values - self.proposal.log_density(points)))
         self.drawn = wanted
         points, kept, log_ratios = self._all()
         if not np.isfinite(log_ratios).any():
@@ -93,20 +89,31 @@ class _Run:
         return SampledNodes(points[at], kept[at], log_ratios[at], at, wanted, self.tolerance)
 
     def require_no_wall(self, nodes: SampledNodes) -> None:
-        """Give the nodes past a wall the weights found just before it, and see if they matter."""
+        """Weigh the nodes past a wall as if the density went on falling as it does before it."""
         points, _, log_ratios = self._all()
-        past, allowed = np.isinf(log_ratios), PAST_A_WALL * self.tolerance
-        if past.mean() <= allowed:
+        outside, allowed = points[np.isinf(log_ratios)], PAST_A_WALL * self.tolerance
+        if len(outside) > allowed * self.drawn:
+            # The proposal's tails reach far past all the mass, and what they meet there is no loss.
+            low, high = _quantiles(nodes, allowed / 2).T
+            outside = outside[(np.abs(2 * outside - low - high) < NEAR * (high - low)).all(axis=1)]
+        if len(outside) <= allowed * self.drawn:
             return
-        outside = points[past][:PROBES]
-        inside = np.tile(nodes.points[nodes.weights.argmax()], (len(outside), 1))
-        for _ in range(HALVINGS):
-            middle = (inside + outside) / 2
-            clear = np.isfinite(self.integrand.evaluate(middle)[0])[:, None]
-            inside, outside = np.where(clear, middle, inside), np.where(clear, outside, middle)
-        ratios = np.exp(self._weigh(inside)[1] - nodes.log_integral)
-        if past.mean() * ratios.mean() > allowed:
-            raise against_a_wall(inside[ratios.argmax()])
+        centre = nodes.points[np.argmax(nodes.log_ratios + self.proposal.log_density(nodes.points))]
+        probes = outside[:PROBES]
+        ladders = centre + np.arange(-1, RUNGS)[:, None, None] / RUNGS * (probes - centre)
+        values = self.integrand.evaluate(ladders.reshape(-1, len(centre)))[0].reshape(RUNGS + 1, -1)
+        top, each = RUNGS - np.isfinite(values[::-1]).argmax(axis=0), np.arange(len(probes))
+        fall = np.maximum(values[top - 1, each] - values[top, each], 0)
+        ratios = values[top, each] - fall * (RUNGS + 1 - top) - self.proposal.log_density(probes)
+        lost = log_sum_exp(ratios) - nodes.log_integral + np.log(len(outside) / len(probes))
+        if lost > np.log(allowed * self.drawn):
+            raise against_a_wall(probes[ratios.argmax()])
+
+
+def _quantiles(nodes: SampledNodes, tail: float) -> Array:
+    """For each coordinate (rows), the two points that leave so much weight beyond them."""
+    tables = (sample_cdf(column, nodes.weights) for column in nodes.points.T)
+    return np.array([np.interp([tail, 1 - tail], cdf, values) for values, cdf in tables])
 
 
 def _error(integrand: Integrand, nodes: SampledNodes) -> float:
@@ -117,11 +124,8 @@ def _error(integrand: Integrand, nodes: SampledNodes) -> float:
     # A mean that is the same at every node still has an error of rounding.
     varies = sds > 1e-10 * np.abs(means @ weights)
     of_means = nodes.errors(means[varies]) / sds[varies]
-    tails = []
-    for column in nodes.points.T:
-        values, cdf = sample_cdf(column, weights)
-        tails += [column < end for end in np.interp([TAIL, 1 - TAIL], cdf, values)]
-    of_tails = nodes.errors(np.array(tails, float)) / np.sqrt(TAIL * (1 - TAIL))
+    below = nodes.points.T[:, None] < _quantiles(nodes, TAIL)[:, :, None]
+    of_tails = nodes.errors(below.astype(float)) / np.sqrt(TAIL * (1 - TAIL))
     typical = np.sqrt(np.mean(of_tails**2))
     return float(max(of_means.max(initial=0), typical, of_tails.max() / CHANCE))
 

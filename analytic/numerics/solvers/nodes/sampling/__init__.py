@@ -1,0 +1,1 @@
+"""Adaptive quasi-Monte Carlo importance sampling, for more dimensions than a grid can cover."""

@@ -1,0 +1,121 @@
+"""Fit a proposal to the posterior, from weighted draws of the proposal before it."""
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.solvers.nodes.climbing import climb, points_per_climb
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
+from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
+    DRAWS_PER_DIMENSION,
+    KNOTS,
+    Lump,
+    Proposal,
+    effective_size,
+)
+from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
+
+# The search for other peaks has at most so many starts, and may cost about this long.
+BASE_STARTS, STARTS_PER_DIMENSION, SEARCH_SECONDS = 4, 1, 1.0
+# A peak with less than this share of the integral and of every moment gets no lump.
+LIGHTEST, MOST_LUMPS = 1e-6, 8
+# A pilot has about this many draws for each number to be fitted.
+DRAWS_PER_NUMBER = 8
+LEAST_PILOT = 512
+# Effective shares: weights are flattened until they have the first, and the second is good enough.
+FLATTENED, GOOD = 0.1, 0.6
+# Adapting ends after so many rounds in a row that fail to raise the effective share by this factor.
+PATIENCE, PROGRESS, MOST_ROUNDS = 2, 1.1, 25
+# A new lump is fitted to what the posterior has beyond this multiple of the proposal.
+EXCESS, EM_STEPS = 1.5, 3
+
+
+def first_proposal(integrand: Integrand, rng: np.random.Generator) -> Proposal:
+    """A lump on each peak that can be climbed from the guess, or from points across the box."""
+    size = len(integrand.start)
+    affordable = integrand.affordable(SEARCH_SECONDS) // points_per_climb(size)
+    count = min(BASE_STARTS + STARTS_PER_DIMENSION * size, affordable)
+    # A Latin hypercube: along each axis, one start in each of equal stretches.
+    spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
+    starts = integrand.low + (integrand.high - integrand.low) * spread
+    peaks = climb(integrand, np.vstack([integrand.start, starts]))
+    return Proposal.at([peak for peak in peaks if peak.share > LIGHTEST][:MOST_LUMPS])
+
+
+class Adaptation:
+    """The present proposal, and the batches of draws that it is fitted to.
+
+    Each batch counts in proportion to its effective size, so poor early ones fade.
+    """
+
+    def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
+        self.integrand, self.rng = integrand, rng
+        self.proposal = first_proposal(integrand, rng)
+        self._batches: list[tuple[Array, Array, Array]] = []
+
+    @property
+    def pilot_size(self) -> int:
+        size = len(self.integrand.start)
+        numbers = len(self.proposal.lumps) * size * (len(KNOTS) + size / 2)
+        return max(1 << int(np.log2(DRAWS_PER_NUMBER * numbers)), LEAST_PILOT)
+
+    def run_pilots(self, most: int) -> None:
+        """Refit until the weights are even, stop improving, or have cost about `most` points."""
+        best, stalled = 0.0, 0
+        for _ in range(MOST_ROUNDS):
+            count = self.pilot_size
+            sobol = Sobol(len(self.integrand.start), 1, self.rng)
+            points = self.proposal.transform(sobol.first(count))
+            log_ratios = self.integrand.evaluate(points)[0] - self.proposal.log_density(points)
+            if np.isfinite(log_ratios).mean() < 2 * FLATTENED:
+                return
+            share, most = effective_size(_weights(log_ratios)) / count, most - count
+            stalled = 0 if share > PROGRESS * best or share < FLATTENED else stalled + 1
+            self.learn(points, log_ratios, add_lump=share < GOOD and stalled > 0)
+            if min(share, 2 * best) > GOOD or stalled >= PATIENCE or most < count:
+                return
+            best = max(best, share)
+
+    def learn(self, points: Array, log_ratios: Array, add_lump: bool) -> None:
+        """Refit, given draws from the present proposal. A new lump goes where it falls short."""
+        finite = np.isfinite(log_ratios)
+        points, log_ratios = points[finite], log_ratios[finite]
+        least = FLATTENED * min(len(points), self.pilot_size)
+        weights = _flattened(log_ratios, least)
+        # The density, scaled to integrate to one.
+        with np.errstate(divide="ignore"):
+            values = np.log(weights / weights.mean()) + self.proposal.log_density(points)
+        batch = points, weights * effective_size(weights) / weights.sum(), values
+        if effective_size(_weights(log_ratios)) >= least:
+            self._batches.append(batch)
+            batches = self._batches
+        else:
+            batches = [*self._batches, batch]
+        points, weights, values = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+        proposal = self.proposal
+        if add_lump and len(proposal.lumps) < MOST_LUMPS:
+            ratios = np.exp(np.minimum(values - proposal.log_density(points), 20))
+            excess = weights * np.maximum(ratios - EXCESS, 0)
+            needed = DRAWS_PER_DIMENSION * points.shape[1]
+            if np.count_nonzero(excess) > 2 * needed:
+                with np.errstate(divide="ignore"):
+                    lump = Lump.fitted(points, _flattened(np.log(excess), needed))
+                proposal = proposal.plus(lump, 1 / (len(proposal.lumps) + 3))
+        for _ in range(EM_STEPS if len(proposal.lumps) > 1 else 1):
+            proposal = proposal.refitted(points, weights)
+        self.proposal = proposal
+
+
+def _weights(log_ratios: Array) -> Array:
+    return np.asarray(np.exp(log_ratios - log_ratios.max()))
+
+
+def _flattened(log_ratios: Array, least: float) -> Array:
+    """Weights, raised to a power small enough to give them that effective size.
+
+    They then describe a density part of the way from the proposal to the posterior.
+    """
+    for power in 0.8 ** np.arange(100):
+        weights = _weights(power * log_ratios)
+        if effective_size(weights) >= least:
+            break
+    return weights
