@@ -48,6 +48,8 @@ class Membership:
         """The same rows, with the known levels numbered first and any others after them."""
         if self.levels is known:
             return self
+        if np.array_equal(self.levels, known):
+            return replace(self, levels=known)
         levels, positions = united(known, self.levels)
         return replace(self, levels=levels, codes=positions[self.codes])
 

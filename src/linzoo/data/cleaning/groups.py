@@ -14,8 +14,14 @@ from pandas.api.types import infer_dtype
 
 from linzoo.analytic.numerics import Array, Indices
 from linzoo.data.cleaning.columns import Kind, factorise, numbers_respelt, unwrap
-from linzoo.data.cleaning.labels import label, same_but_for_export, spellings_by_value, value_of
-from linzoo.data.cleaning.spelling import Cells
+from linzoo.data.cleaning.labels import (
+    is_number,
+    label,
+    same_but_for_export,
+    spellings_by_value,
+    value_of,
+)
+from linzoo.data.cleaning.spelling import TRUTH, Cells
 
 # pandas writes 308 as 308.0 once a column has a missing value, and R writes 100000 as 1e+05.
 _EXPORTED = re.compile(r"-?((0|[1-9]\d*)\.0|[1-9](\.\d+)?e\+\d\d)")
@@ -49,7 +55,17 @@ class Spellings:
 
     @cached_property
     def _by_value(self) -> Mapping[Any, list[str]]:
-        return spellings_by_value(self.known)
+        """All but the plain whole numbers, which may be a million and need no table."""
+        return spellings_by_value(t for t in self.known if not _is_whole(t))
+
+    def _with_value_of(self, text: str) -> list[str]:
+        if not (is_number(text) or text.lower() in TRUTH):
+            return []
+        value = value_of(text)
+        same = self._by_value.get(value, [])
+        if is_number(text) and value >= 1 and value == int(value) and str(int(value)) in self.known:
+            return [*same, str(int(value))]
+        return same
 
     def respell(self, name: str, labels: list[str], distinct: list[Any], column: Any) -> list[str]:
         """Give the fit's spelling to each label that only seems new, such as 7 for 007."""
@@ -60,7 +76,7 @@ class Spellings:
             plain = numbers_respelt([distinct[i] for i in unseen], column.decimal)
         respelt = labels.copy()
         for i, text in zip(unseen, plain, strict=True):
-            same = self._by_value.get(value_of(text), [])
+            same = self._with_value_of(text)
             # As text, 3.1 and 3.10 may well be two groups.
             both_text = self.written and isinstance(distinct[i], str)
             if len(same) == 1 and (not both_text or same_but_for_export(text, same[0])):
@@ -114,6 +130,11 @@ def _plain(text: str) -> str:
     return text
 
 
+def _is_whole(text: str) -> bool:
+    """Whether it is a positive whole number as Python writes one."""
+    return text.isascii() and text.isdigit() and not text.startswith("0")
+
+
 def _with_point(cell: str) -> str:
     return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
@@ -130,6 +151,10 @@ def _exact(raw: Any) -> Any:
 
 def _distinct(name: str, values: Any, known: Collection[str]) -> tuple[Array, list[Any]]:
     """As `factorise`, without a type's unused categories, of which a chunk may have a million."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        # Sorted from the start, the levels need not be matched with the summary's by their text.
+        codes, found = pd.factorize(values, sort=True)
+        return codes, found.tolist()
     if not isinstance(values, pd.Categorical):
         return factorise(name, values, known)
     used = np.flatnonzero(np.bincount(values.codes[values.codes >= 0]))

@@ -56,7 +56,7 @@ def _order(
 
 def _sort_keys(labels: list[str], listed: Sequence[str]) -> Array:
     distinct = set(labels)
-    if not listed and all(map(is_number, distinct)):
+    if not listed and ("".join(labels).isdecimal() or all(map(is_number, distinct))):
         # Floats are far quicker to sort, if they can be read and can tell the labels apart.
         with suppress(ValueError):
             values = np.array(labels, dtype=float)
