@@ -89,6 +89,7 @@ def test_merging_many_chunks_costs_a_few_passes(monkeypatch):
         (["b ", "10", "9", "", None, "b"], ["10", "9", "b"]),
         (["1e+05", "2.0", "2"], ["2", "100000"]),
         ([True, False], ["False", "True"]),
+        (["TRUE", "true", "2020-01-02T00:00:00.000"], ["2020-01-02", "True"]),
         (pd.array([LONG + 1, None, LONG], "Int64"), [str(LONG), str(LONG + 1)]),
         (
             pd.to_datetime(["2020-01-02 00:00", "2020-01-01 12:30", None]),

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from data.samples import assert_summarises, sample
+from data.samples import assert_same, assert_summarises, sample
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linzoo as lz
-from linzoo.data import read_formula, read_new_rows
+from linzoo.data import read_again, read_formula, read_new_rows
 from linzoo.estimates.observed import Observed
 from linzoo.estimates.rows import handed_out, repeated
 
@@ -72,6 +72,7 @@ def test_terms_give_these_effects(terms, expected):
         ("(1|g) - (1|g)", "cannot be subtracted"),
         ("(1|g|h)", r"write \(1 \| a/b\)"),
         ("((1|g)|h)", r"write \(1 \| a/b\)"),
+        ("x (1|g)", r"between `x` and `\(1 \| g\)`"),
         ("(|g)", "both sides of its"),
         ("(0|g)", "nothing varies"),
         ("(.|g)", "a dot or an offset"),
@@ -107,6 +108,11 @@ def test_a_column_may_be_both_a_number_and_a_group():
     assert_array_equal(members.levels[members.codes].astype(int), TABLE.k)
     assert_array_equal(rows.X[:, 0], TABLE.k)
     assert_allclose(members.values, np.c_[np.ones(len(TABLE)), np.log(TABLE.z)])
+
+
+def test_a_huge_column_is_named():
+    with pytest.raises(ValueError, match="'z' holds numbers too large to square"):
+        read_formula("y ~ x + (z|g)", TABLE.assign(z=TABLE.z * 1e200))
 
 
 def test_select_refuses_group_terms():
@@ -163,3 +169,20 @@ def test_the_populations_line_needs_no_column_of_a_group_term():
     assert rows.groups == () and rows.X.tolist() == [[1], [2]]
     with pytest.raises(ValueError, match=r"no column 'g'.*groups=False"):
         read_new_rows(design, TABLE[["x", "h", "z"]])
+
+
+def test_a_group_whose_rows_are_all_left_out_is_no_level():
+    table = TABLE.assign(x=TABLE.x.where(TABLE.g != "b"))
+    reading = read_formula("y ~ x + (1|g)", table)
+    assert reading.rows.groups[0].levels is reading.summary.groups.factors[0].levels
+    assert list(reading.rows.groups[0].levels) == ["a", "c", "é"]
+
+
+def test_some_of_the_rows_are_read_with_only_their_own_levels():
+    formula, kept = "y ~ g + (0 + g|k) + (z|h)", ((TABLE.g != "a") & (TABLE.k != 4)).to_numpy()
+    whole, expected = read_formula(formula, TABLE), read_formula(formula, TABLE[kept])
+    reading = read_again(whole.design, whole.rows.take(kept), whole.omitted)
+    assert reading.design.groupings == expected.design.groupings
+    assert_same(reading, expected)
+    assert_summarises(reading.summary, expected.rows)
+    assert_summarises(expected.summary, reading.rows)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, require_room, row_squares
+from linzoo.analytic.numerics.errors import NonFiniteError
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.summary.membership import Grouping, Levels, Membership, united
 from linzoo.analytic.numerics.summary.triangles import triangular
@@ -88,6 +89,9 @@ def summarise_levels(
         columns[width + 1 : -1], columns[-1] = X.T, y
         if mass is not None:
             columns *= np.sqrt(mass)
+        with np.errstate(over="ignore"):
+            if not np.isfinite(row_squares(columns[:width])).all():
+                raise NonFiniteError("A group term has a NaN or a number too large to square.")
         sizes = np.bincount(each.codes, counts, len(each.levels)).astype(float)
         levels, codes = each.levels, each.codes
         if not (used := sizes > 0).all():

@@ -45,12 +45,14 @@ class Membership:
         return replace(self, codes=self.codes[which], values=self.values[which])
 
     def among(self, known: Levels) -> Self:
-        """The same rows, with the known levels numbered first and any others after them."""
+        """The same rows, with the known levels numbered first and their other levels after."""
         if self.levels is known:
             return self
         if np.array_equal(self.levels, known):
             return replace(self, levels=known)
-        levels, positions = united(known, self.levels)
+        used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        positions = np.zeros(len(used), dtype=np.intp)
+        levels, positions[used] = united(known, self.levels[used])
         return replace(self, levels=levels, codes=positions[self.codes])
 
 

@@ -1,12 +1,10 @@
 """Fits solved again on the rows that all of them used."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from linzoo.analytic.numerics import summarise
-from linzoo.data import FormulaDesign, Reading, Rows, without_absent_levels
+from linzoo.data import Rows, read_again
 from linzoo.estimates.solved import Solved
 
 
@@ -37,10 +35,5 @@ def on_common_rows(fits: Mapping[str, Solved], data: Any) -> dict[str, Solved]:
 
 
 def _refit(fit: Solved, rows: Rows, labels: Any) -> Solved:
-    design, kept = fit.design, rows.take(rows.labels.get_indexer(labels))
-    if isinstance(design, FormulaDesign):
-        chunk = kept.as_chunk()
-        design = without_absent_levels(design, chunk)
-        kept = replace(kept, X=design.build(design.values(chunk), len(chunk)))
-    summary = summarise(kept.X, kept.y, kept.weights, kept.counts).named(design.names)
-    return Solved.of(Reading(design, summary, kept, fit.omitted), fit.prior, fit.simulation)
+    kept = rows.take(rows.labels.get_indexer(labels))
+    return Solved.of(read_again(fit.design, kept, fit.omitted), fit.prior, fit.simulation)

@@ -7,11 +7,11 @@ from linzoo.data.csv_output import write_csv
 from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.dialect import as_named
-from linzoo.data.formula.learning import without_absent_levels
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.inputs import Inputs
 from linzoo.data.reading import (
     merge_more,
+    read_again,
     read_formula,
     read_more,
     read_new_rows,
@@ -36,12 +36,12 @@ __all__ = [
     "join_rows",
     "merge_more",
     "parse_formula",
+    "read_again",
     "read_arrays",
     "read_formula",
     "read_more",
     "read_new_rows",
     "read_text_columns",
     "suggest",
-    "without_absent_levels",
     "write_csv",
 ]

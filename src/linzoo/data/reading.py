@@ -9,7 +9,7 @@ import numpy as np
 
 from linzoo.analytic.numerics import Array, Membership, Summary
 from linzoo.data.arrays import ArrayDesign, read_more_arrays
-from linzoo.data.cleaning.chunks import Cleaner, check_length, check_weights, row_argument
+from linzoo.data.cleaning.chunks import Cleaner, Omitted, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind
 from linzoo.data.cleaning.groups import Spellings, grouping_kind, separated
 from linzoo.data.cleaning.spelling import MISSING, Cells
@@ -19,7 +19,7 @@ from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.ordering import merge_in_order
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
-from linzoo.data.records import Design, NewRows, Reading
+from linzoo.data.records import Design, NewRows, Reading, Rows, summarise_rows
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
@@ -148,6 +148,23 @@ def merge_more(design: Design, fitted: Summary, more: Summary) -> Summary:
     """The summary of a fit's rows and those of `read_more`, with any new groups in their places."""
     factors = design.parsed.groups if isinstance(design, FormulaDesign) else ()
     return merge_in_order(fitted, more, factors)
+
+
+def read_again(design: Design, rows: Rows, omitted: Omitted) -> Reading:
+    """Summarise some of a fit's rows. Transforms keep what they learned, and absent levels go."""
+    if isinstance(design, FormulaDesign):
+        chunk = rows.as_chunk()
+        design = learning.without_absent_levels(design, chunk)
+        values = design.values(chunk)
+        groups = tuple(
+            replace(members, grouping=grouping, values=design.build(values, len(chunk), blocks))
+            for members, (grouping, blocks) in zip(
+                rows.groups, design.group_blocks.items(), strict=True
+            )
+        )
+        rows = replace(rows, X=design.build(values, len(chunk)), groups=groups)
+    summary = summarise_rows(rows, design).named(design.names)
+    return Reading(design, summary, rows.among(summary), omitted)
 
 
 def read_new_rows(

@@ -17,7 +17,6 @@ from linzoo.data.cleaning.columns import Kind, factorise, numbers_respelt, unwra
 from linzoo.data.cleaning.labels import (
     is_number,
     label,
-    same_but_for_export,
     spellings_by_value,
     value_of,
 )
@@ -25,6 +24,7 @@ from linzoo.data.cleaning.spelling import TRUTH, Cells
 
 # pandas writes 308 as 308.0 once a column has a missing value, and R writes 100000 as 1e+05.
 _EXPORTED = re.compile(r"-?((0|[1-9]\d*)\.0|[1-9](\.\d+)?e\+\d\d)")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
 _DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d*),\d+(e[-+]\d\d)?")
 
 
@@ -59,11 +59,11 @@ class Spellings:
         return spellings_by_value(t for t in self.known if not _is_whole(t))
 
     def _with_value_of(self, text: str) -> list[str]:
-        if not (is_number(text) or text.lower() in TRUTH):
+        if not is_number(text):
             return []
         value = value_of(text)
         same = self._by_value.get(value, [])
-        if is_number(text) and value >= 1 and value == int(value) and str(int(value)) in self.known:
+        if value >= 1 and value == int(value) and str(int(value)) in self.known:
             return [*same, str(int(value))]
         return same
 
@@ -79,7 +79,7 @@ class Spellings:
             same = self._with_value_of(text)
             # As text, 3.1 and 3.10 may well be two groups.
             both_text = self.written and isinstance(distinct[i], str)
-            if len(same) == 1 and (not both_text or same_but_for_export(text, same[0])):
+            if len(same) == 1 and not both_text:
                 respelt[i] = same[0]
             elif same and not (both_text and present.intersection(same)):
                 raise ValueError(
@@ -124,7 +124,11 @@ def group_labels(values: Sequence[Any]) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    text = text.strip().removesuffix(" 00:00:00")
+    text = text.strip()
+    if text.lower() in TRUTH:
+        return text.capitalize()
+    if moment := _MOMENT.fullmatch(text):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
     if _EXPORTED.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
     return text

@@ -45,6 +45,10 @@ def take_bars(formula: str) -> tuple[str, dict[str, Bar]]:
     return formula, bars
 
 
+def show_bars(message: str, bars: dict[str, Bar]) -> str:
+    return _STAND_IN.sub(lambda found: str(bars.get(found[0], found[0])), message)
+
+
 def _bracket(syntax: str, positions: Iterable[int], wanted: str, opposite: str) -> int | None:
     """The first bracket of the wanted kind that has no partner on the way to it."""
     depth = 0

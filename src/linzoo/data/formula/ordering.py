@@ -60,7 +60,7 @@ def _sort_keys(labels: list[str], listed: Sequence[str]) -> Array:
         # Floats are far quicker to sort, if they can be read and can tell the labels apart.
         with suppress(ValueError):
             values = np.array(labels, dtype=float)
-            if np.count_nonzero(np.diff(np.sort(values))) + 1 == len(distinct):
+            if len(np.unique(values)) == len(distinct):
                 return values
     ordered = dict.fromkeys([*listed, *sort_levels(distinct.difference(listed))])
     ranks = dict(zip(ordered, range(len(ordered)), strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 from linzoo.data.cleaning.labels import label
 from linzoo.data.expressions.identifiers import hide_names, plain_name, show_names
 from linzoo.data.expressions.syntax import Variable, literal, translate
-from linzoo.data.formula.bars import Bar, gather, remove_bars, take_bars
+from linzoo.data.formula.bars import Bar, gather, remove_bars, show_bars, take_bars
 from linzoo.data.formula.contrasts import translate_contrast
 from linzoo.data.formula.dialect import as_python
 from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
@@ -30,6 +30,7 @@ def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
 def _parse(text: str, columns: tuple[str, ...]) -> Formula:
     from formulaic.errors import FormulaicError
 
+    bars: dict[str, Bar] = {}
     try:
         without_bars, bars = take_bars(hide_names(text.replace("as.factor(", "factor(")))
         response, tree = _syntax(as_python(without_bars))
@@ -51,7 +52,7 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
             raise ValueError("an offset belongs after the ~")
     except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
-        reason = show_names(reason).rstrip(".")
+        reason = show_names(show_bars(reason, bars)).rstrip(".")
         raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
     except (RecursionError, MemoryError):
         raise ValueError(f"The formula {text[:200]!r} is nested too deeply.") from None
