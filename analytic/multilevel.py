@@ -31,7 +31,7 @@ from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.groups.variances import GroupVariances
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.noise_prior import CURE, NoisePrior
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.analytic.numerics.summary.levels import LevelSummary
 
@@ -55,7 +55,13 @@ def posterior(
     variances = GroupVariances(summary, scale, eta)
     noise = NoisePrior(a0, b0) if sigma is None else sigma
     regression = Regression.of(summary, intercept, variances, mean, sd, noise)
-    return WithGroups(regression, simulation or Simulation())
+    try:
+        return WithGroups(regression, simulation or Simulation())
+    except NoPosteriorError:
+        raise NoPosteriorError(
+            "There is no posterior: the columns and group effects fit the response exactly, or so "
+            f"nearly that rounding hides the noise, and σ collapses to zero. {CURE}"
+        ) from None
 
 
 def _require_replication(factor: LevelSummary, known_sigma: bool) -> None:

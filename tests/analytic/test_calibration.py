@@ -1,5 +1,6 @@
 """Simulation-based calibration: a truth drawn from the template is uniform in the twin."""
 
+import grouped
 import numpy as np
 import pytest
 import zoo
@@ -49,6 +50,10 @@ def test_ranks_are_uniform(prior):
             [fit.marginal(name).cdf(value) for name, value in zip(names, truth[trial], strict=True)]
         )
     assert_uniform(ranks)
+
+
+def test_ranks_are_uniform_with_correlated_group_effects():
+    assert_uniform([grouped.ranks("(x|g)", seed, tolerance=0.1) for seed in range(TRIALS // 2)])
 
 
 def test_reference_intervals_cover_at_any_truth():

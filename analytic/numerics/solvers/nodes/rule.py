@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.posterior.distribution import Distribution
 from linzoo.analytic.numerics.posterior.parameters import Support
 from linzoo.analytic.numerics.posterior.simulation import State
@@ -51,8 +52,8 @@ class Integrand:
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
-def against_a_wall(point: Array) -> ValueError:
-    return ValueError(
+def against_a_wall(point: Array) -> NoPosteriorError:
+    return NoPosteriorError(
         "The posterior has mass where its density cannot be computed, near the coordinates "
         f"{np.round(point, 1).tolist()}. It may be improper, or a scale may be too near zero or "
         "infinity. A more informative prior is the cure."
