@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from linzoo.analytic.numerics import Grouping, Membership, summarise
-from linzoo.analytic.numerics.groups.elimination import Elimination
+from linzoo.analytic.numerics.groups.algebra.elimination import Elimination
 
 
 def members(name, codes, *slopes, intercept=True):

@@ -1,1 +1,1 @@
-"""Group effects, integrated out exactly once their variances are given."""
+"""The multilevel twin: the prior on the group effects, their posterior, and predictions."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, require_room, row_squares
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.groups.effects import Effects
+from linzoo.analytic.numerics.groups.algebra.effects import Effects
 from linzoo.analytic.numerics.groups.variances import GroupVariances
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, thread_map

@@ -15,7 +15,7 @@ from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.generalised.covariance import Coordinate, Covariance, Learned
-from linzoo.analytic.numerics.groups.elimination import Elimination
+from linzoo.analytic.numerics.groups.algebra.elimination import Elimination
 from linzoo.analytic.numerics.groups.scaling import guess_scales, standardising
 from linzoo.analytic.numerics.posterior.parameters import Draws, Role
 from linzoo.analytic.numerics.solvers.grid import half_cauchy_log_density

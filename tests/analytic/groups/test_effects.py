@@ -7,7 +7,7 @@ import pytest
 from group_designs import DESIGNS, NODES, design, indicators
 from scipy import stats
 
-from linzoo.analytic.numerics.groups import coupled, effects
+from linzoo.analytic.numerics.groups.algebra import coupled, effects
 
 NEW_LEVELS = 2
 

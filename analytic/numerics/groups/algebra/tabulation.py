@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.groups.layout import Layout
-from linzoo.analytic.numerics.groups.leading import LeadingFactor
+from linzoo.analytic.numerics.groups.algebra.layout import Layout
+from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
 from linzoo.analytic.numerics.parallel import blocks
 
 # Pairs of effects that meet in a leading level. Making the sparse maps takes a step for each.

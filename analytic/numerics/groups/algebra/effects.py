@@ -19,13 +19,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices, require_room
-from linzoo.analytic.numerics.groups import stacks
-from linzoo.analytic.numerics.groups.leading import LeadingFactor
+from linzoo.analytic.numerics.groups.algebra import stacks
+from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.summary.membership import Membership
 
 if TYPE_CHECKING:
-    from linzoo.analytic.numerics.groups.coupled import CoupledEffects
+    from linzoo.analytic.numerics.groups.algebra.coupled import CoupledEffects
 
 BLOCK_NUMBERS = 500_000
 

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, require_room
-from linzoo.analytic.numerics.groups import stacks
-from linzoo.analytic.numerics.groups.columns import Columns
-from linzoo.analytic.numerics.groups.effects import Effects
-from linzoo.analytic.numerics.groups.leading import LeadingFactor
+from linzoo.analytic.numerics.groups.algebra import stacks
+from linzoo.analytic.numerics.groups.algebra.columns import Columns
+from linzoo.analytic.numerics.groups.algebra.effects import Effects
+from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
 from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
 from linzoo.analytic.numerics.summary.statistics import Summary
 
 if TYPE_CHECKING:
-    from linzoo.analytic.numerics.groups.henderson import Henderson
+    from linzoo.analytic.numerics.groups.algebra.henderson import Henderson
 
 # Past this rounding error in its log density, a node is given up.
 RUINOUS_ERROR = 1e-4
@@ -62,7 +62,7 @@ class Elimination:
         self.work = self._leading.work + len(columns.upper) ** 3
         self._numbers = self._leading.weight_count + 4 * columns.upper.size
         if len(factors) > 1:
-            from linzoo.analytic.numerics.groups import henderson
+            from linzoo.analytic.numerics.groups.algebra import henderson
 
             self._others = henderson.Henderson(
                 summary.groups, triangles, self._first, self._leading
@@ -115,7 +115,7 @@ class Elimination:
         """The posterior of the effects at these nodes, none of which `whiten` finds ruined."""
         roots, others = [stacks.stacked(root) for root in roots], None
         if self._others is not None:
-            from linzoo.analytic.numerics.groups.coupled import CoupledEffects
+            from linzoo.analytic.numerics.groups.algebra.coupled import CoupledEffects
 
             root = roots[self._first]
             numbers = 2 * root.shape[2] * self._numbers

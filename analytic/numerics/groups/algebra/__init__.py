@@ -1,0 +1,1 @@
+"""The linear algebra of group effects, given their covariance: one factor first, then the rest."""
