@@ -25,8 +25,11 @@ print(answer(), len(answer.stats.cache_hits))
 
 def run_caller(folder, number, **environment):
     (folder / "callee.py").write_text(CALLEE.format(number))
-    (folder / "caller.py").write_text(CALLER)
-    command = [sys.executable, "-B", folder / "caller.py"]
+    caller = folder / "caller.py"
+    # Some versions of numba drop the cache of a file that is rewritten, even with the same text.
+    if not caller.exists():
+        caller.write_text(CALLER)
+    command = [sys.executable, "-B", caller]
     return subprocess.check_output(command, env=os.environ | environment, text=True).split()
 
 
