@@ -48,7 +48,7 @@ def select(
         raise ValueError(
             f"select needs a GPrior, whose evidence is quick to compute; got {prior!r}."
         )
-    require_plain_fields(prior)
+    require_plain_fields(type(prior))
     if model_prior not in ("beta-binomial", "uniform"):
         raise ValueError(f'model_prior must be "beta-binomial" or "uniform"; got {model_prior!r}.')
     if parse_formula(formula).groups:

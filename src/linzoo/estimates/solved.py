@@ -90,8 +90,10 @@ class Solved(Observed):
 
 
 def _coefficients(observed: Observed) -> Coefficients:
-    first, terms = int(observed.design.intercept), observed.design.terms
-    positions = {term.name: [first + column for column in term.columns] for term in terms}
+    def positions() -> dict[str, list[int]]:
+        first, terms = int(observed.design.intercept), observed.design.terms
+        return {term.name: [first + column for column in term.columns] for term in terms}
+
     return Coefficients(observed.names, positions)
 
 

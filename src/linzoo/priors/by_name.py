@@ -1,8 +1,9 @@
 """Hyperparameters given by coefficient or term name, as a dict, a Series or a DataFrame."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,12 @@ class Coefficients:
     """A fit's coefficients in order, and the positions of each term's."""
 
     names: Sequence[str]
-    terms: Mapping[str, Sequence[int]]
+    find_terms: Callable[[], Mapping[str, Sequence[int]]] = dict
+
+    @cached_property
+    def terms(self) -> Mapping[str, Sequence[int]]:
+        """There may be thousands, and only a prior given by name needs them."""
+        return self.find_terms()
 
     def positions(self, keyword: str, labels: Sequence[str]) -> dict[int, str]:
         """The label that applies to each coefficient named. Its own name overrides its term's."""

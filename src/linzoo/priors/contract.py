@@ -23,6 +23,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
@@ -146,16 +147,17 @@ class Prior(ABC):
             self._set(name, validation.number(name, getattr(self, name), kind))
 
 
-def require_plain_fields(prior: Prior) -> None:
+@cache
+def require_plain_fields(prior: type[Prior]) -> None:
     """Refuse a subclass that sets hyperparameters in a way that would be ignored, or not saved."""
-    for kind in type(prior).__mro__:
+    for kind in prior.__mro__:
         if not issubclass(kind, Prior):
             continue
         # Only what @dataclass has seen, with its annotation, reaches the constructor.
         declared = []
         if "__dataclass_fields__" in vars(kind):
             declared = ["__init__", *inspect.get_annotations(kind)]
-        for name in ["__init__", *prior.hyperparameters]:
+        for name in ["__init__", *(each.name for each in fields(prior))]:
             if name in vars(kind) and name not in declared:
                 raise ValueError(
                     f"{kind.__name__} defines {name}, but a prior is built from its fields alone. "

@@ -51,7 +51,7 @@ class NIG(InZoo):
         precision = numbers_or_named("precision", self.precision, "finite", matrix=True)
         in_order = precision
         if isinstance(precision, dict):
-            in_order = Coefficients(list(precision), {}).spread("precision", precision, 0.0)
+            in_order = Coefficients(list(precision)).spread("precision", precision, 0.0)
         if np.ndim(in_order) == 2:
             split_precision(in_order)
         elif np.any(in_order < 0):
@@ -245,6 +245,6 @@ def checked_prior(prior: Any, grouped: bool = False) -> Prior:
         raise ValueError(
             f"prior must be a prior such as Ridge(), with its brackets; got {prior!r}."
         )
-    require_plain_fields(prior)
+    require_plain_fields(type(prior))
     prior.require_groups(grouped)
     return prior
