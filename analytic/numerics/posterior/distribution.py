@@ -12,6 +12,8 @@ from linzoo.analytic.numerics.parallel import blocks
 
 # A point is evaluated in every component, so only so many are taken at a time.
 POINTS_AT_A_TIME = 32
+# Up to here a probability has lost three digits at most, so one search finds a whole interval.
+NEAR_ONE = 0.999
 
 
 class Distribution(ABC):
@@ -38,7 +40,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def _quantile(self, tail: Array, upper: bool) -> Array:
-        """The inverse of `_tail`, for probabilities up to a half."""
+        """The inverse of `_tail`, for probabilities up to NEAR_ONE."""
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
         return self.ppf(rng.random(n))
@@ -59,10 +61,10 @@ class Distribution(ABC):
         return np.exp(self.logpdf(x))
 
     def ppf(self, q: ArrayLike) -> Array:
-        return _at_each(lambda some: self._from_nearer_end(some, upper=False), q)
+        return _at_each(lambda some: self._from_either_end(some, upper=False), q)
 
     def isf(self, q: ArrayLike) -> Array:
-        return _at_each(lambda some: self._from_nearer_end(some, upper=True), q)
+        return _at_each(lambda some: self._from_either_end(some, upper=True), q)
 
     def median(self) -> float:
         return float(self.ppf(0.5))
@@ -82,14 +84,14 @@ class Distribution(ABC):
         draws = self._draw(int(np.prod(shape)), np.random.default_rng(random_state))
         return draws.reshape(shape)[()]
 
-    def _from_nearer_end(self, q: Array, upper: bool) -> Array:
+    def _from_either_end(self, q: Array, upper: bool) -> Array:
         if not np.all((q >= 0) & (q <= 1)):
             raise ValueError("Probabilities must lie between 0 and 1.")
-        quantiles, near = np.empty(len(q)), q <= 0.5
-        if near.any():
-            quantiles[near] = self._quantile(q[near], upper)
-        if not near.all():
-            quantiles[~near] = self._quantile(1 - q[~near], not upper)
+        quantiles, mirrored = np.empty(len(q)), q > NEAR_ONE
+        if not mirrored.all():
+            quantiles[~mirrored] = self._quantile(q[~mirrored], upper)
+        if mirrored.any():
+            quantiles[mirrored] = self._quantile(1 - q[mirrored], not upper)
         return quantiles
 
 
