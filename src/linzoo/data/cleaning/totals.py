@@ -48,21 +48,26 @@ class Totals:
     @classmethod
     def of(cls, columns: list[Array], table: Table, kept: Array | None) -> "Totals":
         """Every row counts in the sums, but only one that is `kept` for fitting is suspected."""
-        places, values = table.places, np.array(columns, dtype=float).T
-        values[~np.isfinite(values)] = 0
+        # The columns are not stacked, since a copy of the table would take as long as the fit.
+        places, columns = table.places, [np.asarray(each, dtype=float) for each in columns]
         with np.errstate(over="ignore", invalid="ignore"):
-            every = values.sum(axis=0)
-            shown = every if table.hidden is None else values[~table.hidden].sum(axis=0)
+            every = np.array([each.sum() for each in columns])
+            for j in np.flatnonzero(~np.isfinite(every)):
+                columns[j] = np.where(np.isfinite(columns[j]), columns[j], 0.0)
+                every[j] = columns[j].sum()
+            shown = every
+            if table.hidden is not None:
+                shown = _take(columns, ~table.hidden).sum(axis=0)
             if table.start == places.file_start:
-                for row in _subtotals(values[:SUBTOTAL_ROWS]):
+                for row in _subtotals(_take(columns, slice(SUBTOTAL_ROWS))):
                     if kept is None or kept[row]:
                         _refuse(places.name(row))
-        chosen = _suspects(values)
+        chosen = _suspects(columns)
         if kept is not None:
             chosen = chosen[kept[chosen]]
         labels = {places.index[row]: word for row, word in table.called_total.items()}
         sums = np.array([every, shown])
-        return cls(len(table), sums, values[chosen], places.take(chosen), labels)
+        return cls(len(table), sums, _take(columns, chosen), places.take(chosen), labels)
 
     def followed_by(self, later: "Totals") -> "Totals":
         """The totals of both parts. If a new file begins, this one is complete and is checked."""
@@ -72,7 +77,7 @@ class Totals:
         values = np.vstack([self.values, later.values])
         index = self.places.index.append(later.places.index)
         places = Places(index, self.places.origin, self.places.file_start)
-        chosen = _suspects(values)
+        chosen = _suspects(list(values.T))
         with np.errstate(over="ignore", invalid="ignore"):
             sums = self.sums + later.sums
         labels = {**self.called_total, **later.called_total}
@@ -144,15 +149,21 @@ def _refuse(place: str) -> NoReturn:
     )
 
 
-def _suspects(values: Array) -> Array:
-    rows = len(values)
+def _take(columns: list[Array], rows: Array | slice) -> Array:
+    return np.array([each[rows] for each in columns]).T
+
+
+def _suspects(columns: list[Array]) -> Array:
+    rows = len(columns[0])
     if rows <= 2 * END_ROWS:
         return np.arange(rows)
-    sizes = np.abs(values)
-    largest = sizes.argmax(axis=0)
-    np.put_along_axis(sizes, largest[None], 0, axis=0)
-    ends = [*range(END_ROWS), *range(rows - END_ROWS, rows)]
-    return np.unique([*ends, *largest, *sizes.argmax(axis=0)])
+    chosen = {*range(END_ROWS), *range(rows - END_ROWS, rows)}
+    for column in columns:
+        sizes = np.abs(column)
+        largest = int(sizes.argmax())
+        sizes[largest] = 0
+        chosen |= {largest, int(sizes.argmax())}
+    return np.array(sorted(chosen))
 
 
 def _last_digit(values: Array) -> Array:
