@@ -146,6 +146,9 @@ def test_a_number_takes_the_spelling_of_the_fit(written):
     assert new_labels(from_text, numbers) == ["007", "012", "13"]
     assert new_labels(from_numbers, written(padded)) == ["7", "12"]
     assert new_labels(from_numbers, padded) == ["7", "12"]
+    thousands = read_formula("y ~ (1|g)", with_labels([1309, 2]))
+    assert new_labels(thousands, written(with_labels(["1,309", "1 309"]))) == ["1309", "1309"]
+    assert new_labels(thousands, written(with_labels([1.309]))) == ["1.309"]
     nested = read_formula("y ~ (1|g:h)", padded.assign(h=[True, False]))
     assert new_labels(nested, numbers.assign(h="TRUE")) == ["007:True", "012:True", "13:True"]
     countries = with_labels(["NA", "NZ"])
@@ -159,6 +162,15 @@ def test_text_that_may_be_a_respelling_is_refused(written):
     with pytest.raises(ValueError, match="has '1' where the fit has '001' and '01'"):
         new_labels(fit, with_labels([1]))
     assert new_labels(fit, with_labels(["3.1", "3.10"])) == ["3.1", "3.10"]
+
+
+def test_dates_written_in_another_way_are_refused(written):
+    fit = read_formula("y ~ (1|g)", with_labels(pd.to_datetime(["2024-03-14", "2024-03-15"])))
+    for date in ("14/03/2024", "14 Mar 2024", "2024/03/14", "45365"):
+        with pytest.raises(ValueError, match="dates such as '2024-03-14'"):
+            new_labels(fit, written(with_labels([date])))
+    fresh = ["2025-01-01", "2024-03-14 12:00:00", "any other day"]
+    assert new_labels(fit, written(with_labels(fresh))) == fresh
 
 
 @pytest.fixture(scope="module")

@@ -112,7 +112,7 @@ def categorise(
     if listed and not listed.issuperset(labels):
         spelt, loose = labels, [not isinstance(value, str) for value in distinct]
         if isinstance(values, Cells) and not as_written:
-            spelt, loose = numbers_respelt(labels, values.decimal), [True] * len(labels)
+            spelt, loose = _numbers_respelt(labels, values.decimal), [True] * len(labels)
         for i, level in enumerate(by_value(spelt, known)):
             same = loose[i] or same_but_for_export(labels[i], level)
             if same and level in listed and labels[i] not in listed:
@@ -122,7 +122,7 @@ def categorise(
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], levels, ordered=declared)
 
 
-def numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
+def _numbers_respelt(cells: list[str], decimal: str | None) -> list[str]:
     """Each cell as its column reads it, so that 1,000 is not taken for 1. Words are kept."""
     plain = spelling.plain_text(pa.array(cells), decimal).to_pylist()
     pairs = zip(cells, plain, strict=True)

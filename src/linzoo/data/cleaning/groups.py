@@ -13,18 +13,20 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from linzoo.analytic.numerics import Array, Indices
-from linzoo.data.cleaning.columns import Kind, factorise, numbers_respelt, unwrap
+from linzoo.data.cleaning.columns import Kind, factorise, unwrap
 from linzoo.data.cleaning.labels import (
     is_number,
     label,
     spellings_by_value,
     value_of,
 )
-from linzoo.data.cleaning.spelling import TRUTH, Cells
+from linzoo.data.cleaning.spelling import DATE_LIKE, TRUTH, Cells
 
 # pandas writes 308 as 308.0 once a column has a missing value, and R writes 100000 as 1e+05.
 _EXPORTED = re.compile(r"-?((0|[1-9]\d*)\.0|[1-9](\.\d+)?e\+\d\d)")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
+_YEAR = re.compile(r"\b(19|20)\d\d\b")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:([,.'’\s])\d{3})+")
 _DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d*),\d+(e[-+]\d\d)?")
 
 
@@ -67,27 +69,51 @@ class Spellings:
             return [*same, str(int(value))]
         return same
 
-    def respell(self, name: str, labels: list[str], distinct: list[Any], column: Any) -> list[str]:
+    @cached_property
+    def _date_forms(self) -> set[str]:
+        """How the labels are laid out, if all of them are dates."""
+        if all(DATE_LIKE.fullmatch(text) and _YEAR.search(text) for text in self.known):
+            return set(map(_date_form, self.known))
+        return set()
+
+    def respell(
+        self, name: str, labels: list[str], distinct: list[Any], decimal: str | None
+    ) -> list[str]:
         """Give the fit's spelling to each label that only seems new, such as 7 for 007."""
-        present = set(labels)
-        unseen = [i for i, text in enumerate(labels) if text not in self.known]
-        plain = [labels[i] for i in unseen]
-        if plain and isinstance(column, Cells) and not self.written:
-            plain = numbers_respelt([distinct[i] for i in unseen], column.decimal)
-        respelt = labels.copy()
-        for i, text in zip(unseen, plain, strict=True):
-            same = self._with_value_of(text)
+        present, respelt = set(labels), labels.copy()
+        for i, text in enumerate(labels):
+            if text in self.known:
+                continue
+            self._refuse_other_date(name, text)
+            same, is_text = self._with_value_of(text), isinstance(distinct[i], str)
+            if is_text and (grouped := _THOUSANDS.fullmatch(text)) and grouped[1] != decimal:
+                same = same + self._with_value_of(text.replace(grouped[1], ""))
             # As text, 3.1 and 3.10 may well be two groups.
-            both_text = self.written and isinstance(distinct[i], str)
+            both_text = self.written and is_text
             if len(same) == 1 and not both_text:
                 respelt[i] = same[0]
             elif same and not (both_text and present.intersection(same)):
                 raise ValueError(
-                    f"Column {name!r} has {labels[i]!r} where the fit has "
+                    f"Column {name!r} has {text!r} where the fit has "
                     f"{' and '.join(map(repr, sorted(same)))}. Spell it as the fit does or, if "
                     "it is another group, give it a label that is not the same number."
                 )
         return respelt
+
+    def _refuse_other_date(self, name: str, text: str) -> None:
+        # A spreadsheet may save a date as a number of days.
+        may_be_date = self._date_forms and (DATE_LIKE.fullmatch(text) or is_number(text))
+        if may_be_date and _date_form(text) not in self._date_forms:
+            raise ValueError(
+                f"Column {name!r} has {text!r}, but the fit's groups are dates such as "
+                f"{min(self.known)!r}. Write them in the same way."
+            )
+
+
+def _date_form(text: str) -> str:
+    """The layout of a date without its time: "D/D/Y" for 14/3/2024 12:00."""
+    date = re.sub(r"[T ]\d\d?:.*", "", text)
+    return re.sub(r"\d+", "D", _YEAR.sub("Y", re.sub(r"[^\W\d]+", "M", date)))
 
 
 def grouping_kind(raw: Any) -> Kind:
@@ -102,12 +128,10 @@ def grouping_kind(raw: Any) -> Kind:
 def read_labels(name: str, raw: Any, spellings: Spellings) -> Labels:
     values = _exact(raw)
     codes, distinct = _distinct(name, values, spellings.known)
-    if isinstance(values, Cells) and values.decimal == ",":
-        labels = group_labels([_with_point(cell) for cell in distinct])
-    else:
-        labels = group_labels(distinct)
+    decimal = values.decimal if isinstance(values, Cells) else "."
+    labels = group_labels(list(map(_with_point, distinct)) if decimal == "," else distinct)
     if spellings.known:
-        labels = spellings.respell(name, labels, distinct, values)
+        labels = spellings.respell(name, labels, distinct, decimal)
     levels = np.array(labels, dtype=object)
     if len(different := set(labels)) < len(labels) or "" in different:
         merged, levels = pd.factorize(np.where(levels == "", np.array(None), levels))
