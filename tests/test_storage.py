@@ -103,6 +103,21 @@ def test_altered_files_are_refused(saved, change, words):
         lz.load(saved)
 
 
+def test_groups_are_saved_and_may_be_added_to(saved):
+    table = penguins()
+    formula = "body_mass_g ~ sex + (1 | species) + (1 | year)"
+    fit = lz.fit(formula, table[table.year > 2007])
+    fit.save(saved)
+    loaded = lz.load(saved)
+    assert loaded.summary().equals(fit.summary())
+    updated = loaded.update(table[table.year == 2007].astype({"year": float}))
+    assert sorted(updated.solved.summary.groups.factors[1].levels) == ["2007", "2008", "2009"]
+    assert len(updated.rows(table).groups) == 2
+    rewrite(saved, lambda _, arrays: arrays.update(factor_1_counts=np.ones(2)))
+    with pytest.raises(ValueError, match="damaged"):
+        lz.load(saved)
+
+
 def test_killing_a_save_leaves_the_old_file(saved):
     before = saved.read_bytes()
     script = """

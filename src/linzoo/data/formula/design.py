@@ -108,7 +108,7 @@ class FormulaDesign:
 
         return dict(lay_out_group(factor, blocks_of) for factor in self.parsed.groups)
 
-    @property
+    @cached_property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(self.group_blocks)
 

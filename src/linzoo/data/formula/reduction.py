@@ -42,13 +42,15 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
         if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
             rows = join_rows(scan.fold(partial(_kept_rows, design), operator.add))
     if rows is not None and _widest_factor(design) is None:
-        declared = scan.fold(declared_orders, merge_declared) if rows.groups else {}
-        pile = Pile((summarise_rows(rows, design),), declared)
+        summary = summarise_rows(rows, design).named(design.names)
+        if rows.groups:
+            declared = scan.fold(declared_orders, merge_declared)
+            summary = in_order(summary, design.parsed.groups, declared)
+            rows = rows.among(summary)
     else:
-        pile = scan.fold(partial(_pile, design), operator.add)
-    summary = _total(design, pile)
+        summary = _total(design, scan.fold(partial(_pile, design), operator.add))
     reason = TOO_LARGE if scan.held else STREAMED
-    return Reading(design, summary, rows and rows.among(summary), scan.omitted, reason)
+    return Reading(design, summary, rows, scan.omitted, reason)
 
 
 def _total(design: FormulaDesign, pile: Pile) -> Summary:
