@@ -11,10 +11,9 @@ from linzoo.analytic.numerics import (
     Posterior,
     Simulation,
     State,
-    merge,
     serial_blas_for,
 )
-from linzoo.data import Reading, read_more
+from linzoo.data import Reading
 from linzoo.estimates.observed import Observed
 from linzoo.priors.by_name import Coefficients
 from linzoo.priors.contract import Prior
@@ -81,12 +80,9 @@ class Solved(Observed):
         return self.posterior.log_normaliser
 
     def update(self, *data: Any, **options: Any) -> Self:
-        more = read_more(self.design, *data, progress=self.simulation.progress, **options)
-        summary = merge(self.summary, more.summary)
-        why_no_rows = self.why_no_rows if self.parts is None else more.why_no_rows
-        reading = Reading(self.design, summary, None, self.omitted + more.omitted, why_no_rows)
-        parts = None if self.parts is None or more.rows is None else (*self.parts, more.rows)
-        return replace(self.of(reading, self.prior, self.simulation), parts=parts)
+        more = self.followed_by(*data, progress=self.simulation.progress, **options)
+        reading = Reading(more.design, more.summary, None, more.omitted, more.why_no_rows)
+        return replace(self.of(reading, self.prior, self.simulation), parts=more.parts)
 
 
 def _coefficients(observed: Observed) -> Coefficients:

@@ -193,6 +193,13 @@ def test_the_joint_density_of_new_rows_is_a_ratio_of_evidences():
     pd.testing.assert_frame_equal(after.summary(), lz.fit("y ~ x + (1|g)", data, prior).summary())
 
 
+def test_an_update_puts_new_levels_in_their_places():
+    data = unbalanced()
+    fit = lz.fit("y ~ x + (1|g)", data[data["g"] > 1]).update(data[data["g"] <= 1])
+    whole = lz.fit("y ~ x + (1|g)", data)
+    pd.testing.assert_frame_equal(fit.group_effects(), whole.group_effects())
+
+
 def test_eight_schools(reference_data):
     models = json.loads((reference_data / "posteriordb/other_models.json").read_text())
     record = models["eight_schools-eight_schools_noncentered"]
