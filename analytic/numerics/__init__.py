@@ -59,6 +59,7 @@ from linzoo.analytic.numerics.summary.levels import (
     reorder_levels,
 )
 from linzoo.analytic.numerics.summary.membership import Grouping, Membership, join_members, united
+from linzoo.analytic.numerics.summary.rows import Covariates, HeldRows
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
 __all__ = [
@@ -71,11 +72,13 @@ __all__ = [
     "Array",
     "Combinations",
     "ConvergenceWarning",
+    "Covariates",
     "Distribution",
     "Draws",
     "EvidenceRefusedError",
     "GroupSummary",
     "Grouping",
+    "HeldRows",
     "Improper",
     "Indices",
     "LeaveOneOut",

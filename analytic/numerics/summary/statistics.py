@@ -13,6 +13,7 @@ from linzoo.analytic.numerics.parallel import serial_blas_for
 from linzoo.analytic.numerics.summary.gram import gram_factor, probe_rows
 from linzoo.analytic.numerics.summary.levels import GroupSummary, merge_levels, summarise_levels
 from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.rows import HeldRows
 from linzoo.analytic.numerics.summary.swamping import require_digits, suspects, usual_widths
 from linzoo.analytic.numerics.summary.triangles import triangular
 
@@ -34,6 +35,7 @@ class Summary:
         names: the names of the columns of X.
         unweighted: of y alone without the weights, if there are any. See `response`.
         groups: a summary for each level, if the rows have grouping factors.
+        rows: the rows themselves, if the twin needs them. They are never saved.
     """
 
     count: float
@@ -44,6 +46,7 @@ class Summary:
     names: tuple[str, ...] | None = None
     unweighted: "Summary | None" = None
     groups: GroupSummary | None = None
+    rows: HeldRows | None = None
 
     @property
     def columns(self) -> int:
@@ -83,6 +86,7 @@ class Summary:
             factor=triangular(self.factor[:, keep]),
             names=tuple(self.name(column) for column in columns),
             groups=None,
+            rows=None,
         )
 
     def uncentred_factor(self) -> Array:

@@ -1,0 +1,51 @@
+"""Rows themselves, for what a summary cannot give."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.summary.membership import Membership
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """All that a model may know of some rows, but their responses.
+
+    Attributes:
+        X: without a column of ones.
+        weights: a row's noise has its variance divided by this.
+        spread: the columns on which the noise's spread depends, if those are not X's.
+        times: each row's place in the data, counted from 0. A row that was left out keeps its
+            place, and rows to predict come after all that were read.
+    """
+
+    X: Array
+    weights: Array | None = None
+    groups: tuple[Membership, ...] = ()
+    spread: Array | None = None
+    times: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, which: Array | slice) -> Self:
+        named = {each.name: getattr(self, each.name) for each in fields(self)}
+        arrays = {name: x[which] for name, x in named.items() if isinstance(x, np.ndarray)}
+        return replace(self, **arrays, groups=tuple(each.take(which) for each in self.groups))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldRows(Covariates):
+    """The rows of a fit whose twin reads them one by one. Row i occurs counts[i] times.
+
+    Attributes:
+        spread_names: of the columns of `spread`.
+        end: the first time after the data, counting any last rows that were left out.
+    """
+
+    y: Array
+    counts: Array | None = None
+    spread_names: tuple[str, ...] = ()
+    end: int = 0
