@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import linzoo as lz
+from linzoo.analytic.numerics import Covariates
 from linzoo.analytic.numerics.subsets import averaging, enumeration, space
 
 TERMS = ["a", "b", "group", "a:group"]
@@ -190,7 +191,7 @@ def test_an_averages_predictive_density_is_a_ratio_of_evidences():
     part, whole = (
         lz.select("y ~ a + b", d, lz.GPrior(5.0)) for d in (data, pd.concat([data, new]))
     )
-    predictive = part._space.predictive(new[["a", "b"]].to_numpy(), np.ones(1))
+    predictive = part._space.predictive(Covariates(new[["a", "b"]].to_numpy()), noise=True)
     assert predictive.logpdf([9.0]) == pytest.approx(whole.log_evidence - part.log_evidence)
 
 

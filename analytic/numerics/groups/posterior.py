@@ -16,6 +16,7 @@ from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.summary.levels import LevelSummary
 from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.rows import Covariates
 
 
 class WithGroups(OverNodes):
@@ -62,23 +63,22 @@ class WithGroups(OverNodes):
         zeros = np.broadcast_to(0.0, (len(positions), self.size))
         return self._with_effects(zeros if added is None else added, zeros[:, 0], groups)
 
-    def predictive(
-        self, X: Array, noise: Array, levels: ArrayLike = (), groups: Sequence[Membership] = ()
-    ) -> Predictive:
+    def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ()) -> Predictive:
         """With no `groups`, it is the population's line. A level that is not known is a new one."""
-        if not groups:
-            return super().predictive(X, noise)
-        pairs = zip(groups, self.factors, strict=True)
+        if not rows.groups:
+            return super().predictive(rows, noise)
+        pairs = zip(rows.groups, self.factors, strict=True)
         numbered = [members.among(factor.levels) for members, factor in pairs]
-        return self._with_effects(self.problem.rows(X), noise, numbered)
+        return self._with_effects(self.problem.rows(rows.X), rows.variances(noise), numbered)
 
     def _with_effects(self, rows: Array, noise: Array, groups: list[Membership]) -> WithEffects:
         variances = self.variances_of_groups
         return WithEffects(self, rows, noise, posterior=self, variances=variances, groups=groups)
 
-    def mean_response(self, draws: Draws, X: Array, groups: Sequence[Membership] = ()) -> Array:
-        mean = super().mean_response(draws, X)
-        for members, factor, start in zip(groups, self.factors, self._labels.starts, strict=False):
+    def mean_response(self, draws: Draws, rows: Covariates) -> Array:
+        mean = super().mean_response(draws, rows)
+        starts = self._labels.starts
+        for members, factor, start in zip(rows.groups, self.factors, starts, strict=False):
             first = start + members.among(factor.levels).codes * members.values.shape[1]
             for column, values in enumerate(members.values.T):
                 mean += draws["group_effect"][..., first + column] * values

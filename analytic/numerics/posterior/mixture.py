@@ -6,7 +6,7 @@ they weigh.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,7 @@ from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.weighted import Mixture
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.rows import Covariates
 
 
 @dataclass(frozen=True)
@@ -93,15 +93,13 @@ class Posterior(Mixture):
         """
         return Combinations.of(self, matrix)
 
-    def predictive(
-        self, X: Array, noise: Array, levels: ArrayLike = (), groups: Sequence[Membership] = ()
-    ) -> Predictive:
-        """The distribution of new rows, of which row i has noise of variance σ² · noise[i]."""
-        return Predictive(self, X, noise)
+    def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ()) -> Predictive:
+        """The distribution of new rows' responses; of their means, without `noise`."""
+        return Predictive(self, rows.X, rows.variances(noise))
 
-    def mean_response(self, draws: Draws, X: Array, groups: Sequence[Membership] = ()) -> Array:
+    def mean_response(self, draws: Draws, rows: Covariates) -> Array:
         """Of each row (last axis) in each draw: the line, and the effects of any groups."""
-        return self.line(self.coefficients(draws), X)
+        return self.line(self.coefficients(draws), rows.X)
 
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""

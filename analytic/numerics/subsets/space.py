@@ -30,7 +30,7 @@ from linzoo.analytic.numerics.subsets.enumeration import (
 )
 from linzoo.analytic.numerics.subsets.g_family import GFamily
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.rows import Covariates
 
 # An average over so few subsets is exact. Otherwise that is the size of the first sample.
 FEW_SUBSETS, GROWTH, MOST_SUBSETS = 4096, 4, 262_144
@@ -93,23 +93,19 @@ class ModelSpace:
         return self._accurate(lambda average: Combinations.of(average, matrix), levels)
 
     def predictive(
-        self,
-        X: Array,
-        noise: Array,
-        levels: ArrayLike = USUAL_LEVELS,
-        groups: Sequence[Membership] = (),
+        self, rows: Covariates, noise: bool, levels: ArrayLike = USUAL_LEVELS
     ) -> Predictive:
-        """The distribution of new rows, of which row i has noise of variance σ² · noise[i]."""
-        first = self._average(FEW_SUBSETS)
-        whole = Predictive(first, X, noise)
+        """The distribution of new rows' responses; of their means, without `noise`."""
+        first, X, own = self._average(FEW_SUBSETS), rows.X, rows.variances(noise)
+        whole = Predictive(first, X, own)
         if not first.sampled:
             return whole
-        sd = np.sqrt(first.variances(whole.rows(slice(None))) + first.noise_variance * noise)
+        sd = np.sqrt(first.variances(whole.rows(slice(None))) + first.noise_variance * own)
         usable = np.flatnonzero(sd > 0)
         errors = first.mean_errors(whole.rows(usable)) / sd[usable]
         hardest = usable[np.argsort(errors)[-HARDEST_ROWS:]]
-        checked = self._accurate(lambda each: Predictive(each, X[hardest], noise[hardest]), levels)
-        return Predictive(checked.mixture, X, noise)
+        checked = self._accurate(lambda each: Predictive(each, X[hardest], own[hardest]), levels)
+        return Predictive(checked.mixture, X, own)
 
     def draw(self, n: int, rng: np.random.Generator) -> Draws:
         """n independent draws of `beta`, `sigma` and any `intercept`."""

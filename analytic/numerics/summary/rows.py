@@ -30,6 +30,12 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.X)
 
+    def variances(self, noise: bool) -> Array:
+        """Each row's noise variance in units of σ², by its weight alone; zero without `noise`."""
+        if noise and self.weights is not None:
+            return 1 / self.weights
+        return np.broadcast_to(float(noise), len(self))
+
     def take(self, which: Array | slice) -> Self:
         named = {each.name: getattr(self, each.name) for each in fields(self)}
         arrays = {name: x[which] for name, x in named.items() if isinstance(x, np.ndarray)}

@@ -184,7 +184,7 @@ def _users_own(
         responses = posterior.line(posterior.coefficients(some), rows.X)
         if rows.offset is not None:
             responses += rows.offset
-        responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
+        responses += posterior.noise.draw(some, rows.covariates, rng)
         replicates += [measure(y, "a simulated response") for y in responses]
     checks = {}
     for name, value, others in zip(statistics, observed, np.array(replicates).T, strict=True):

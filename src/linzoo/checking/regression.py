@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array, Draws, Indices, Predictive, invert_cdf
+from linzoo.analytic.numerics import Array, Covariates, Draws, Indices, Predictive, invert_cdf
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS, Batch
 from linzoo.checking.draws.judging import Twin
 from linzoo.estimates.solved import Solved
@@ -27,12 +27,12 @@ def _predictions(solved: Solved, draws: Draws, reference: Draws) -> Batch:
     X, weights = np.repeat(rows, len(LEVELS), axis=0), np.full(len(exact), weight)
     lines = [posterior.line(posterior.coefficients(side), X) for side in (draws, reference)]
     below = [
-        np.ascontiguousarray(posterior.noise.cdf(exact - line, side, X, weights).T)
+        np.ascontiguousarray(posterior.noise.cdf(exact - line, side, Covariates(X, weights)).T)
         for line, side in zip(lines, (draws, reference), strict=True)
     ]
 
     def cdf_and_pdf(y: Array, which: Indices) -> tuple[Array, Array]:
-        arguments = y - lines[0][:, which], draws, X[which], weights[which]
+        arguments = y - lines[0][:, which], draws, Covariates(X[which], weights[which])
         density = np.exp(posterior.noise.log_density(*arguments))
         return posterior.noise.cdf(*arguments).mean(axis=0), density.mean(axis=0)
 

@@ -11,6 +11,7 @@ from pandas.api.types import union_categoricals
 
 from linzoo.analytic.numerics import (
     Array,
+    Covariates,
     Grouping,
     Membership,
     NonFiniteError,
@@ -43,6 +44,7 @@ class Rows:
         index: the rows' labels in the user's table. None means 0, 1, 2 and so on.
         inputs: the columns that a formula used, before its transforms, and its grouping columns.
         groups: the rows' levels and columns of effects, for each of the design's groupings.
+        spread, times: as `Covariates` has them, for a design that asks for them.
     """
 
     X: Array
@@ -53,6 +55,12 @@ class Rows:
     offset: Array | None = None
     inputs: Mapping[str, Column] = field(default_factory=dict)
     groups: tuple[Membership, ...] = ()
+    spread: Array | None = None
+    times: Array | None = None
+
+    @property
+    def covariates(self) -> Covariates:
+        return Covariates(self.X, self.weights, self.groups, self.spread, self.times)
 
     @property
     def labels(self) -> "pd.Index[Any]":
@@ -138,6 +146,12 @@ class NewRows:
     weights: Array | None = None
     offset: Array | None = None
     groups: tuple[Membership, ...] = ()
+    spread: Array | None = None
+    times: Array | None = None
+
+    @property
+    def covariates(self) -> Covariates:
+        return Covariates(self.X, self.weights, self.groups, self.spread, self.times)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def require_room_for_rows(draws: int, rows: float) -> None:
 def mean_response(solved: Solved, draws: Draws, rows: Rows) -> xr.Dataset:
     """`mu`, each row's mean in each draw, as `az.bayesian_r2` needs it."""
     rows = repeated(rows)
-    line = solved.posterior.mean_response(draws, rows.X, rows.groups)
+    line = solved.posterior.mean_response(draws, rows.covariates)
     if rows.offset is not None:
         line += rows.offset
     return group(solved, {"mu": line}, {"mu": ["row"]})
@@ -86,10 +86,10 @@ def row_groups(
     for chain in range(chains):
         for block in blocks(length, BLOCK_NUMBERS // len(rows.y)):
             some = {name: values[chain, block] for name, values in draws.items()}
-            line = posterior.mean_response(some, rows.X, rows.groups)
-            replicated[chain, block] = line + posterior.noise.draw(some, rows.X, rows.weights, rng)
+            line = posterior.mean_response(some, rows.covariates)
+            replicated[chain, block] = line + posterior.noise.draw(some, rows.covariates, rng)
             likelihood[chain, block] = posterior.noise.log_density(
-                rows.y - line, some, rows.X, rows.weights
+                rows.y - line, some, rows.covariates
             )
     if rows.offset is not None:
         replicated += rows.offset

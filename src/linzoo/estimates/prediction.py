@@ -59,10 +59,7 @@ def _require_seen(members: Membership, factor: LevelSummary, index: "pd.Index[An
 
 
 def distribution(source: Source, rows: NewRows, noise: bool, levels: Sequence[float]) -> Predictive:
-    variances: Any = 0.0
-    if noise:
-        variances = 1.0 if rows.weights is None else 1 / rows.weights
-    found = source.predictive(rows.X, np.broadcast_to(variances, len(rows.X)), levels, rows.groups)
+    found = source.predictive(rows.covariates, noise, levels)
     return found if rows.offset is None else found.shifted(rows.offset)
 
 

@@ -1,12 +1,11 @@
 """What prediction and questions need of a posterior, which an average over subsets has too."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics import Array, Combinations, Draws, Membership, Noise, Predictive
+from linzoo.analytic.numerics import Array, Combinations, Covariates, Draws, Noise, Predictive
 
 
 class Source(Protocol):
@@ -16,9 +15,7 @@ class Source(Protocol):
 
     def combinations(self, matrix: ArrayLike, levels: ArrayLike = ...) -> Combinations: ...
 
-    def predictive(
-        self, X: Array, noise: Array, levels: ArrayLike = ..., groups: Sequence[Membership] = ...
-    ) -> Predictive: ...
+    def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ...) -> Predictive: ...
 
     def draw(self, n: int, rng: np.random.Generator) -> Draws: ...
 

@@ -1,6 +1,6 @@
 """Predictions along one column: a band along numbers, or intervals at a factor's levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -69,8 +69,10 @@ class _Drawing:
         """The median and the two ends along the grid: of the line, then with each noise."""
         rows, levels = self.view.rows(self.view.grid, group), [0.5, *interval_levels(self.prob)]
         found = []
-        for noise in [0.0, *(1 / weight for weight in self.new_weights().values())]:
-            each = self.view.solved.posterior.predictive(rows.X, np.full(len(rows.X), noise))
+        for weight in [None, *self.new_weights().values()]:
+            weights = None if weight is None else np.full(len(rows.X), weight)
+            weighted = replace(rows.covariates, weights=weights)
+            each = self.view.solved.posterior.predictive(weighted, noise=weight is not None)
             offset = 0.0 if rows.offset is None else rows.offset
             found.append(self.in_units(each.quantiles(levels).T + offset))
         return found

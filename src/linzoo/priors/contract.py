@@ -42,6 +42,10 @@ class Prior(ABC):
     centres_columns: ClassVar[bool] = False
     # Whether it needs group terms. `build` then takes `groups`, and `solve` finds `summary.groups`.
     takes_groups: ClassVar[bool] = False
+    # Whether `solve` reads `summary.rows`. A loaded fit has none, and `simulation.saved` instead.
+    needs_rows: ClassVar[bool] = False
+    # Whether the rows are a series. They then have `times`, and neither weights nor counts.
+    in_time_order: ClassVar[bool] = False
 
     def __post_init__(self) -> None:  # noqa: B027
         """Refuse an invalid hyperparameter."""
@@ -62,6 +66,11 @@ class Prior(ABC):
     @abstractmethod
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
         """The twin."""
+
+    @property
+    def spread_terms(self) -> str | None:
+        """Terms such as "x + g", whose columns are to be the rows' `spread`."""
+        return None
 
     def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:
         """The prior to build and solve, with whatever depends on the data written as numbers."""

@@ -74,12 +74,11 @@ def _typical_noise(solved: Solved) -> Draws:
 
 def _as_normal(solved: Solved, noise: Draws, rows: Rows, which: slice | Indices) -> Array:
     """Residuals from the posterior's centre, on the scale where the noise is standard normal."""
-    posterior, X = solved.posterior, rows.X[which]
-    weights = None if rows.weights is None else rows.weights[which]
-    residuals = rows.y[which] - posterior.line(posterior.centre, X)
+    posterior, some = solved.posterior, rows.covariates.take(which)
+    residuals = rows.y[which] - posterior.line(posterior.centre, some.X)
     # The lower tail keeps its digits. Where even that underflows, the scale alone is used.
-    tail = posterior.noise.cdf(-np.abs(residuals), noise, X, weights)
-    plain = residuals / posterior.noise.scale(noise, X, weights)
+    tail = posterior.noise.cdf(-np.abs(residuals), noise, some)
+    plain = residuals / posterior.noise.scale(noise, some)
     normal = np.copysign(special.ndtri(tail), plain)
     return np.asarray(np.where(tail > np.finfo(float).tiny, normal, plain))
 
@@ -115,7 +114,9 @@ def _by_least_squares(
         return []
 
     total(remove, n, summary.columns)
-    sigma = solved.posterior.noise.scale(noise, rows.X[:1], np.ones(1))[0]
+    sigma = solved.posterior.noise.scale(
+        noise, replace(rows.covariates.take(slice(1)), weights=None)
+    )[0]
     # Both lines that were subtracted leave rounding error, however their terms cancel.
     subtracted = np.abs(solved.posterior.centre[int(solved.design.intercept) :])
     subtracted += sigma * np.abs(slopes)
@@ -170,7 +171,7 @@ def _by_the_model(solved: Solved, rows: Rows) -> Residuals:
         warnings.simplefilter("ignore", ConvergenceWarning)
         scores = held_out(solved, rows).score
     posterior, first = solved.posterior, int(solved.design.intercept)
-    scale = posterior.noise.scale(_typical_noise(solved), rows.X, rows.weights)
+    scale = posterior.noise.scale(_typical_noise(solved), rows.covariates)
     columns = rows.X * np.sqrt(posterior.centre**2 + posterior.mixture_variances)[first:]
     columns /= scale[:, None]
     signal = columns @ columns.T

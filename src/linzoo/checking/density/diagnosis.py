@@ -108,7 +108,7 @@ def log_likelihood(solved: Solved, draws: Draws) -> Array:
     """On a few rows that have the data's means and covariances, since a fit may hold no others."""
     posterior, (rows, offset) = solved.posterior, pseudo_rows(solved.summary)
     residuals = rows.y - posterior.line(posterior.coefficients(draws), rows.X)
-    densities = posterior.noise.log_density(residuals, draws, rows.X, rows.weights)
+    densities = posterior.noise.log_density(residuals, draws, rows.covariates)
     return np.asarray(solved.summary.count * densities.mean(axis=1) + offset)
 
 
