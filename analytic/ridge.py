@@ -22,7 +22,6 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import no_best_penalty
-from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.refits import predict, refits
 from linzoo.analytic.numerics.loo.shortcut import block_rows, hold_out
 from linzoo.analytic.numerics.maths.peaks import highest
@@ -40,6 +39,7 @@ from linzoo.analytic.numerics.solvers.grid import (
     knees,
 )
 from linzoo.analytic.numerics.summary import Summary
+from linzoo.analytic.numerics.summary.observations import Observations
 
 
 def posterior(

@@ -20,8 +20,10 @@ from linzoo.analytic.numerics.errors import (
     NoPosteriorError,
     warn,
 )
+from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
+from linzoo.analytic.numerics.loo.levels import leave_levels_out
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
@@ -59,6 +61,7 @@ from linzoo.analytic.numerics.summary.levels import (
     reorder_levels,
 )
 from linzoo.analytic.numerics.summary.membership import Grouping, Membership, join_members, united
+from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
 __all__ = [
@@ -88,7 +91,9 @@ __all__ = [
     "Noise",
     "NoisePrior",
     "NonFiniteError",
+    "Observations",
     "OneScale",
+    "OverNodes",
     "Parameter",
     "Posterior",
     "Predictive",
@@ -108,6 +113,7 @@ __all__ = [
     "invert_cdf",
     "join_members",
     "knees",
+    "leave_levels_out",
     "leave_one_out",
     "merge",
     "merge_levels",

@@ -210,11 +210,14 @@ class Fit(Questions):
 
         return crosscheck(self.solved, idata, model, names or {}, data, settings)
 
-    def loo(self, *, data: Any = None) -> LeaveOneOutResult:
-        """Leave-one-out prediction without refits, as ArviZ's own result type."""
+    def loo(self, *, by: Any = None, data: Any = None) -> LeaveOneOutResult:
+        """Each row's prediction from the others, as ArviZ's own result type.
+
+        `by` leaves out whole groups: it names a column of the formula, or has each row's label.
+        """
         from linzoo.assess import loo
 
-        return loo.loo(self.solved, self.solved.rows(data))
+        return loo.loo(self.solved, self.solved.rows(data), by)
 
     def ppc(
         self, statistics: Mapping[str, Callable[[Array], float]] | None = None, *, data: Any = None

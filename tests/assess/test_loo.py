@@ -378,6 +378,7 @@ def test_a_gibbs_score_counts_sweeps_whose_weights_underflow():
 def test_a_few_refits_are_not_spent_on_many_unreliable_rows(monkeypatch):
     fit = lz.fit_arrays(*zoo.data(20, 80), lz.Horseshoe(), tolerance=0.1)
     monkeypatch.setattr(reruns, "REFIT_WORK", 1.5 * reruns._work(fit.posterior))
+    monkeypatch.setattr("linzoo.analytic.numerics.loo.refits.REFIT_WORK", reruns.REFIT_WORK)
     with pytest.warns(lz.ConvergenceWarning, match="bound on refits allowed 0"):
         assert np.count_nonzero(fit.loo().pareto_k > 0.7) > 2
 

@@ -1,5 +1,6 @@
 """The posterior of a generalised regression: one component for each node."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Self
@@ -21,6 +22,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.nodes.placing import place_nodes
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Quantity
+from linzoo.analytic.numerics.summary.observations import Observations
 
 # About how many nodes one coordinate takes, and how many several do.
 NODES_FOR_ONE, NODES_FOR_MORE = 400, 5000
@@ -60,6 +62,23 @@ class OverNodes(Posterior):
     def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> Self:
         seed, tolerance = self._simulation.seed, self._simulation.tolerance
         return type(self)(self.regression.on(problem), simulation or Simulation(seed, tolerance))
+
+    @abstractmethod
+    def leverages(self, components: Triangles, data: Observations) -> tuple[Array, Array, Array]:
+        """The residual, leverage and noise of some fitted rows, as rows by nodes.
+
+        Given θ and all other rows, row i has variance σ² · noise/w. Its residual is √w times its
+        distance from the posterior mean of its centre, whose variance is the leverage times that.
+        """
+
+    @abstractmethod
+    def made_independent(
+        self, data: Observations, rng: np.random.Generator
+    ) -> tuple[Observations, Array]:
+        """The fitted rows as an ordinary regression, given one posterior draw; and that draw's θ.
+
+        If the model is right, a draw is as good as the truth, so their noise is N(0, σ²/w).
+        """
 
     def state(self) -> State:
         return {**super().state(), **self.nodes.state()}

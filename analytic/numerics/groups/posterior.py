@@ -1,6 +1,7 @@
 """The posterior of a multilevel model: that of a generalised regression, and its group effects."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo.analytic.numerics.arrays import Array, require_room
+from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.groups.prediction import WithEffects, effects_at, residual_weights
 from linzoo.analytic.numerics.groups.variances import GroupVariances
@@ -16,6 +18,7 @@ from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.summary.levels import LevelSummary
 from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.observations import Observations
 
 
 class WithGroups(OverNodes):
@@ -60,7 +63,7 @@ class WithGroups(OverNodes):
             values[own, columns[own]] = 1.0
             groups.append(Membership(each.grouping, each.levels, np.where(own, levels, 0), values))
         zeros = np.broadcast_to(0.0, (len(positions), self.size))
-        return self._with_effects(zeros if added is None else added, zeros[:, 0], groups)
+        return self.with_effects(zeros if added is None else added, zeros[:, 0], groups)
 
     def predictive(
         self, X: Array, noise: Array, levels: ArrayLike = (), groups: Sequence[Membership] = ()
@@ -70,9 +73,9 @@ class WithGroups(OverNodes):
             return super().predictive(X, noise)
         pairs = zip(groups, self.factors, strict=True)
         numbered = [members.among(factor.levels) for members, factor in pairs]
-        return self._with_effects(self.problem.rows(X), noise, numbered)
+        return self.with_effects(self.problem.rows(X), noise, numbered)
 
-    def _with_effects(self, rows: Array, noise: Array, groups: list[Membership]) -> WithEffects:
+    def with_effects(self, rows: Array, noise: Array, groups: Sequence[Membership]) -> WithEffects:
         variances = self.variances_of_groups
         return WithEffects(self, rows, noise, posterior=self, variances=variances, groups=groups)
 
@@ -83,6 +86,21 @@ class WithGroups(OverNodes):
             for column, values in enumerate(members.values.T):
                 mean += draws["group_effect"][..., first + column] * values
         return mean
+
+    def leverages(self, components: Triangles, data: Observations) -> tuple[Array, Array, Array]:
+        means = self.with_effects(self.problem.rows(data.X), np.zeros(len(data)), data.groups)
+        residual, leverage = means.location_and_variance(components, slice(None))
+        np.subtract(data.y[:, None], residual, out=residual)
+        residual *= np.sqrt(data.weights)[:, None]
+        leverage *= data.weights[:, None]
+        return residual, leverage, np.ones((len(data), 1))
+
+    def made_independent(
+        self, data: Observations, rng: np.random.Generator
+    ) -> tuple[Observations, Array]:
+        draw = self.draw(1, rng, effects=True)
+        (theta,), (means,) = self.coefficients(draw), self.mean_response(draw, data.X, data.groups)
+        return replace(data, y=data.y - (means - self.line(theta, data.X)), groups=()), theta
 
     def group_variance(self, draws: Draws) -> Array:
         """The variance that new groups would add to an average row, in each draw."""

@@ -62,7 +62,7 @@ class WithEffects(Predictive):
     def rows(self, which: Which) -> Array:
         return self.matrix[which]
 
-    def _given_nodes(
+    def given_nodes(
         self, components: Triangles, which: Which
     ) -> tuple[Effects, Array, Array, Array]:
         """Nodes by rows: the mean, a root of the coefficients' part, and the effects' variance."""
@@ -79,7 +79,7 @@ class WithEffects(Predictive):
         loc, variance = np.empty((2, len(noise), len(components)))
 
         def fill(batch: slice) -> None:
-            _, mean, root, of_effects = self._given_nodes(components.take(batch), which)
+            _, mean, root, of_effects = self.given_nodes(components.take(batch), which)
             loc[:, batch], variance[:, batch] = mean.T, (row_squares(root) + of_effects + noise).T
 
         numbers = len(noise) * (self.posterior.size + 1)
@@ -133,7 +133,7 @@ class WithEffects(Predictive):
         components, weights = self.posterior.components, self.posterior.weights
         for batch in node_batches(self.variances, len(components), len(self) ** 2):
             some = components.take(batch)
-            effects, loc, root, _ = self._given_nodes(some, slice(None))
+            effects, loc, root, _ = self.given_nodes(some, slice(None))
             covariance = root @ root.mT + effects.covariance(self.groups) + np.diag(self.noise)
             yield some, weights[batch], loc, covariance
 

@@ -4,29 +4,23 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.refits import predict, refits
-from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows, reweighted
 from linzoo.analytic.numerics.loo.scores import log_upper_tail
 from linzoo.analytic.numerics.loo.shortcut import block_rows
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.summary.observations import Observations
 
 
 def exact(posterior: Posterior, data: Observations) -> LeaveOneOut:
     result, weights = LeaveOneOut.blank(len(data)), posterior.weights
-    with np.errstate(divide="ignore"):
-        log_weights = np.log(weights)
 
     def reweigh(rows: Indices, log_density: Array) -> tuple[Array, Array]:
-        terms = log_weights - log_density
-        peak = terms.max(axis=1)
-        new_weights = np.exp(terms - peak[:, None])
-        total = new_weights.sum(axis=1)
-        new_weights /= total[:, None]
+        new_weights, mixed = reweighted(weights, log_density)
         result.doubtful[rows[posterior.uncovered(new_weights)]] = True
-        return new_weights, -peak - np.log(total)
+        return new_weights, mixed
 
     size = block_rows(posterior.components)
     fill_rows(result, data, np.arange(len(data)), posterior.components, weights, reweigh, size)

@@ -1,12 +1,17 @@
 """Each row's predictive distribution given the others, with the prior held fixed."""
 
+from collections.abc import Sequence
+
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.loo.exact import exact
-from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.loo.nodes.rows import over_nodes
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.summary.membership import Membership
+from linzoo.analytic.numerics.summary.observations import Observations
 
 
 def leave_one_out(
@@ -16,14 +21,18 @@ def leave_one_out(
     weights: Array | None,
     counts: Array | None,
     simulation: Simulation | None = None,
+    groups: Sequence[Membership] = (),
 ) -> LeaveOneOut:
     """Leave out each row in turn: one of its copies, if it has a count.
 
-    `simulation` is the fit's own, and sets how a Gibbs twin is refitted.
+    `simulation` is the fit's own, and sets how a twin that simulates is refitted.
     """
-    components, data = posterior.components, Observations.of(X, y, weights, counts)
+    components, data = posterior.components, Observations.of(X, y, weights, counts, groups)
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
+    settings = simulation or Simulation(tolerance=posterior.tolerance or Simulation.tolerance)
+    if isinstance(posterior, OverNodes):
+        return over_nodes(posterior, data, settings)
     if not posterior.tolerance:
         return exact(posterior, data)
 
@@ -33,5 +42,4 @@ def leave_one_out(
 
     if not isinstance(posterior, Gibbs):
         raise ValueError("Leave-one-out needs an exact twin, or the chains of a Gibbs twin.")
-    settings = simulation or Simulation(tolerance=posterior.tolerance)
     return simulated(posterior, data, settings)

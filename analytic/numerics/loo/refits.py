@@ -7,11 +7,15 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.errors import NoPosteriorError
-from linzoo.analytic.numerics.loo.observations import Observations
+from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.summary import merge
+from linzoo.analytic.numerics.summary import Summary, merge
+from linzoo.analytic.numerics.summary.observations import Observations
+
+# The bound on refits: their number, and their multiplications, which take about ten seconds.
+MAX_REFITS, REFIT_WORK = 20, 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,17 @@ def predict(components: Components, data: Observations, row: int) -> Prediction:
     return Prediction(error, scale, log_density)
 
 
+def worth_refitting(result: LeaveOneOut, rows: Indices, work: float, most: int) -> Indices:
+    """The worst of some unreliable rows, as far as the bound allows if each takes this work."""
+    affordable, doubtful = int(REFIT_WORK // work), int(result.doubtful[rows].sum())
+    if 2 * affordable < min(len(rows), MAX_REFITS):
+        # The score would stay about as unreliable, so only the rows that have none are worth it.
+        affordable = min(affordable, doubtful)
+    # By Pareto k, and among equals by how badly the row seems to be predicted.
+    order = np.lexsort([result.log_density[rows], -result.pareto_k[rows]])
+    return rows[order][: min(max(affordable, 1) if doubtful else affordable, most)]
+
+
 def refits[T](
     problem: Problem, data: Observations, rows: Indices, solve: Callable[[Problem], T]
 ) -> Iterator[tuple[int, T]]:
@@ -52,19 +67,25 @@ def refits[T](
         counts = chosen.counts.astype(float)
         counts[position] -= 1
         parts = [*ordinary, chosen.summary(counts)] if counts.any() else ordinary
-        try:
-            without = problem.on(merge(*parts))
-        except NoPosteriorError:
-            raise NoPosteriorError(
-                f"Row {row} (counting from 0) alone determines a coefficient with a flat prior, "
-                "so the other rows cannot predict it. Merge a rare level into another, or use a "
-                "shrinkage prior."
-            ) from None
-        try:
-            solution = solve(without)
-        except NoPosteriorError:
-            raise NoPosteriorError(
-                f"Without row {row} (counting from 0) the others fit exactly and have no "
-                "posterior, so they cannot predict it. Use a prior with a0 and b0 above zero."
-            ) from None
-        yield row, solution
+        yield row, solved_without(f"row {row} (counting from 0)", problem, merge(*parts), solve)
+
+
+def solved_without[T](
+    what: str, problem: Problem, others: Summary, solve: Callable[[Problem], T]
+) -> T:
+    """The solution on the other rows, or an error that names what was left out."""
+    try:
+        without = problem.on(others)
+    except NoPosteriorError:
+        raise NoPosteriorError(
+            f"{what[0].upper()}{what[1:]} alone determines a coefficient with a flat prior, so the "
+            "other rows cannot predict it. Merge a rare level into another, or use a shrinkage "
+            "prior."
+        ) from None
+    try:
+        return solve(without)
+    except NoPosteriorError:
+        raise NoPosteriorError(
+            f"Without {what} the others fit exactly and have no posterior, so they cannot predict "
+            "it. Use a prior with a0 and b0 above zero."
+        ) from None

@@ -11,8 +11,13 @@ from scipy import optimize, special
 
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.loo.batches import batch_error, batch_means
-from linzoo.analytic.numerics.loo.observations import Observations
-from linzoo.analytic.numerics.loo.refits import predict, refits
+from linzoo.analytic.numerics.loo.refits import (
+    MAX_REFITS,
+    REFIT_WORK,
+    predict,
+    refits,
+    worth_refitting,
+)
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.posterior.simulation import Simulation
@@ -20,9 +25,8 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.summary.observations import Observations
 
-# The bound on refits: their number, and their multiplications, which take about ten seconds.
-MAX_REFITS, REFIT_WORK = 20, 1e11
 # What a sweep costs besides its algebra, in multiplications.
 SWEEP_OVERHEAD = 5e4
 # With fewer sweeps than this where both runs go, the bridge between them cannot be trusted.
@@ -42,9 +46,7 @@ def refit_rows(
 
     Returns the further error that they share, through the evidence of the fit to all the rows.
     """
-    # By Pareto k, and among equals by how badly the row seems to be predicted.
-    order = np.lexsort([result.log_density[rows], -result.pareto_k[rows]])
-    rows = rows[order][: _refit_count(posterior, len(rows), int(result.doubtful.sum()))]
+    rows = worth_refitting(result, rows, _work(posterior), MAX_REFITS)
     bar.total = bar.n + len(rows)
     seeds = Stream.LEAVE_ONE_OUT.generator(simulation.seed)
 
@@ -78,15 +80,6 @@ def refit_rows(
         if spent + _work(posterior) > REFIT_WORK:
             break
     return shared_error
-
-
-def _refit_count(posterior: Gibbs, unreliable: int, doubtful: int) -> int:
-    """How many of the unreliable rows to refit. The doubtful ones among them come first."""
-    affordable = int(REFIT_WORK // _work(posterior))
-    if 2 * affordable < min(unreliable, MAX_REFITS):
-        # The score would stay about as unreliable, so only the rows that have none are worth it.
-        affordable = min(affordable, doubtful)
-    return min(max(affordable, 1) if doubtful else affordable, MAX_REFITS)
 
 
 def _work(posterior: Gibbs) -> float:

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.scores import normal_scores
 from linzoo.analytic.numerics.loo.shortcut import HeldOut, hold_out
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.summary.observations import Observations
 
 # A row with this much leverage, or this share of the misfit, decides where the components are.
 DOMINANT = 0.9
@@ -71,6 +71,17 @@ class LeaveOneOut:
         return np.asarray(np.abs(self.held_out_error - self.residual) / self.fitted_sd)
 
 
+def reweighted(weights: Array, log_density: Array) -> tuple[Array, Array]:
+    """What a `Reweigh` gives, from the components' weights and the held-out log densities."""
+    with np.errstate(divide="ignore"):
+        terms = np.log(weights) - log_density
+    peak = terms.max(axis=1)
+    new_weights = np.exp(terms - peak[:, None])
+    total = new_weights.sum(axis=1)
+    new_weights /= total[:, None]
+    return new_weights, -peak - np.log(total)
+
+
 def fill_rows(
     result: LeaveOneOut,
     data: Observations,
@@ -79,13 +90,18 @@ def fill_rows(
     weights: Array,
     reweigh: Reweigh,
     block_size: int,
+    hold: Callable[[slice], HeldOut] | None = None,
 ) -> None:
-    """Enter some rows in `result`, by the shortcut."""
+    """Enter some rows in `result`, by the shortcut. `hold` may supply it for a block of them."""
     chosen = data if len(rows) == len(data) else data.take(rows)
     tabulate = len(rows) * len(weights) > student.TABLE_WORK
 
     def fill(block: slice) -> None:
-        which, held = rows[block], hold_out(components, chosen.take(block))
+        which = rows[block]
+        held = hold(block) if hold else hold_out(components, chosen.take(block))
+        result.doubtful[which] |= held.cancelled
+        if len(weights) > 1:
+            result.doubtful[which] |= _dominant(held, components, weights, data, which)
         new_weights, log_density = reweigh(which, held.log_density)
         log_root = np.log(data.weights[which]) / 2
         result.log_density[which] = log_density + log_root
@@ -96,16 +112,13 @@ def fill_rows(
         result.held_out_error[which] = np.vecdot(held.error, new_weights)
         result.residual[which] = held.residual @ weights
         result.fitted_sd[which] = _fitted_sd(held, components, weights)
-        result.doubtful[which] |= held.cancelled
-        if len(weights) > 1:
-            result.doubtful[which] |= _dominant(held, components, weights, data, which)
 
     components.map_blocks(fill, chosen.blocks(block_size))
     result.components = len(weights)
 
 
 def _fitted_log_density(held: HeldOut, components: Components, weights: Array) -> Array:
-    variance = components.scale_squared * (1 + held.leverage)
+    variance = components.scale_squared * (1 + held.leverage) * held.noise
     terms = student.log_density(held.residual**2 / variance, components.df)
     peak = terms.max(axis=1)
     terms -= peak[:, None]
@@ -114,7 +127,7 @@ def _fitted_log_density(held: HeldOut, components: Components, weights: Array) -
 
 
 def _fitted_sd(held: HeldOut, components: Components, weights: Array) -> Array:
-    within = held.leverage @ (components.scale_squared * weights)
+    within = (held.leverage * held.noise) @ (components.scale_squared * weights)
     gaps = held.residual - (held.residual @ weights)[:, None]
     between = np.square(gaps, out=gaps) @ weights
     return np.asarray(np.sqrt(np.maximum(within + between, TINY)))
@@ -128,7 +141,9 @@ def _dominant(
     No reweighting could show such a mode. One cause is a row that holds most of the misfit.
     The other is an extreme value, which hides what the rest of its column has to say.
     """
-    share = (held.error * held.residual) @ (weights / np.maximum(components.misfit, TINY))
+    share = (held.error * held.residual / held.noise) @ (
+        weights / np.maximum(components.misfit, TINY)
+    )
     dominant: Array = share > DOMINANT
     high_leverage = held.least_squares_leverage > DOMINANT
     dominant[high_leverage] |= data.extreme(rows[high_leverage])

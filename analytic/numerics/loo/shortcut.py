@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
-from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.summary.observations import Observations
 
 # Subtractions that leave less than this share, between them, keep under nine digits of sixteen.
 CANCELLED = 1e-7
@@ -28,6 +28,7 @@ class HeldOut:
         error: the response minus the centre of its held-out t distribution.
         scale, log_density: that distribution's scale, and its log density at the response.
         residual, leverage: e and h, in the fit to all the rows.
+        noise: the variance of a row given θ and the other rows, over σ²/w. It may be one column.
         least_squares_leverage: h if nothing were shrunk.
         cancelled: whether rounding spoils the row's error, scale and density.
     """
@@ -37,6 +38,7 @@ class HeldOut:
     log_density: Array
     residual: Array
     leverage: Array
+    noise: Array
     least_squares_leverage: Array
     cancelled: Array
 
@@ -65,17 +67,32 @@ def hold_out(components: Components, data: Observations) -> HeldOut:
         # Least squares fits every row. Under light shrinkage every 1 − h is then small, and
         # loses digits only if it is far smaller than the others.
         full_size = one_minus_h.min(axis=1).max()
+    noise = np.ones((len(data), 1))
+    return without_each(components, residual, one_minus_h, noise, least_squares_leverage, full_size)
+
+
+def without_each(
+    components: Components,
+    residual: Array,
+    one_minus_h: Array,
+    noise: Array,
+    least_squares_leverage: Array,
+    full_size: float = 1.0,
+) -> HeldOut:
+    """The shortcut itself. 1 − h is rounded in proportion to `full_size`, and is overwritten."""
     np.maximum(one_minus_h, EPSILON * full_size, out=one_minus_h)
     share_left = one_minus_h.min(axis=1) / full_size
     error = residual / one_minus_h
 
     df, variance = components.df, components.scale_squared
     if np.isfinite(df):
-        misfit_left = np.maximum(1 - error * residual / (df * variance), EPSILON)
+        misfit_left = np.maximum(1 - error * residual / (df * noise * variance), EPSILON)
         share_left *= misfit_left.min(axis=1)
         variance = misfit_left * (variance * df / (df - 1))
-    scale = np.sqrt(variance / one_minus_h)
+    scale = np.sqrt(variance * noise / one_minus_h)
     log_density = student.log_density((error / scale) ** 2, df - 1) - np.log(scale)
     leverage = np.maximum(1 - one_minus_h, 0.0)
     cancelled = share_left < CANCELLED
-    return HeldOut(error, scale, log_density, residual, leverage, least_squares_leverage, cancelled)
+    return HeldOut(
+        error, scale, log_density, residual, leverage, noise, least_squares_leverage, cancelled
+    )

@@ -8,7 +8,6 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.loo.batches import BATCHES_PER_CHAIN, batch_error, batch_means
-from linzoo.analytic.numerics.loo.observations import Observations
 from linzoo.analytic.numerics.loo.reruns import refit_rows
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows
 from linzoo.analytic.numerics.loo.shortcut import block_rows
@@ -16,6 +15,7 @@ from linzoo.analytic.numerics.maths import psis
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar, progress_bar
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
+from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 
 # With many rows each matters little, so its weights barely vary and few components do.

@@ -1,6 +1,7 @@
 """Leave-one-out results, in ArviZ's own type."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
 from linzoo.analytic.numerics import MAX_PARETO_K, Array
-from linzoo.assess.held_out import held_out
+from linzoo.assess.held_out import Folds, held_out
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeats
 from linzoo.estimates.solved import Solved
@@ -21,7 +22,8 @@ class LeaveOneOutResult(ELPDDataLOO):
     Attributes:
         mcse: the Monte Carlo error of `elpd`. `se` is its sampling error over the rows.
         pointwise: for each row of the data, `elpd`, `pit`, its normal `score`, `influence`,
-            `pareto_k`, and whether the model was `refitted` without the row.
+            `pareto_k`, and whether the model was `refitted` without the row. With `by`, it has
+            for each level its `elpd`, `rows`, `pareto_k` and `refitted`.
     """
 
     mcse: float
@@ -29,30 +31,41 @@ class LeaveOneOutResult(ELPDDataLOO):
 
     def _header(self) -> str:
         how = f"by importance sampling, to ±{self.mcse:.2g}" if self.mcse else "exactly"
-        return f"Leave-one-out on {self.n_data_points:,} rows, computed {how}."
+        units = "levels" if self._by_level else "rows"
+        return f"Leave-one-out on {self.n_data_points:,} {units}, computed {how}."
+
+    @property
+    def _by_level(self) -> bool:
+        return "level" in self.elpd_i.dims
+
+    def _of_rows(self) -> pd.DataFrame:
+        if self._by_level:
+            raise ValueError("Only single rows have a PIT and an influence. Use loo() without by=.")
+        return self.pointwise
 
     @property
     def pit(self) -> Array:
         """The chance of a response below each row's, given the others: uniform if all is well."""
-        return self.pointwise["pit"].to_numpy()
+        return self._of_rows()["pit"].to_numpy()
 
     def influential(self, n: int = 5) -> pd.DataFrame:
         """The rows whose removal moves their own fitted value most, in its posterior sds."""
-        return self.pointwise.nlargest(n, "influence")
+        return self._of_rows().nlargest(n, "influence")
 
 
-def loo(solved: Solved, rows: Rows) -> LeaveOneOutResult:
-    each, result = repeats(rows), held_out(solved, rows)
-    columns = {
-        "elpd": result.log_density,
-        "pit": result.pit,
-        "score": result.score,
-        "influence": result.influence,
-        "pareto_k": result.pareto_k,
-        "refitted": result.refitted,
-    }
-    pointwise = pd.DataFrame(columns, index=rows.labels).iloc[each]
-    elpd, position = result.log_density[each], {"row": np.arange(len(pointwise))}
+def loo(solved: Solved, rows: Rows, by: Any = None) -> LeaveOneOutResult:
+    folds = None if by is None else Folds.of(rows, by)
+    result = held_out(solved, rows, folds)
+    if folds is None:
+        each, labels, dim = repeats(rows), rows.labels, "row"
+        own = {"pit": result.pit, "score": result.score, "influence": result.influence}
+    else:
+        each, labels, dim = slice(None), folds.levels, "level"
+        own = {"rows": np.bincount(folds.codes, rows.counts).astype(np.intp)}
+    checks = {"pareto_k": result.pareto_k, "refitted": result.refitted}
+    pointwise = pd.DataFrame({"elpd": result.log_density, **own, **checks}, labels).iloc[each]
+    elpd = result.log_density[each]
+    position = {dim: np.arange(len(elpd)) if folds is None else labels.to_numpy()}
     return LeaveOneOutResult(
         elpd=float(elpd.sum()),
         se=float(np.sqrt(len(elpd) * elpd.var())),
@@ -62,8 +75,8 @@ def loo(solved: Solved, rows: Rows) -> LeaveOneOutResult:
         scale="log",
         warning=bool(result.pareto_k.max() > MAX_PARETO_K),
         good_k=MAX_PARETO_K,
-        elpd_i=xr.DataArray(elpd, coords=position, dims="row"),
-        pareto_k=xr.DataArray(result.pareto_k[each], coords=position, dims="row"),
+        elpd_i=xr.DataArray(elpd, coords=position, dims=dim),
+        pareto_k=xr.DataArray(result.pareto_k[each], coords=position, dims=dim),
         mcse=result.error,
         pointwise=pointwise,
     )

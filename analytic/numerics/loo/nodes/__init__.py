@@ -1,0 +1,1 @@
+"""Leaving rows out of a posterior over nodes, whose errors have a covariance of their own."""
