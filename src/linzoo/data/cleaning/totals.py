@@ -51,7 +51,7 @@ class Totals:
         # The columns are not stacked, since a copy of the table would take as long as the fit.
         places, columns = table.places, [np.asarray(each, dtype=float) for each in columns]
         with np.errstate(over="ignore", invalid="ignore"):
-            every = np.array([each.sum() for each in columns])
+            every = np.array([np.einsum("i->", each) for each in columns])
             for j in np.flatnonzero(~np.isfinite(every)):
                 columns[j] = np.where(np.isfinite(columns[j]), columns[j], 0.0)
                 every[j] = columns[j].sum()

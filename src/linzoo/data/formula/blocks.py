@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Block:
         choices = [coding.names for coding in reversed(list(self.codings.values()))]
         return [":".join(reversed(parts)) or "Intercept" for parts in itertools.product(*choices)]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return math.prod(len(coding.names) for coding in self.codings.values())
 

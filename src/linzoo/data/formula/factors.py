@@ -22,6 +22,8 @@ UNDEFINED = "Correct or remove the row, or change the transform"
 PAST_BOUNDS = (
     "A spline ends at its bounds, by default the range fitted, unless it has extrapolation='extend'"
 )
+# Making even an empty one takes as long as cleaning a short column.
+NO_LABELS = pd.Categorical([])
 
 
 def factor_values(factor: Factor, chunk: Chunk, states: Mapping[str, State]) -> Any:
@@ -81,7 +83,7 @@ def refuse_undefined(
 def empty_chunk(kinds: Mapping[str, Kind]) -> Chunk:
     """No rows, on which a factor shows its type and width."""
     columns = {
-        name: np.empty(0) if kind in ("number", "boolean") else pd.Categorical([])
+        name: np.empty(0) if kind in ("number", "boolean") else NO_LABELS
         for name, kind in kinds.items()
     }
     return Chunk(columns, Places(pd.RangeIndex(0)))
