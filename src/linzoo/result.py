@@ -238,6 +238,19 @@ class Fit(Questions):
 
         return estimates.coefficients(self.solved, prob, ax)
 
+    def plot_group_effects(
+        self,
+        group: str | None = None,
+        prob: float = 0.95,
+        *,
+        term: str | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """The levels' effects in order, in a panel for each factor and term, or for those named."""
+        from linzoo.plots import caterpillar
+
+        return caterpillar.group_effects(self.solved, group, term, prob, ax)
+
     def plot_predictive(
         self,
         x: str | None = None,
@@ -248,7 +261,11 @@ class Fit(Questions):
         ax: Axes | None = None,
         data: Any = None,
     ) -> Figure:
-        """Predictions along `x`, for each value of `by`, with other columns at typical values."""
+        """Predictions along `x`, for each value of `by`, with other columns at typical values.
+
+        With group terms it shows the population's line, and a band for a row of a new group. If
+        `by` is a grouping column, it shows each level's own line.
+        """
         from linzoo.plots import band, view
 
         along = view.View.of(self.solved, self.solved.inputs(data), x, by)

@@ -1,24 +1,14 @@
-import io
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import zoo
-from matplotlib.text import Text
+from drawn import points, words
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import linzoo as lz
 from linzoo.datasets import penguins
 from linzoo.plots.smoother import smooth
-
-
-def words(figure):
-    """Everything written on a figure, once it has been drawn."""
-    figure.savefig(io.BytesIO(), dpi=30)
-    found = " ".join(each.get_text() for each in figure.findobj(Text))
-    plt.close(figure)
-    return found
 
 
 def test_every_plot_is_labelled_in_the_datas_names():
@@ -49,10 +39,6 @@ def test_plots_at_any_size(shape):
     fit = zoo.fit(lz.Ridge, *shape)
     assert ("30 largest of 100" in words(fit.plot_coefficients())) == (shape[1] == 100)
     assert "x0" in words(fit.plot_predictive()) and "Skew" in words(fit.plot_ppc())
-
-
-def points(ax):
-    return np.asarray(ax.collections[-1].get_offsets())
 
 
 def test_moved_points_are_not_called_data():

@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 
 from linzoo.analytic.numerics import Array
 from linzoo.data import Rows
-from linzoo.plots.style import BLUE, COLOURS, DARK, Panel, scatter, text
-from linzoo.plots.view import View
+from linzoo.plots.style import BLUE, COLOURS, DARK, ORANGE, Panel, scatter, text
+from linzoo.plots.view import MAX_OWN_LINES, View
 from linzoo.validation import interval_levels, on_response_scale
 
 # The bands are for rows whose weights are these quantiles of the data's.
@@ -20,6 +20,7 @@ LIGHT_MIDDLE_HEAVY = (0.05, 0.5, 0.95)
 # Limits on a point's area, as a multiple of that for the median weight.
 AREAS = (0.2, 10)
 LINE_ALPHA, NOISE_ALPHA = 0.45, 0.14
+OWN_LINE: dict[str, Any] = {"color": ORANGE, "linewidth": 0.8, "alpha": 0.7}
 # The share of the space between two levels that the groups at one of them fill.
 LEVEL_WIDTH = 0.8
 EDGES: tuple[Literal["--", ":"], ...] = ("--", ":")
@@ -31,6 +32,7 @@ def predictive(view: View, prob: float, scale: str, ax: Axes | None) -> Figure:
     # All that can be refused is worked out first, so that an error leaves no empty figure open.
     curves = [drawing.curves(group) for group in view.groups]
     points = drawing.in_units(view.points())
+    own_lines = drawing.in_units(view.own_lines(view.many)) if view.many else None
     panel = Panel.of(ax, 7, 4.8)
     for number, (line, noisy, *others) in enumerate(curves):
         if view.has_levels:
@@ -38,6 +40,9 @@ def predictive(view: View, prob: float, scale: str, ax: Axes | None) -> Figure:
         else:
             drawing.bands(panel.ax, number, line, noisy, others)
         drawing.scatter(panel.ax, number, points)
+    if own_lines is not None:
+        along = np.arange(len(view.grid)) if view.has_levels else view.grid
+        panel.ax.plot(along, own_lines.T, zorder=1.5, **OWN_LINE)
     drawing.label(panel)
     return panel.figure
 
@@ -54,13 +59,18 @@ class _Drawing:
     def new_weights(self) -> dict[str, Any]:
         """The weight of a new row for each band with noise, by its label."""
         view, rows = self.view, self.view.inputs.rows
+        row = "a new row"
+        if len(view.new_factors) == 1:
+            row += f" in a new {text(view.new_factors[0], 16)}"
+        elif view.new_factors:
+            row += " in new groups"
         if rows.weights is None:
-            return {"for a new row: with noise": 1.0}
+            return {f"for {row}: with noise": 1.0}
         name = text(view.solved.design.weights or "weight", 20)
         if view.x == view.solved.design.weights and not view.has_levels:
-            return {f"for a new row of weight {name}": view.grid}
+            return {f"for {row} of weight {name}": view.grid}
         light, middle, heavy = _typical_weights(rows)
-        weights = {f"for a new row with {name} = {middle:.3g}": middle}
+        weights = {f"for {row} with {name} = {middle:.3g}": middle}
         if view.by is None and not view.has_levels:
             weights |= {f"with {name} = {w:.3g}": w for w in (light, heavy) if w != middle}
         return weights
@@ -68,12 +78,9 @@ class _Drawing:
     def curves(self, group: Any) -> list[Array]:
         """The median and the two ends along the grid: of the line, then with each noise."""
         rows, levels = self.view.rows(self.view.grid, group), [0.5, *interval_levels(self.prob)]
-        found = []
-        for noise in [0.0, *(1 / weight for weight in self.new_weights().values())]:
-            each = self.view.solved.posterior.predictive(rows.X, np.full(len(rows.X), noise))
-            offset = 0.0 if rows.offset is None else rows.offset
-            found.append(self.in_units(each.quantiles(levels).T + offset))
-        return found
+        noises = [None, *(1 / weight for weight in self.new_weights().values())]
+        found = [self.view.distribution(rows, noise).quantiles(levels).T for noise in noises]
+        return [self.in_units(each) for each in found]
 
     def bands(self, ax: Axes, number: int, line: Array, noisy: Array, others: list[Array]) -> None:
         grid, colour = self.view.grid, COLOURS[number]
@@ -139,13 +146,19 @@ class _Drawing:
             for group, colour in zip(view.groups, COLOURS, strict=False):
                 value = f"{group:.4g}" if isinstance(group, float) else group
                 keys.append(Line2D([], [], color=colour, label=text(f"{view.by} = {value}")))
+        if view.many:
+            count, name = len(view.many.levels), text(view.many.grouping.name, 20)
+            some = f"{MAX_OWN_LINES} of {count:,} levels" if count > MAX_OWN_LINES else "each level"
+            keys.append(Line2D([], [], label=f"Median for {some} of {name}", **OWN_LINE))
         colour = BLUE if view.by is None else DARK
         noisy, *others = self.new_weights()
         what = "mean" if view.has_levels and not self.response_units else "line"
-        for label, alpha in (
-            (f"for the {what}: parameters only", LINE_ALPHA),
-            (noisy, NOISE_ALPHA),
-        ):
+        line = f"for the {what}: parameters only"
+        if view.own_factor:
+            line = f"for the group's own {what}"
+        elif view.new_factors:
+            line = f"for the population's {what}"
+        for label, alpha in ((line, LINE_ALPHA), (noisy, NOISE_ALPHA)):
             keys.append(Patch(facecolor=colour, alpha=alpha, label=f"{percent} {label}"))
         for label, style in zip(others, EDGES, strict=False):
             keys.append(Line2D([], [], color=colour, linestyle=style, label=f"{percent} {label}"))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linzoo.estimates.solved import Solved
-from linzoo.plots.style import BLUE, GREY, ORANGE, Panel, figure, text
+from linzoo.plots.style import BLUE, GREY, ORANGE, Panel, figure, intervals, text
 from linzoo.validation import interval_levels
 
 MAX_COEFFICIENTS = 30
@@ -19,28 +19,31 @@ MAX_DEPTH = 20.0
 def coefficients(solved: Solved, prob: float, ax: Axes | None) -> Figure:
     """The slopes in their own units and, unless given one `ax`, per sd of their columns."""
     low, high = interval_levels(prob)
-    first = int(solved.design.intercept and len(solved.names) > 1)
-    quantiles, names = (
-        solved.posterior.quantiles([low, 0.25, 0.5, 0.75, high])[first:],
-        solved.names[first:],
-    )
-    summary = solved.summary
-    spread = summary.spreads[:-1] if summary.columns else np.ones(1)
+    quantiles = solved.posterior.quantiles([low, 0.25, 0.5, 0.75, high])
+    title = f"Medians with 50% and {100 * prob:g}% intervals"
+    if solved.summary.groups:
+        title += " for the population"
+    response = text(solved.design.response)
+    if not solved.summary.columns:
+        panel = Panel.of(ax, 6, 1.8)
+        intervals(panel.ax, np.zeros(1), quantiles)
+        panel.ax.set_yticks([0], solved.names)
+        panel.ax.set_xlabel(response)
+        panel.ax.set_title(title, fontsize="medium")
+        return panel.figure
+
+    first = int(solved.design.intercept)
+    quantiles, names, spread = quantiles[first:], solved.names[first:], solved.summary.spreads[:-1]
     shown = np.sort(np.argsort(-np.abs(quantiles[:, 2] * spread))[:MAX_COEFFICIENTS])
-    height = 1.5 + 0.3 * len(shown)
+    height, places = 1.5 + 0.3 * len(shown), np.arange(len(shown))
     made, axes = figure(9, height, columns=2) if ax is None else (Panel.of(ax, 0, 0).figure, [ax])
-    response, places = text(solved.design.response), np.arange(len(shown))
     for each, unit, per in zip(axes, (np.ones(len(spread)), spread), ("unit", "sd"), strict=False):
-        values = quantiles[shown] * unit[shown, None]
         each.axvline(0, color=GREY, linewidth=0.8)
-        each.hlines(places, values[:, 0], values[:, 4], color=BLUE, linewidth=1.2)
-        each.hlines(places, values[:, 1], values[:, 3], color=BLUE, linewidth=3.5)
-        each.plot(values[:, 2], places, "o", color=BLUE, markerfacecolor="white", markersize=5)
+        intervals(each, places, quantiles[shown] * unit[shown, None])
         each.set(
             xlabel=f"{response} per {per} of the column", ylim=(len(shown) - 0.5, -0.5), yticks=[]
         )
     axes[0].set_yticks(places, [text(names[k]) for k in shown])
-    title = f"Medians with 50% and {100 * prob:g}% intervals"
     if len(shown) < len(names):
         title += f", the {len(shown)} largest of {len(names):,}"
     if ax is None:

@@ -54,7 +54,8 @@ def _lines(view: View, coefficients: Array, ax: Axes | None) -> Figure:
     if view.typical:
         panel.note("For the lines, other columns are held at their median or commonest value.")
     dot = Line2D([], [], color=DARK, marker="o", markersize=4, linestyle="", label="Data")
-    panel.legend([Line2D([], [], color=BLUE, label=f"{len(drawn)} lines from the prior"), dot])
+    lines = "population lines" if view.new_factors else "lines"
+    panel.legend([Line2D([], [], color=BLUE, label=f"{len(drawn)} {lines} from the prior"), dot])
     return panel.figure
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from linzoo.analytic.numerics import Array, Indices
+
 # From Okabe and Ito's palette, which survives colour blindness.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8C8C8C"
 COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", GREY)
@@ -65,10 +67,21 @@ def text(name: object, limit: int = 40) -> str:
     return (name if len(name) <= limit else name[: limit - 1] + "…").replace("$", r"\$")
 
 
+def evenly_spaced(count: int, limit: int) -> Indices:
+    """Up to `limit` of so many positions, with the first and the last among them."""
+    return np.linspace(0, count - 1, min(count, limit)).astype(int)
+
+
+def intervals(ax: Axes, places: Array, quantiles: Array) -> None:
+    """Each row of five quantiles as a thin line, a thick one within it, and a dot."""
+    ax.hlines(places, quantiles[:, 0], quantiles[:, 4], color=BLUE, linewidth=1.2)
+    ax.hlines(places, quantiles[:, 1], quantiles[:, 3], color=BLUE, linewidth=3.5)
+    ax.plot(quantiles[:, 2], places, "o", color=BLUE, markerfacecolor="white", markersize=5)
+
+
 def scatter(ax: Any, x: Any, y: Any, areas: Any = 1.0, colour: str = DARK, **options: Any) -> None:
     """Up to MAX_POINTS evenly spaced points, with the two extremes of y among them."""
-    shown = np.linspace(0, len(x) - 1, min(len(x), MAX_POINTS)).astype(int)
-    shown = np.union1d(shown, [np.argmin(y), np.argmax(y)])
+    shown = np.union1d(evenly_spaced(len(x), MAX_POINTS), [np.argmin(y), np.argmax(y)])
     alpha = 0.7 if len(shown) < 200 else 0.3
     sizes = POINT_AREA * np.broadcast_to(areas, len(x))[shown]
     ax.scatter(x[shown], y[shown], s=sizes, color=colour, alpha=alpha, linewidths=0, **options)

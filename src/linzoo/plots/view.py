@@ -1,52 +1,108 @@
 """A model seen along one column, with the others held at typical values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics import Array
-from linzoo.data import Inputs, NewRows
+from linzoo.analytic.numerics import Array, LevelSummary, Membership, Predictive
+from linzoo.data import FormulaDesign, Inputs, NewRows, read_new_rows
 from linzoo.estimates.solved import Solved
-from linzoo.plots.style import COLOURS, MAX_POINTS
+from linzoo.plots.style import COLOURS, MAX_POINTS, evenly_spaced
+from linzoo.plots.varying import varying_terms
 
 GRID_POINTS = 100
 MAX_LEVELS = 40
+MAX_OWN_LINES = 60
+# A blank label is a missing value, so no fit has seen this level.
+NEW_LEVEL = np.array([""], dtype=object)
 # A numeric column with many values is shown at these quantiles.
 LOW_MIDDLE_HIGH = (0.1, 0.5, 0.9)
 
 
 def varying_columns(inputs: Inputs) -> list[str]:
     """Those that a plot can run along, numeric ones first."""
-    varying = [name for name in inputs.names if len(pd.unique(inputs.column(name))) > 1]
+    varying = [name for name in _predictors(inputs) if len(pd.unique(inputs.column(name))) > 1]
     return sorted(varying, key=inputs.has_levels)
+
+
+def _predictors(inputs: Inputs) -> list[str]:
+    """The columns of the population's line, and any others that stand before a |."""
+    return [*inputs.names, *(name for name in inputs.group_names if name not in _labels(inputs))]
+
+
+def _labels(inputs: Inputs) -> list[str]:
+    """The columns that do nothing but name groups."""
+    if not isinstance(inputs.design, FormulaDesign):
+        return []
+    return [name for name in inputs.group_names if name not in inputs.design.parsed.variables]
+
+
+def _factor_of(solved: Solved, column: str | None) -> LevelSummary | None:
+    """The grouping factor whose levels are this one column's, if there is one."""
+    if not (isinstance(solved.design, FormulaDesign) and solved.summary.groups):
+        return None
+    pairs = zip(solved.design.parsed.groups, solved.summary.groups.factors, strict=True)
+    return next((factor for parsed, factor in pairs if parsed.variables == (column,)), None)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Along `x`, once for each value of `by`. `shown` is the rows that are drawn as points."""
+    """Along `x`, once for each value of `by`. `shown` is the rows that are drawn as points.
+
+    `many` is a grouping factor that was given as `by`, but has more levels than there are colours.
+    """
 
     solved: Solved
     inputs: Inputs
     shown: Inputs
     x: str
     by: str | None
+    many: LevelSummary | None = None
 
     @classmethod
     def of(cls, solved: Solved, inputs: Inputs, x: str | None, by: str | None) -> Self:
         by = None if by is None else inputs.find(by, "by")
+        factor = _factor_of(solved, by)
+        if by in _labels(inputs) and factor is None:
+            raise ValueError(
+                f"{by!r} makes groups only together with another column, so its levels have no "
+                "lines of their own. See plot_group_effects()."
+            )
         if x is None:
             x = next((name for name in varying_columns(inputs) if name != by), None)
             if x is None:
                 raise ValueError("The model has no column that varies, to draw it along.")
-        x = inputs.find(x, "x")
+        if x in _labels(inputs):
+            raise ValueError(f"{x!r} names groups. Give it as by=, or see plot_group_effects().")
+        if x not in _predictors(inputs):
+            x = inputs.find(x, "x")
         if x == by or len(pd.unique(inputs.column(x))) < 2:
             raise ValueError(f"x must be a column that varies, and not the same as by; got {x!r}.")
-        count = len(inputs.rows.y)
-        some = np.linspace(0, count - 1, min(count, MAX_POINTS)).astype(int)
-        return cls(solved, inputs, inputs.take(some), x, by)
+        shown = inputs.take(evenly_spaced(len(inputs.rows.y), MAX_POINTS))
+        if factor and by in _labels(inputs) and len(factor.levels) > len(COLOURS):
+            return cls(solved, inputs, shown, x, None, many=factor)
+        return cls(solved, inputs, shown, x, by)
+
+    @cached_property
+    def own_factor(self) -> LevelSummary | None:
+        """The factor whose own effects each colour shows."""
+        return None if self._regroups_points else _factor_of(self.solved, self.by)
+
+    @cached_property
+    def _regroups_points(self) -> bool:
+        """Whether `by` is a numeric column that is shown at only some of its values."""
+        if self.by is None or self.inputs.has_levels(self.by):
+            return False
+        return len(self.groups) < len(self.inputs.distinct(self.by))
+
+    @property
+    def new_factors(self) -> list[str]:
+        """Those in whose new levels a new row lies."""
+        factors = self.solved.summary.groups.factors if self.solved.summary.groups else ()
+        return [each.grouping.name for each in factors if each is not self.own_factor]
 
     @property
     def has_levels(self) -> bool:
@@ -88,7 +144,7 @@ class View:
     def typical(self) -> dict[str, Any]:
         """The median or commonest value of each other column."""
         values = {}
-        for name in self.inputs.names:
+        for name in _predictors(self.inputs):
             if name in (self.x, self.by):
                 continue
             if self.inputs.has_levels(name):
@@ -101,16 +157,49 @@ class View:
         return values
 
     def rows(self, x: Any, by: Any) -> NewRows:
-        columns = {**self.typical, self.x: np.asarray(x)}
+        """Made-up rows. A grouping column that is not `by` has a label that means nothing."""
+        columns = {name: self.shown.column(name)[0] for name in _labels(self.inputs)}
+        columns |= {**self.typical, self.x: np.asarray(x)}
         if self.by is not None:
             columns[self.by] = by
+        table = pd.DataFrame(columns)[[*self.inputs.names, *self.inputs.group_names]]
+        # Matching spellings is slow for many levels, and only the labels of `by` matter.
+        fitted = self.solved.summary if self.own_factor else None
         try:
-            return self.solved.design.new_rows(pd.DataFrame(columns)[list(self.inputs.names)])
+            return read_new_rows(self.solved.design, table, fitted=fitted)
         except ValueError as reason:
             raise ValueError(
                 f"Cannot draw along {self.x!r} with the other columns held at typical values, "
                 f"since the model is undefined at some of those made-up rows. {reason}"
             ) from None
+
+    def distribution(self, rows: NewRows, noise: Any) -> Predictive:
+        """Of new rows, in new groups. With no `noise`, of the line, where those have no effect."""
+        groups = []
+        for each in rows.groups:
+            if self.own_factor and each.grouping == self.own_factor.grouping:
+                groups.append(each)
+            else:
+                groups.append(_in_new_level(each, has_effect=noise is not None))
+        variances = np.full(len(rows.X), 0.0 if noise is None else noise)
+        return self._predictive(rows, variances, groups)
+
+    def own_lines(self, factor: LevelSummary) -> Array:
+        """The median along the grid (columns) in some of the factor's levels (rows)."""
+        levels = evenly_spaced(len(factor.levels), MAX_OWN_LINES)
+        rows = self.rows(np.tile(self.grid, len(levels)), None)
+        groups = [
+            replace(each, levels=factor.levels, codes=np.repeat(levels, len(self.grid)))
+            if each.grouping == factor.grouping
+            else _in_new_level(each, has_effect=False)
+            for each in rows.groups
+        ]
+        medians = self._predictive(rows, np.zeros(len(rows.X)), groups).quantiles([0.5])
+        return medians.reshape(len(levels), -1)
+
+    def _predictive(self, rows: NewRows, noise: Array, groups: list[Membership]) -> Predictive:
+        found = self.solved.posterior.predictive(rows.X, noise, groups=groups)
+        return found if rows.offset is None else found.shifted(rows.offset)
 
     def line(self, coefficients: Array, rows: NewRows) -> Array:
         line = self.solved.posterior.line(coefficients, rows.X)
@@ -119,9 +208,7 @@ class View:
     @cached_property
     def moves_points(self) -> bool:
         """Whether any point has other values than those at which the model is drawn."""
-        if self.by is None or self.inputs.has_levels(self.by):
-            return bool(self.typical)
-        return bool(self.typical) or len(self.groups) < len(self.inputs.distinct(self.by))
+        return bool(self.typical) or self._regroups_points
 
     def points(self) -> Array:
         """Each response, moved along the fit to the values at which the model is drawn."""
@@ -130,7 +217,19 @@ class View:
             return rows.response
         moved = self.rows(self.shown.column(self.x), np.array(self.groups)[self.group_of_points])
         residuals = rows.y - self.solved.posterior.line(centre, rows.X)
-        return np.asarray(self.line(centre, moved) + residuals)
+        return np.asarray(self.line(centre, moved) + residuals + self._along_own_slopes(moved))
+
+    def _along_own_slopes(self, moved: NewRows) -> Array:
+        """What the effects of each point's own groups add to its move."""
+        change = np.zeros(len(moved.X))
+        pairs = zip(self.shown.rows.groups, moved.groups, strict=True)
+        steps = {old.grouping: (old.codes, new.values - old.values) for old, new in pairs}
+        for term in varying_terms(self.solved):
+            codes, step = steps[term.factor.grouping]
+            if step[:, term.column].any():
+                levels, own = np.unique(codes, return_inverse=True)
+                change += step[:, term.column] * term.table(levels, [0.5])[-1, own]
+        return change
 
     def _levels(self, name: str, limit: int) -> list[Any]:
         levels = self.inputs.distinct(name)
@@ -139,3 +238,8 @@ class View:
                 f"{name!r} has {len(levels):,} levels, and a plot shows up to {limit}."
             )
         return levels
+
+
+def _in_new_level(members: Membership, has_effect: bool) -> Membership:
+    values = members.values if has_effect else np.zeros(members.values.shape)
+    return Membership(members.grouping, NEW_LEVEL, np.zeros(len(members), dtype=np.intp), values)
