@@ -70,3 +70,8 @@ def test_any_random_state_fixes_the_seed(make, diabetes):
     seeds = [BayesianRegressor(random_state=make(k)).fit(*diabetes).fit_.seed for k in (1, 1, 2)]
     assert seeds[0] == seeds[1] != seeds[2]
     assert BayesianRegressor(random_state=None).fit(*diabetes).fit_.seed >= 0
+
+
+def test_a_prior_for_groups_is_refused():
+    with pytest.raises(ValueError, match="X does not say which group"):
+        BayesianRegressor(lz.Multilevel()).fit(np.eye(5, 2), np.arange(5))

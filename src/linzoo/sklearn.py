@@ -20,7 +20,7 @@ from linzoo.priors.contract import Prior
 
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Bayesian linear regression under any linzoo prior; `Reference()` by default.
+    """Bayesian linear regression under any prior without groups; `Reference()` by default.
 
     A grid search can vary `prior`, or one hyperparameter, as in `prior__penalty`.
 
@@ -55,6 +55,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Whole-number weights repeat rows, as scikit-learn expects. Others are precisions."""
+        if isinstance(self.prior, Prior) and self.prior.takes_groups:
+            raise ValueError(
+                f"BayesianRegressor cannot use {self.prior!r}, since X does not say which group a "
+                'row is in. Use linzoo.fit with a formula such as "y ~ x + (1|g)".'
+            )
         rows, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         weights, counts = _weights_and_counts(sample_weight, rows)
         if hasattr(self, "feature_names_in_"):

@@ -182,3 +182,16 @@ def test_a_float32_column_is_set_to_its_values_as_written(terms):
 def test_values_that_a_column_cannot_take(name, at, message):
     with pytest.raises(ValueError, match=message):
         lz.fit("y ~ log(x) + g + flag", TABLE).means(name, at=at)
+
+
+def test_with_group_terms_the_answers_are_the_populations():
+    fit = lz.fit("y ~ x * flag + (0 + z|g)", TABLE)
+    for flag, mean in fit.means("flag")["mean"].items():
+        line = fit.predict(TABLE.assign(flag=flag), groups=False)
+        assert mean == pytest.approx(line["mean"].mean())
+    slope = fit.contrast({"x": 1, fit.names[-1]: TABLE["flag"].mean()})
+    assert_allclose(fit.effects("x"), slope)
+    for ask in (fit.means, fit.effects):
+        for arguments in (["g"], ["z"], ["flag", "g"], ["flag", ["z"]]):
+            with pytest.raises(ValueError, match=r"group_effects\(total=True\)"):
+                ask(*arguments)

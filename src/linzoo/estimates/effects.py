@@ -18,7 +18,7 @@ MAX_TABLE_ROWS = 10_000
 
 
 def means(source: Source, inputs: Inputs, name: Any, by: Any, at: Any, prob: float) -> pd.DataFrame:
-    name = inputs.find(name, "name")
+    name = population_column(inputs, name, "name")
     values = _values(inputs, name, at)
 
     def of_group(group: Inputs) -> Array:
@@ -30,7 +30,7 @@ def means(source: Source, inputs: Inputs, name: Any, by: Any, at: Any, prob: flo
 def effects(
     source: Source, inputs: Inputs, name: Any, by: Any, at: Any, prob: float
 ) -> pd.DataFrame:
-    name = inputs.find(name, "name")
+    name = population_column(inputs, name, "name")
     if at is None and not inputs.has_levels(name):
         return _slopes(source, inputs, name, by, prob)
     values = _values(inputs, name, at)
@@ -45,6 +45,18 @@ def effects(
 
     labels = [f"{values[j]} - {values[i]}" for i, j in zip(earlier, later, strict=True)]
     return _by_group(source, inputs, by, of_group, pd.Index(labels, name=name), prob)
+
+
+def population_column(inputs: Inputs, name: Any, role: str) -> str:
+    """Averages leave group effects out, so by a grouping column they would hide its differences."""
+    column = name if str(name) in inputs.group_names else inputs.find(name, role)
+    if column in inputs.group_names:
+        raise ValueError(
+            f"{role} cannot be {name!r}, which only a group term uses: means and effects are for "
+            "the population. For each level's own intercept and slopes, see "
+            "group_effects(total=True); for its departures, group_effects() (--group-effects)."
+        )
+    return str(column)
 
 
 def _slopes(source: Source, inputs: Inputs, name: str, by: Any, prob: float) -> pd.DataFrame:
@@ -87,7 +99,7 @@ def _by_group(
     """Describe the combinations that `of_group` gives, for all the rows or for each group's."""
     if not isinstance(by, list | tuple):
         by = [] if by is None else [by]
-    columns = [inputs.find(each, "by") for each in by]
+    columns = [population_column(inputs, each, "by") for each in by]
     groups = inputs.groups(columns) if columns else {(): slice(None)}
     count = len(groups) * len(labels)
     _require_few(count)
