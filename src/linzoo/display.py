@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from linzoo import validation
+from linzoo.analytic.numerics import WithGroups
 from linzoo.data import Omitted
 from linzoo.estimates import tables
 from linzoo.estimates.solved import Solved
 
 SHOWN_ROWS = 60
 SHOWN_PROB = 0.95
+# A Monte Carlo error below this share of the sd is rounding: the mean is the same at every node.
+NEGLIGIBLE_ERROR = 1e-8
 
 
 def number(value: float) -> str:
@@ -43,6 +46,10 @@ def heading(solved: Solved) -> list[str]:
         rows_used(solved.n_rows, solved.omitted),
         f"Method: {posterior.method}",
     ]
+    if isinstance(posterior, WithGroups):
+        counts = [f"{each.grouping.name} {len(each.levels):,}" for each in posterior.factors]
+        lines[-1] += f", {len(posterior.weights):,} nodes"
+        lines.insert(-1, f"Groups: {'; '.join(counts)}")
     if scaled := list(solved.prior.chosen(solved.fixed_prior, solved.names).items()):
         shown = [f"{name}: {validation.show(value)}" for name, value in scaled[:SHOWN_ROWS]]
         more = "; the rest are in fixed_prior" if len(scaled) > SHOWN_ROWS else ""
@@ -50,6 +57,18 @@ def heading(solved: Solved) -> list[str]:
     if posterior.evidence_is_quick and posterior.has_evidence:
         lines.append(f"Log evidence: {with_error(*posterior.log_normaliser)}")
     return lines
+
+
+def summary_table(solved: Solved, prob: float = SHOWN_PROB) -> pd.DataFrame:
+    return without_rounding(tables.summary(solved, prob))
+
+
+def without_rounding(table: pd.DataFrame) -> pd.DataFrame:
+    """With zero for each `mcse` that is only rounding error."""
+    if "mcse" not in table:
+        return table
+    negligible = np.isfinite(table["sd"]) & (table["mcse"] < NEGLIGIBLE_ERROR * table["sd"])
+    return table.assign(mcse=table["mcse"].mask(negligible, 0.0))
 
 
 def summary_key(table: pd.DataFrame, prob: float = SHOWN_PROB) -> str:
@@ -60,7 +79,7 @@ def summary_key(table: pd.DataFrame, prob: float = SHOWN_PROB) -> str:
 
 
 def fit_text(solved: Solved, max_rows: int | None = SHOWN_ROWS, prob: float = SHOWN_PROB) -> str:
-    table = tables.summary(solved, prob)
+    table = summary_table(solved, prob)
     text = table.to_string(float_format=number, max_rows=max_rows)
     return "\n".join([*heading(solved), "", text, summary_key(table, prob)])
 
@@ -73,5 +92,5 @@ def as_html(lines: list[str], table: pd.DataFrame, max_rows: int | None = SHOWN_
 
 
 def fit_html(solved: Solved) -> str:
-    table = tables.summary(solved, SHOWN_PROB)
+    table = summary_table(solved)
     return as_html([*heading(solved), summary_key(table)], table)

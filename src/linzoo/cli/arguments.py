@@ -46,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("fit", commands.fit, "fit a formula to a file")
     sub.add_argument("file", metavar="FILE", help=FILE)
     sub.add_argument("formula", metavar="FORMULA", help=FORMULA)
-    sub.add_argument("--prior", default="reference", help=f"{PRIOR}; reference by default")
+    sub.add_argument("--prior", help=f"{PRIOR}; by default reference, or multilevel for (1|g)")
     sub.add_argument("--check", action="store_true", help="cross-check the fit against NUTS")
     sub.add_argument("--prob", type=float, default=0.95, help="the intervals' probability")
     sub.add_argument(
@@ -56,6 +56,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="add this column's average effect; repeatable; with no name, every column's",
     )
+    sub.add_argument("--group-effects", action="store_true", help="add each group's effects")
     sub.add_argument("--json", action="store_true", help="print JSON")
     sub.add_argument("--save", metavar="FIT", help="save the fit, for linzoo predict")
     sub.add_argument("--report", metavar="PAGE.html", help="write a page with plots and checks")
@@ -72,6 +73,11 @@ def parser() -> argparse.ArgumentParser:
         help="response: for log(y) and the like, give the median and interval of y",
     )
     sub.add_argument("--no-noise", action="store_true", help="give the regression line's interval")
+    groups = sub.add_mutually_exclusive_group()
+    groups.add_argument(
+        "--new-levels", action="store_true", help="draw unseen groups' effects from the population"
+    )
+    groups.add_argument("--no-groups", action="store_true", help="leave out all group effects")
     sub.add_argument(
         "--keep",
         action="append",
@@ -84,7 +90,11 @@ def parser() -> argparse.ArgumentParser:
     sub = command("compare", commands.compare, "compare formulas on the rows that all can use")
     sub.add_argument("file", metavar="FILE", help=FILE)
     sub.add_argument("formulas", nargs="+", metavar="FORMULA", help=FORMULA)
-    sub.add_argument("--prior", action="append", help=f"{PRIOR}; repeatable; g_prior by default")
+    sub.add_argument(
+        "--prior",
+        action="append",
+        help=f"{PRIOR}; repeatable; by default g_prior, or with (1|g), multilevel and reference",
+    )
     _fitting_options(sub)
 
     sub = command("template", template.run, "print a PyMC template, ready to redirect into a file")

@@ -7,15 +7,22 @@ from collections.abc import Callable
 from functools import partial
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from linzoo import display
 from linzoo.checking.verdict import Verdict
-from linzoo.cli.effects_table import EFFECTS_KEY, effects_table
+from linzoo.cli.effects_table import EFFECTS_KEY, GROUP_EFFECTS_KEY, effects_table
+from linzoo.estimates.contrasts import SUMMARY_COLUMNS
+from linzoo.plots.varying import VaryingTerm, varying_terms
 from linzoo.plots.view import varying_columns
 from linzoo.result import Fit
+from linzoo.validation import interval_levels
 
 MAX_BANDS = 4
+# A factor with more levels is listed by this many of its lowest effects, and of its highest.
+MAX_LEVELS, EXTREME_LEVELS = 30, 10
 INFLUENTIAL_ROWS = 5
 NOT_DETECTED = "A misfit that was not detected may still be there, above all with few rows."
 STYLE = """
@@ -38,6 +45,10 @@ def page(fit: Fit, verdict: Verdict | None = None, prob: float = display.SHOWN_P
     sections: dict[str, Callable[[], str]] = {
         "Summary": partial(_summary, fit, facts, prob),
         "Effects": partial(_effects, fit, prob),
+    }
+    if fit.solved.summary.groups:
+        sections["Group effects"] = partial(_group_effects, fit, prob)
+    sections |= {
         "Predictions": partial(_bands, fit, prob),
         "Posterior predictive checks": partial(_checks, fit),
         "Leave-one-out": partial(_leave_one_out, fit),
@@ -66,9 +77,19 @@ def _or_reason(make: Callable[[], str]) -> str:
 
 
 def _summary(fit: Fit, facts: list[str], prob: float) -> str:
-    table, r2 = fit.summary(prob), fit.r2(prob)
-    explained = f"R²: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
-    lines = [*facts, explained, display.summary_key(table, prob)]
+    def explained(label: str, groups: bool) -> str:
+        r2 = fit.r2(prob, groups=groups)
+        return f"{label}: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
+
+    if fit.solved.summary.groups:
+        shares = [
+            explained("Conditional R², of the columns and the groups", groups=True),
+            explained("Marginal R², of the columns alone", groups=False),
+        ]
+    else:
+        shares = [explained("R²", groups=True)]
+    table = display.summary_table(fit.solved, prob)
+    lines = [*facts, *shares, display.summary_key(table, prob)]
     plot = _image(fit.plot_coefficients(prob), "Coefficients with intervals")
     return display.as_html(lines, table, max_rows=None) + plot
 
@@ -76,6 +97,26 @@ def _summary(fit: Fit, facts: list[str], prob: float) -> str:
 def _effects(fit: Fit, prob: float) -> str:
     table, notes = effects_table(fit, (), prob)
     return display.as_html([EFFECTS_KEY, *notes], table, max_rows=None)
+
+
+def _group_effects(fit: Fit, prob: float) -> str:
+    plot = _image(fit.plot_group_effects(prob=prob), "Group effects with intervals")
+    tables = [_levels(term, prob) for term in varying_terms(fit.solved)]
+    return f"<p>{GROUP_EFFECTS_KEY}</p>{plot}{''.join(tables)}"
+
+
+def _levels(term: VaryingTerm, prob: float) -> str:
+    levels, caption = np.arange(term.count), f"{term.term} by {term.group}, highest first"
+    if term.count > MAX_LEVELS:
+        ranked = term.ranked()
+        levels = np.append(ranked[:EXTREME_LEVELS], ranked[-EXTREME_LEVELS:])
+        caption += (
+            f": {EXTREME_LEVELS} from each end of its {term.count:,} levels. --group-effects "
+            "prints them all"
+        )
+    values = term.table(levels, [0.5, *interval_levels(prob)])
+    table = pd.DataFrame(values.T, term.factor.levels[levels], SUMMARY_COLUMNS)
+    return display.as_html([f"{caption}."], table.sort_values("median", ascending=False))
 
 
 def _bands(fit: Fit, prob: float) -> str:
