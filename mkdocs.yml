@@ -31,6 +31,7 @@ nav:
       - pairs/g_prior.md
   - Using it:
       - questions.md
+      - groups.md
       - templates.md
       - crosscheck.md
       - evidence.md
