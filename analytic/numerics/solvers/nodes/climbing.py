@@ -23,6 +23,9 @@ AT_THE_TOP, NEAR_THE_TOP = 0.02, 1.0
 MAX_STEPS, USUAL_STEPS = 60, 10
 # A peak with less than this share of the integral, and of every moment, is left out.
 NEGLIGIBLE = 1e-11
+# A search has so many starts, and one more for each dimension, if they cost less than this long.
+# With fewer, it also looks at so many points each way along each axis.
+BASE_STARTS, SEARCH_SECONDS, LOOKS = 4, 0.5, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,27 @@ class Peak:
     share: float
 
 
-def points_per_climb(size: int) -> int:
-    return USUAL_STEPS * (len(_stencil(size)) + len(MULTIPLES))
+def search(integrand: Integrand, rng: np.random.Generator) -> list[Peak]:
+    """The peaks above the guess, and above as many points across the box as can be afforded."""
+    size, side = len(integrand.start), integrand.high - integrand.low
+    wanted = BASE_STARTS + size
+    per_climb = USUAL_STEPS * (len(_stencil(size)) + len(MULTIPLES))
+    count = min(wanted, integrand.affordable(SEARCH_SECONDS) // per_climb)
+    # A Latin hypercube: along each axis, one start in each of equal stretches.
+    spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
+    peaks = climb(integrand, np.vstack([integrand.start, integrand.low + side * spread]))
+    if count < wanted and len(rises := _rises_along_axes(integrand, peaks[0].centre)):
+        peaks = climb(integrand, np.vstack([*(peak.centre for peak in peaks), rises]))
+    return peaks
+
+
+def _rises_along_axes(integrand: Integrand, centre: Array) -> Array:
+    """Going out from a peak along each axis, the points at which the density has risen again."""
+    shares = np.arange(1, LOOKS + 1)[:, None, None] / LOOKS
+    ways = np.vstack([np.diag(integrand.low - centre), np.diag(integrand.high - centre)])
+    points = centre + shares * ways
+    values = integrand.evaluate(points.reshape(-1, len(centre)))[0].reshape(LOOKS, -1)
+    return np.asarray(points[1:][values[1:] > values[:-1]])
 
 
 def climb(integrand: Integrand, starts: Array) -> list[Peak]:

@@ -11,22 +11,24 @@ from functools import cached_property
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.maths.quadrature import AGREEMENT
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak, climb
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wall
 
 # A node matters if it has this share of the integral or of a moment. The rest add up to about 1e-7.
 MATTERS = 1e-10
 # The nodes along each side of the first scan of the box, by dimension, and what the scan may cost.
-SCAN_SIDE, LEAST_SCAN_SIDE, SCAN_SECONDS = {1: 48, 2: 14}, 5, 0.3
+SCAN_SIDE, LEAST_SCAN_SIDE, SCAN_SECONDS = {1: 36, 2: 14}, 5, 0.3
 # A summit of the scan is climbed if the log density bends by more than this in a step.
 SHARP, MOST_CLIMBS = 4.0, 12
 # Around a peak, the first mesh has steps of so many sds, and so many steps each way.
 PEAK_STEP, PEAK_REACH = 1.2, 5
-# A mesh grows by at most this many steps at a time, and so many times.
-LONGEST_RUN, MOST_RUNS = 32, 400
+# A mesh grows at most so many times, each by so many steps, or more if they cost only this long.
+MOST_RUNS, LONG_RUN, RUN_SECONDS = 400, 32, 0.002
+# The halves may differ by the first. Moments need no resolution between nodes, and are good to the
+# square of the second.
+AGREEMENT, AGREEMENT_OF_MOMENTS = 3e-5, 1e-3
 # The step is aimed a little finer than seems needed. A step that fails shrinks within these bounds.
-MARGIN, LEAST_SHRINKING, MOST_SHRINKING = 0.92, 0.75, 0.1
+MARGIN, LEAST_SHRINKING, MOST_SHRINKING = 0.85, 0.8, 0.1
 # Past a wall, there may be this share of the integral or of a moment.
 MOST_PAST_A_WALL = 1e-4
 # A cell's two whole-number coordinates are packed in one key, which sorts and searches quickly.
@@ -97,7 +99,7 @@ def lay_mesh(integrand: Integrand, most: int) -> tuple[Mesh, float]:
         mesh, shares = _grow(integrand, mesh, most)
         largest = shares.max(axis=0)
         past_a_wall = _past_a_wall(mesh, shares)
-        shrinking = _shrinking(mesh, shares, AGREEMENT + past_a_wall.max())
+        shrinking = _shrinking(mesh, shares, past_a_wall)
         if (shrinking == 1).all():
             return mesh.take(largest > MATTERS), float(past_a_wall[0])
         mesh = _finer(integrand, mesh.take(largest > MATTERS), shrinking, most)
@@ -162,9 +164,10 @@ def _grow(integrand: Integrand, mesh: Mesh, most: int) -> tuple[Mesh, Array]:
             return mesh, shares
         # Run on as far as it would take to stop mattering, at the present rate of fall.
         fall = mesh.changes(depth)[1 - side, axis, node]
-        runs = np.ceil(depth[node] / np.fmax(fall, depth[node] / LONGEST_RUN))
+        longest = max(LONG_RUN, integrand.affordable(RUN_SECONDS) // len(node))
+        runs = np.ceil(depth[node] / np.fmax(fall, depth[node] / longest))
         runs[np.isnan(fall)] = 1
-        run, distance = np.nonzero(np.arange(LONGEST_RUN) < runs[:, None])
+        run, distance = np.nonzero(np.arange(longest) < runs[:, None])
         cells = mesh.cells[node[run]]
         cells[np.arange(len(run)), axis[run]] += (2 * side[run] - 1) * (distance + 1)
         cells = _distinct(cells[mesh.find(_keys(cells)) < 0])
@@ -184,25 +187,31 @@ def _past_a_wall(mesh: Mesh, shares: Array) -> Array:
     side, axis, node = np.nonzero(mesh.changes(mesh.values) == -np.inf)
     last, before = shares[:, node], shares[:, mesh.neighbours[1 - side, axis, node]]
     # The sum of a geometric series, which is cut off if it falls slowly or not at all.
-    lost = last**2 / np.maximum(before - last, last / LONGEST_RUN + MATTERS**2)
+    lost = last**2 / np.maximum(before - last, last / LONG_RUN + MATTERS**2)
     if lost.sum(axis=1).max() > MOST_PAST_A_WALL:
         raise against_a_wall(mesh.points[node[lost.max(axis=0).argmax()]])
     return np.asarray(lost.sum(axis=1))
 
 
-def _shrinking(mesh: Mesh, shares: Array, agreement: float) -> Array:
+def _shrinking(mesh: Mesh, shares: Array, past_a_wall: Array) -> Array:
     """By how much to multiply the step along each axis. One means that it is fine enough.
 
     A stretch that is d nats below the top, and bends by b, adds about exp(−d − ω²/2b) to the
     spectrum at ω radians a step. That must be small at ω = π.
     """
-    heights = (shares / shares.max(axis=1, keepdims=True)).max(axis=0)
-    spare = np.log(np.maximum(2 * heights / AGREEMENT, 1))
-    needed = np.pi / np.sqrt(np.maximum((2 * mesh.bends * spare).max(axis=1), 1e-12))
-    disagrees = mesh.disagreement(shares).max(axis=0) > agreement
+    allowed = np.full((len(shares), 1), AGREEMENT_OF_MOMENTS)
+    allowed[0] = AGREEMENT + past_a_wall[0]
+    heights = (2 * shares / shares.max(axis=1, keepdims=True) / allowed).max(axis=0)
+    squares = (2 * mesh.bends * np.log(np.maximum(heights, 1))).max(axis=1)
+    needed = np.pi / np.sqrt(np.maximum(squares, 1e-12))
+    disagreement = mesh.disagreement(shares)
+    disagrees = (disagreement > allowed).any(axis=0)
     fails = disagrees[:-1] | (needed < MARGIN)
     if disagrees[-1] and not fails.any():
-        fails = ~fails
+        fails = np.ones_like(fails)
+    # Where the bends explain nothing, the spectrum is taken to fall exponentially.
+    measured = (np.log(np.maximum(disagreement[:, :-1], 1e-300) / 2) / np.log(allowed / 2)).min(0)
+    needed = np.where(needed < 1, needed, measured)
     return np.where(fails, np.clip(MARGIN * needed, MOST_SHRINKING, LEAST_SHRINKING), 1.0)
 
 

@@ -14,6 +14,8 @@ from linzoo.analytic.numerics.posterior.simulation import State
 
 # Budgets are counted in seconds on a typical core, from `work` alone: no result depends on a clock.
 WORK_PER_SECOND, LEAST_SECONDS = 5e10, 5e-6
+# Values that differ by less than this share of their size differ by rounding.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,13 @@ class Integrand:
         tilted = np.vstack([log_weights, log_weights + tilts])
         shares = np.exp(tilted - tilted.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def total_sds(means: Array, variances: Array, weights: Array) -> Array:
+    """Of quantities (rows), from their moments given each node; zero if they are constant."""
+    centres = means @ weights
+    sds = np.sqrt((variances + (means - centres[:, None]) ** 2) @ weights)
+    return np.where(sds > ROUNDING * np.abs(centres), sds, 0.0)
 
 
 def against_a_wall(point: Array) -> NoPosteriorError:

@@ -11,13 +11,11 @@ from scipy import special
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.distribution import Distribution
 from linzoo.analytic.numerics.posterior.marginals import NoiseMixture, Point
-from linzoo.analytic.numerics.solvers.nodes.rule import Quantity
+from linzoo.analytic.numerics.solvers.nodes.rule import ROUNDING, Quantity
 from linzoo.analytic.numerics.solvers.nodes.tabulated import Table, Tabulated, to_support
 
 # The blur has this much mass past each end of a table, and its spectrum is ignored below this.
 NEGLIGIBLE = 1e-10
-# Values that differ by less than this share of their size differ by rounding.
-ROUNDING = 1e-13
 # A grid's spectrum is cut where it is faintest, between these multiples of Nyquist's frequency.
 EARLIEST_CUT, LATEST_CUT = 0.7, 1.5
 # Straight lines between so many entries to the shortest wave are good to 1e-6.

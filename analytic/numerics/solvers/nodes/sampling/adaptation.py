@@ -3,7 +3,7 @@
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.solvers.nodes.climbing import climb, points_per_climb
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
 from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
     DRAWS_PER_DIMENSION,
@@ -14,10 +14,7 @@ from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
 )
 from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
 
-# The search for other peaks has at most so many starts, and may cost about this long.
-BASE_STARTS, STARTS_PER_DIMENSION, SEARCH_SECONDS = 4, 1, 1.0
-# A peak with less than this share of the integral and of every moment gets no lump.
-LIGHTEST, MOST_LUMPS = 1e-6, 8
+MOST_LUMPS = 8
 # A pilot has about this many draws for each number to be fitted.
 DRAWS_PER_NUMBER = 8
 LEAST_PILOT = 512
@@ -29,27 +26,15 @@ PATIENCE, PROGRESS, MOST_ROUNDS = 2, 1.1, 25
 EXCESS, EM_STEPS = 1.5, 3
 
 
-def first_proposal(integrand: Integrand, rng: np.random.Generator) -> Proposal:
-    """A lump on each peak that can be climbed from the guess, or from points across the box."""
-    size = len(integrand.start)
-    affordable = integrand.affordable(SEARCH_SECONDS) // points_per_climb(size)
-    count = min(BASE_STARTS + STARTS_PER_DIMENSION * size, affordable)
-    # A Latin hypercube: along each axis, one start in each of equal stretches.
-    spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
-    starts = integrand.low + (integrand.high - integrand.low) * spread
-    peaks = climb(integrand, np.vstack([integrand.start, starts]))
-    return Proposal.at([peak for peak in peaks if peak.share > LIGHTEST][:MOST_LUMPS])
-
-
 class Adaptation:
     """The present proposal, and the batches of draws that it is fitted to.
 
     Each batch counts in proportion to its effective size, so poor early ones fade.
     """
 
-    def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
+    def __init__(self, integrand: Integrand, peaks: list[Peak], rng: np.random.Generator) -> None:
         self.integrand, self.rng = integrand, rng
-        self.proposal = first_proposal(integrand, rng)
+        self.proposal = Proposal.at(peaks[:MOST_LUMPS])
         self._batches: list[tuple[Array, Array, Array]] = []
 
     @property

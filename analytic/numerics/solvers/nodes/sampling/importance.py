@@ -24,7 +24,8 @@ EVEN = 0.25
 class SampledNodes(Nodes):
     """Node `positions[i]` of the `drawn` came from scramble `positions[i] % SCRAMBLES`.
 
-    Those of no weight are left out.
+    Those of no weight are left out. If a surrogate gave the weights, it may have moved a mean by
+    `bias` sds, which is counted in every error.
     """
 
     method = "importance sampling"
@@ -37,15 +38,22 @@ class SampledNodes(Nodes):
         positions: Indices,
         drawn: int,
         tolerance: float,
+        bias: float,
     ) -> None:
-        self.points, self.kept, self.tolerance = points, kept, tolerance
+        self.points, self.kept, self.tolerance, self.bias = points, kept, tolerance, bias
         self.log_ratios, self.positions, self.drawn = log_ratios, positions, drawn
         log_total = float(log_sum_exp(log_ratios))
         weights = np.exp(log_ratios - log_total)
         self.weights = weights / weights.sum()
         self.log_integral = log_total - float(np.log(drawn))
         by_scramble = np.bincount(positions % SCRAMBLES, self.weights, SCRAMBLES)
-        self.log_integral_error = float(np.sqrt(SCRAMBLES) * by_scramble.std(ddof=1))
+        self.log_integral_error = float(np.sqrt(SCRAMBLES * by_scramble.var(ddof=1) + bias**2))
+
+    def first(self, drawn: int, bias: float) -> "SampledNodes":
+        """The nodes among the first so many that were drawn."""
+        some = slice(np.searchsorted(self.positions, drawn))
+        arrays = self.points[some], self.kept[some], self.log_ratios[some], self.positions[some]
+        return SampledNodes(*arrays, drawn, self.tolerance, bias)
 
     @staticmethod
     def restored(state: State, size: int) -> "SampledNodes":
@@ -53,7 +61,8 @@ class SampledNodes(Nodes):
         try:
             arrays = [np.asarray(state[name], float) for name in ("points", "kept", "log_ratios")]
             positions = np.asarray(state["positions"]).astype(np.intp, casting="same_kind")
-            drawn, tolerance = int(state["drawn"]), float(state["tolerance"])
+            drawn = int(state["drawn"])
+            tolerance, bias = float(state["tolerance"]), float(state["bias"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"The saved nodes are damaged: {error!r}.") from error
         (points, kept, log_ratios), count = arrays, positions.size
@@ -63,13 +72,13 @@ class SampledNodes(Nodes):
             and all(np.isfinite(array).all() for array in arrays)
             and count > 1
             and (np.diff(positions, prepend=-1, append=drawn) > 0).all()
-            and 0 < tolerance < 1
+            and 0 <= bias < tolerance < 1
         ):
             raise ValueError("The saved nodes are damaged, or belong to another model.")
-        return SampledNodes(points, kept, log_ratios, positions, drawn, tolerance)
+        return SampledNodes(points, kept, log_ratios, positions, drawn, tolerance, bias)
 
     def state(self) -> State:
-        names = ("points", "kept", "log_ratios", "positions", "drawn", "tolerance")
+        names = ("points", "kept", "log_ratios", "positions", "drawn", "tolerance", "bias")
         return {name: getattr(self, name) for name in names}
 
     def marginal(self, quantity: Quantity) -> Distribution:
@@ -83,8 +92,11 @@ class SampledNodes(Nodes):
 
     def errors(self, values: Array) -> Array:
         """The error of a weighted mean is the sum of what each scramble adds, to first order."""
-        parts = (values - (values @ self.weights)[..., None]) @ self._weights_by_scramble
-        return np.asarray(np.sqrt(SCRAMBLES) * parts.std(axis=-1, ddof=1))
+        centred = values - (values @ self.weights)[..., None]
+        variances = SCRAMBLES * (centred @ self._weights_by_scramble).var(axis=-1, ddof=1)
+        if self.bias:
+            variances += self.bias**2 * (centred**2 @ self.weights)
+        return np.asarray(np.sqrt(variances))
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Nodes at evenly spaced places in the running total of the weights, in random order."""
@@ -98,9 +110,7 @@ class SampledNodes(Nodes):
         """Each set is the start of the next."""
         drawn = FEWEST
         while drawn < self.drawn:
-            first = slice(np.searchsorted(self.positions, drawn))
-            arrays = self.points[first], self.kept[first], self.log_ratios[first]
-            yield SampledNodes(*arrays, self.positions[first], drawn, self.tolerance)
+            yield self.first(drawn, self.bias)
             drawn *= 2
         yield self
 

@@ -1,11 +1,14 @@
 """Draw nodes until their errors are within the tolerance, and their weights can be trusted."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, log_sum_exp
 from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wall
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak, search
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wall, total_sds
 from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import GOOD, Adaptation
 from linzoo.analytic.numerics.solvers.nodes.sampling.importance import (
     FEWEST,
@@ -14,9 +17,19 @@ from linzoo.analytic.numerics.solvers.nodes.sampling.importance import (
 )
 from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Proposal, effective_size
 from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
+from linzoo.analytic.numerics.solvers.nodes.sampling.surrogate import Surrogate
 from linzoo.analytic.numerics.solvers.nodes.tabulated import sample_cdf
 from linzoo.analytic.numerics.streams import Stream
 
+# A peak with less than this share of the integral and of every moment is left out.
+LIGHTEST = 1e-6
+# A run usually takes this many points over the tolerance. A surrogate is tried if they would take
+# longer than so many seconds, in up to so many dimensions.
+USUAL_POINTS, SURROGATE_SECONDS, SURROGATE_DIMENSIONS = 40, 1.0, 12
+# Its error may be this share of the tolerance, and it leaves about this share of the work.
+SURROGATE_ERROR, SURROGATE_WORK = 0.3, 0.02
+# It is first fitted to so many points for each dimension, at last to so many. Others test it.
+POINTS_PER_DIMENSION, MOST_POINTS, FRESH_POINTS = 20, 1000, 20
 # The default cap on nodes is what this long affords, within these bounds.
 DEFAULT_SECONDS, LOWEST_CAP, HIGHEST_CAP = 60.0, 2**11, 2**19
 # No error is believed from fewer nodes than this over the tolerance: a region that holds as much
@@ -39,13 +52,48 @@ PAST_A_WALL, NEAR, PROBES, RUNGS = 0.1, 1.3, 16, 10
 
 def sample(integrand: Integrand, simulation: Simulation) -> SampledNodes:
     rng = Stream.NODES.generator(simulation.seed)
+    peaks = [peak for peak in search(integrand, rng) if peak.share > LIGHTEST]
+    costly = integrand.affordable(SURROGATE_SECONDS) < USUAL_POINTS / simulation.tolerance
+    if costly and len(peaks) == 1 and len(integrand.start) <= SURROGATE_DIMENSIONS:
+        nodes = _by_surrogate(integrand, peaks[0], simulation, rng)
+        if nodes:
+            return nodes
+    return _run(integrand, peaks, simulation, rng)
+
+
+def _by_surrogate(
+    integrand: Integrand, peak: Peak, simulation: Simulation, rng: np.random.Generator
+) -> SampledNodes | None:
+    """None if no surrogate proves good enough, at a small part of the cost of doing without."""
+    allowed = SURROGATE_ERROR * simulation.tolerance
+    surrogate = Surrogate(integrand, peak, allowed, rng)
+    cheap = replace(integrand, evaluate=surrogate.evaluate, work=SURROGATE_WORK * integrand.work)
+    count = POINTS_PER_DIMENSION * len(peak.centre)
+    most = min(USUAL_POINTS / simulation.tolerance / 4, MOST_POINTS)
+    while surrogate.enclosed and surrogate.evaluations < most:
+        if surrogate.learn(count):
+            nodes = _run(cheap, [peak], simulation, rng, allowed)
+            error = surrogate.measure_error(nodes, FRESH_POINTS, rng)
+            if error < allowed:
+                return nodes.first(nodes.drawn, error)
+        count = surrogate.evaluations // 3
+    return None
+
+
+def _run(
+    integrand: Integrand,
+    peaks: list[Peak],
+    simulation: Simulation,
+    rng: np.random.Generator,
+    bias: float = 0.0,
+) -> SampledNodes:
     default_cap = np.clip(integrand.affordable(DEFAULT_SECONDS), LOWEST_CAP, HIGHEST_CAP)
-    cap = int(simulation.max_sweeps or default_cap)
-    adaptation, tolerance = Adaptation(integrand, rng), simulation.tolerance
+    cap, tolerance = int(simulation.max_sweeps or default_cap), simulation.tolerance
+    adaptation = Adaptation(integrand, peaks, rng)
     adaptation.run_pilots(int(default_cap) // 2)
     run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), 0
     while True:
-        nodes = run.extend(cap)
+        nodes = run.extend(cap, bias)
         trusted = not len(nodes.uncovered(nodes.weights[None]))
         error = _error(integrand, nodes)
         done = trusted and error <= tolerance
@@ -73,7 +121,7 @@ class _Run:
     def _all(self) -> list[Array]:
         return [np.concatenate(arrays) for arrays in zip(*self.batches, strict=True)]
 
-    def extend(self, cap: int) -> SampledNodes:
+    def extend(self, cap: int, bias: float) -> SampledNodes:
         """Double the nodes, and give them all."""
         wanted = max(2 * self.drawn, FEWEST)
         while wanted < VISITS / self.tolerance and 2 * wanted <= cap:
@@ -86,7 +134,7 @@ class _Run:
         if not np.isfinite(log_ratios).any():
             raise against_a_wall(points[0])
         at = np.flatnonzero(self.integrand.shares(points, log_ratios).max(axis=0) > NEGLIGIBLE)
-        return SampledNodes(points[at], kept[at], log_ratios[at], at, wanted, self.tolerance)
+        return SampledNodes(points[at], kept[at], log_ratios[at], at, wanted, self.tolerance, bias)
 
     def require_no_wall(self, nodes: SampledNodes) -> None:
         """Weigh the nodes past a wall as if the density went on falling as it does before it."""
@@ -118,12 +166,9 @@ def _quantiles(nodes: SampledNodes, tail: float) -> Array:
 
 def _error(integrand: Integrand, nodes: SampledNodes) -> float:
     """The worst error of a watched mean in sds, or of the coordinates' tail probabilities."""
-    weights = nodes.weights
     means, variances = integrand.watched(nodes.points, nodes.kept)
-    sds = np.sqrt((variances + (means - (means @ weights)[:, None]) ** 2) @ weights)
-    # A mean that is the same at every node still has an error of rounding.
-    varies = sds > 1e-10 * np.abs(means @ weights)
-    of_means = nodes.errors(means[varies]) / sds[varies]
+    sds = total_sds(means, variances, nodes.weights)
+    of_means = nodes.errors(means)[sds > 0] / sds[sds > 0]
     below = nodes.points.T[:, None] < _quantiles(nodes, TAIL)[:, :, None]
     of_tails = nodes.errors(below.astype(float)) / np.sqrt(TAIL * (1 - TAIL))
     typical = np.sqrt(np.mean(of_tails**2))
