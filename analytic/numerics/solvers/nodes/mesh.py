@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.maths.quadrature import AGREEMENT
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak, climb
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wall
 
@@ -18,17 +19,17 @@ from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, against_a_wal
 MATTERS = 1e-10
 # The nodes along each side of the first scan of the box, by dimension, and what the scan may cost.
 SCAN_SIDE, LEAST_SCAN_SIDE, SCAN_SECONDS = {1: 36, 2: 14}, 5, 0.3
-# A summit of the scan is climbed if the log density bends by more than this in a step.
+# The scan's summits are climbed, unless there is just one and it bends by less than this in a step.
 SHARP, MOST_CLIMBS = 4.0, 12
 # Around a peak, the first mesh has steps of so many sds, and so many steps each way.
 PEAK_STEP, PEAK_REACH = 1.2, 5
-# A mesh grows at most so many times, each by so many steps, or more if they cost only this long.
+# A mesh grows at most so many times, each by so many steps, or by more if they add only half
+# to its size, or cost only this long.
 MOST_RUNS, LONG_RUN, RUN_SECONDS = 400, 32, 0.002
-# The halves may differ by the first. Moments need no resolution between nodes, and are good to the
-# square of the second.
-AGREEMENT, AGREEMENT_OF_MOMENTS = 3e-5, 1e-3
+# Moments need no resolution between nodes, and are good to the square of this.
+AGREEMENT_OF_MOMENTS = 1e-3
 # The step is aimed a little finer than seems needed. A step that fails shrinks within these bounds.
-MARGIN, LEAST_SHRINKING, MOST_SHRINKING = 0.85, 0.8, 0.1
+MARGIN, LEAST_SHRINKING, MOST_SHRINKING = 0.83, 0.8, 0.1
 # Past a wall, there may be this share of the integral or of a moment.
 MOST_PAST_A_WALL = 1e-4
 # A cell's two whole-number coordinates are packed in one key, which sorts and searches quickly.
@@ -92,9 +93,10 @@ def lay_mesh(integrand: Integrand, most: int) -> tuple[Mesh, float]:
     """The nodes that matter, and the share of the integral that seems to lie past a wall."""
     mesh = _scan(integrand)
     summits = _summits(mesh)
-    if not len(summits) or mesh.bends[:, summits].max() > SHARP or not mesh.bends[:, summits].all():
-        starts = np.vstack([mesh.points[summits[:MOST_CLIMBS]], integrand.start])
-        mesh = _around(integrand, climb(integrand, starts[: max(len(summits), 1)]))
+    bends = mesh.bends[:, summits]
+    if len(summits) != 1 or not 0 < bends.min() <= bends.max() < SHARP:
+        starts = mesh.points[summits[:MOST_CLIMBS]] if len(summits) else integrand.start[None]
+        mesh = _around(integrand, climb(integrand, starts))
     while True:
         mesh, shares = _grow(integrand, mesh, most)
         largest = shares.max(axis=0)
@@ -164,7 +166,8 @@ def _grow(integrand: Integrand, mesh: Mesh, most: int) -> tuple[Mesh, Array]:
             return mesh, shares
         # Run on as far as it would take to stop mattering, at the present rate of fall.
         fall = mesh.changes(depth)[1 - side, axis, node]
-        longest = max(LONG_RUN, integrand.affordable(RUN_SECONDS) // len(node))
+        spare = max(integrand.affordable(RUN_SECONDS), len(mesh.cells) // 2)
+        longest = max(LONG_RUN, spare // len(node))
         runs = np.ceil(depth[node] / np.fmax(fall, depth[node] / longest))
         runs[np.isnan(fall)] = 1
         run, distance = np.nonzero(np.arange(longest) < runs[:, None])

@@ -5,6 +5,8 @@ Adding independent variables multiplies their characteristic functions, and one 
 turns the product into a table of the distribution function.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -56,7 +58,10 @@ def from_sample(quantity: Quantity, weights: Array) -> Distribution:
         edges = low + (high - low) * (np.arange(bins + 1) - 0.5) / bins
         spectrum = np.fft.rfft(np.diff(special.expit(table.logit_at(edges))))[: len(frequencies)]
         spectrum *= _blur_spectrum(frequencies, quantity.df) / spectrum[0]
-        table = _table(spectrum, low, high, BINS_PER_WAVE)
+        # A narrow blur leaves the density as noisy as it was.
+        span = np.ptp(table.value_at(np.array([-table.window, table.window])))
+        window = table.window if (2 * quantity.df) ** -0.5 < span else 0.0
+        table = replace(_table(spectrum, low, high, BINS_PER_WAVE), window=window)
     return Tabulated(table, quantity, weights)
 
 

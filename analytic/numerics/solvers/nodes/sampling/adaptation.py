@@ -23,7 +23,9 @@ FLATTENED, GOOD = 0.1, 0.6
 # Adapting ends after so many rounds in a row that fail to raise the effective share by this factor.
 PATIENCE, PROGRESS, MOST_ROUNDS = 2, 1.1, 25
 # A new lump is fitted to what the posterior has beyond this multiple of the proposal.
-EXCESS, EM_STEPS = 1.5, 3
+EXCESS, EM_STEPS, LOG_HUGE = 1.5, 3, 20.0
+# Of a longer batch, about so many pilots' worth is kept.
+KEPT_PILOTS = 3
 
 
 class Adaptation:
@@ -62,32 +64,35 @@ class Adaptation:
 
     def learn(self, points: Array, log_ratios: Array, add_lump: bool) -> None:
         """Refit, given draws from the present proposal. A new lump goes where it falls short."""
-        finite = np.isfinite(log_ratios)
-        points, log_ratios = points[finite], log_ratios[finite]
-        least = FLATTENED * min(len(points), self.pilot_size)
-        weights = _flattened(log_ratios, least)
-        # The density, scaled to integrate to one.
-        with np.errstate(divide="ignore"):
-            values = np.log(weights / weights.mean()) + self.proposal.log_density(points)
-        batch = points, weights * effective_size(weights) / weights.sum(), values
+        least = FLATTENED * min(np.isfinite(log_ratios).sum(), self.pilot_size)
+        batches = [*self._batches, self._batch(points, _flattened(log_ratios, least))]
+        # Flattened weights lead the way to the posterior, but are no record of it.
         if effective_size(_weights(log_ratios)) >= least:
-            self._batches.append(batch)
-            batches = self._batches
-        else:
-            batches = [*self._batches, batch]
+            self._batches = batches
         points, weights, values = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
         proposal = self.proposal
         if add_lump and len(proposal.lumps) < MOST_LUMPS:
-            ratios = np.exp(np.minimum(values - proposal.log_density(points), 20))
-            excess = weights * np.maximum(ratios - EXCESS, 0)
-            needed = DRAWS_PER_DIMENSION * points.shape[1]
-            if np.count_nonzero(excess) > 2 * needed:
-                with np.errstate(divide="ignore"):
-                    lump = Lump.fitted(points, _flattened(np.log(excess), needed))
+            ratios = np.exp(np.minimum(values - proposal.log_density(points), LOG_HUGE))
+            short, needed = ratios > EXCESS, DRAWS_PER_DIMENSION * points.shape[1]
+            if short.sum() > 2 * needed:
+                excess = np.log(weights[short] * (ratios[short] - EXCESS))
+                lump = Lump.fitted(points[short], _flattened(excess, needed))
                 proposal = proposal.plus(lump, 1 / (len(proposal.lumps) + 3))
         for _ in range(EM_STEPS if len(proposal.lumps) > 1 else 1):
             proposal = proposal.refitted(points, weights)
         self.proposal = proposal
+
+    def _batch(self, points: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Points, their weights, and their normalised log density.
+
+        Of a long run, the heavy points are kept, and a random few of the light ones stand for all.
+        """
+        ratios = weights / weights.mean()
+        chances = np.minimum(KEPT_PILOTS * self.pilot_size * ratios / len(points), 1)
+        some = self.rng.random(len(points)) < chances
+        values = np.log(ratios[some]) + self.proposal.log_density(points[some])
+        weights = ratios[some] / chances[some]
+        return points[some], weights * effective_size(weights) / weights.sum(), values
 
 
 def _weights(log_ratios: Array) -> Array:

@@ -33,8 +33,8 @@ POINTS_PER_DIMENSION, MOST_POINTS, FRESH_POINTS = 20, 1000, 20
 # The default cap on nodes is what this long affords, within these bounds.
 DEFAULT_SECONDS, LOWEST_CAP, HIGHEST_CAP = 60.0, 2**11, 2**19
 # No error is believed from fewer nodes than this over the tolerance: a region that holds as much
-# as the tolerance should have been visited several times.
-VISITS = 10
+# as the tolerance should have been visited many times.
+VISITS = 20
 # A new proposal and a fresh start follow weights that are not to be trusted, or uneven ones whose
 # error is so many times the tolerance; at most so many times.
 FAR_OFF, RESTARTS = 2.0, 6
@@ -183,9 +183,7 @@ def _fall_short(nodes: SampledNodes, error: float, trusted: bool) -> SampledNode
             "The posterior has a shape that it cannot follow, or is improper. Simplify the model, "
             "give it more informative priors, or sample it with NUTS."
         )
-    reason = (
-        f"its Monte Carlo error is {error:.2g} of an sd, for a tolerance of {nodes.tolerance:g}"
-    )
+    reason = f"its error is {error:.2g} of an sd, for a tolerance of {nodes.tolerance:g}"
     if not trusted:
         reason += ", and may be larger, since a few nodes carry much of the weight"
     warn(

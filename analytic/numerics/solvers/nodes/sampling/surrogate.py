@@ -62,9 +62,8 @@ class Surrogate:
         tilts = np.maximum(sides * (self._integrand.powers * self._sds)[axes], 0)
         depths, going = np.full((2 * size, len(WALK)), np.nan), np.arange(2 * size)
         for step, distance in enumerate(WALK):
-            depths[going, step] = (
-                self._top - self._exactly(centre + distance * directions[going])[0]
-            )
+            values, _ = self._exactly(centre + distance * directions[going])
+            depths[going, step] = self._top - values
             going = going[depths[going, step] - tilts[going] * distance < DEPTH]
             if not len(going):
                 break
