@@ -5,19 +5,19 @@ Adding independent variables multiplies their characteristic functions, and one 
 turns the product into a table of the distribution function.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.distribution import Distribution
 from linzoo.analytic.numerics.posterior.marginals import NoiseMixture, Point
-from linzoo.analytic.numerics.solvers.nodes.rule import Quantity
+from linzoo.analytic.numerics.solvers.nodes.rule import ROUNDING, Quantity
 from linzoo.analytic.numerics.solvers.nodes.tabulated import Table, Tabulated, to_support
 
 # The blur has this much mass past each end of a table, and its spectrum is ignored below this.
 NEGLIGIBLE = 1e-10
-# Values that differ by less than this share of their size differ by rounding.
-ROUNDING = 1e-13
 # A grid's spectrum is cut where it is faintest, between these multiples of Nyquist's frequency.
 EARLIEST_CUT, LATEST_CUT = 0.7, 1.5
 # Straight lines between so many entries to the shortest wave are good to 1e-6.
@@ -58,7 +58,10 @@ def from_sample(quantity: Quantity, weights: Array) -> Distribution:
         edges = low + (high - low) * (np.arange(bins + 1) - 0.5) / bins
         spectrum = np.fft.rfft(np.diff(special.expit(table.logit_at(edges))))[: len(frequencies)]
         spectrum *= _blur_spectrum(frequencies, quantity.df) / spectrum[0]
-        table = _table(spectrum, low, high, BINS_PER_WAVE)
+        # A narrow blur leaves the density as noisy as it was.
+        span = np.ptp(table.value_at(np.array([-table.window, table.window])))
+        window = table.window if (2 * quantity.df) ** -0.5 < span else 0.0
+        table = replace(_table(spectrum, low, high, BINS_PER_WAVE), window=window)
     return Tabulated(table, quantity, weights)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.solvers.nodes.climbing import climb, points_per_climb
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
 from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
     DRAWS_PER_DIMENSION,
@@ -14,10 +14,7 @@ from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
 )
 from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
 
-# The search for other peaks has at most so many starts, and may cost about this long.
-BASE_STARTS, STARTS_PER_DIMENSION, SEARCH_SECONDS = 4, 1, 1.0
-# A peak with less than this share of the integral and of every moment gets no lump.
-LIGHTEST, MOST_LUMPS = 1e-6, 8
+MOST_LUMPS = 8
 # A pilot has about this many draws for each number to be fitted.
 DRAWS_PER_NUMBER = 8
 LEAST_PILOT = 512
@@ -26,19 +23,9 @@ FLATTENED, GOOD = 0.1, 0.6
 # Adapting ends after so many rounds in a row that fail to raise the effective share by this factor.
 PATIENCE, PROGRESS, MOST_ROUNDS = 2, 1.1, 25
 # A new lump is fitted to what the posterior has beyond this multiple of the proposal.
-EXCESS, EM_STEPS = 1.5, 3
-
-
-def first_proposal(integrand: Integrand, rng: np.random.Generator) -> Proposal:
-    """A lump on each peak that can be climbed from the guess, or from points across the box."""
-    size = len(integrand.start)
-    affordable = integrand.affordable(SEARCH_SECONDS) // points_per_climb(size)
-    count = min(BASE_STARTS + STARTS_PER_DIMENSION * size, affordable)
-    # A Latin hypercube: along each axis, one start in each of equal stretches.
-    spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
-    starts = integrand.low + (integrand.high - integrand.low) * spread
-    peaks = climb(integrand, np.vstack([integrand.start, starts]))
-    return Proposal.at([peak for peak in peaks if peak.share > LIGHTEST][:MOST_LUMPS])
+EXCESS, EM_STEPS, LOG_HUGE = 1.5, 3, 20.0
+# Of a longer batch, about so many pilots' worth is kept.
+KEPT_PILOTS = 3
 
 
 class Adaptation:
@@ -47,9 +34,9 @@ class Adaptation:
     Each batch counts in proportion to its effective size, so poor early ones fade.
     """
 
-    def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
+    def __init__(self, integrand: Integrand, peaks: list[Peak], rng: np.random.Generator) -> None:
         self.integrand, self.rng = integrand, rng
-        self.proposal = first_proposal(integrand, rng)
+        self.proposal = Proposal.at(peaks[:MOST_LUMPS])
         self._batches: list[tuple[Array, Array, Array]] = []
 
     @property
@@ -77,32 +64,35 @@ class Adaptation:
 
     def learn(self, points: Array, log_ratios: Array, add_lump: bool) -> None:
         """Refit, given draws from the present proposal. A new lump goes where it falls short."""
-        finite = np.isfinite(log_ratios)
-        points, log_ratios = points[finite], log_ratios[finite]
-        least = FLATTENED * min(len(points), self.pilot_size)
-        weights = _flattened(log_ratios, least)
-        # The density, scaled to integrate to one.
-        with np.errstate(divide="ignore"):
-            values = np.log(weights / weights.mean()) + self.proposal.log_density(points)
-        batch = points, weights * effective_size(weights) / weights.sum(), values
+        least = FLATTENED * min(np.isfinite(log_ratios).sum(), self.pilot_size)
+        batches = [*self._batches, self._batch(points, _flattened(log_ratios, least))]
+        # Flattened weights lead the way to the posterior, but are no record of it.
         if effective_size(_weights(log_ratios)) >= least:
-            self._batches.append(batch)
-            batches = self._batches
-        else:
-            batches = [*self._batches, batch]
+            self._batches = batches
         points, weights, values = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
         proposal = self.proposal
         if add_lump and len(proposal.lumps) < MOST_LUMPS:
-            ratios = np.exp(np.minimum(values - proposal.log_density(points), 20))
-            excess = weights * np.maximum(ratios - EXCESS, 0)
-            needed = DRAWS_PER_DIMENSION * points.shape[1]
-            if np.count_nonzero(excess) > 2 * needed:
-                with np.errstate(divide="ignore"):
-                    lump = Lump.fitted(points, _flattened(np.log(excess), needed))
+            ratios = np.exp(np.minimum(values - proposal.log_density(points), LOG_HUGE))
+            short, needed = ratios > EXCESS, DRAWS_PER_DIMENSION * points.shape[1]
+            if short.sum() > 2 * needed:
+                excess = np.log(weights[short] * (ratios[short] - EXCESS))
+                lump = Lump.fitted(points[short], _flattened(excess, needed))
                 proposal = proposal.plus(lump, 1 / (len(proposal.lumps) + 3))
         for _ in range(EM_STEPS if len(proposal.lumps) > 1 else 1):
             proposal = proposal.refitted(points, weights)
         self.proposal = proposal
+
+    def _batch(self, points: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Points, their weights, and their normalised log density.
+
+        Of a long run, the heavy points are kept, and a random few of the light ones stand for all.
+        """
+        ratios = weights / weights.mean()
+        chances = np.minimum(KEPT_PILOTS * self.pilot_size * ratios / len(points), 1)
+        some = self.rng.random(len(points)) < chances
+        values = np.log(ratios[some]) + self.proposal.log_density(points[some])
+        weights = ratios[some] / chances[some]
+        return points[some], weights * effective_size(weights) / weights.sum(), values
 
 
 def _weights(log_ratios: Array) -> Array:
