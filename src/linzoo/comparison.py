@@ -33,12 +33,13 @@ def compare(
         # Each fit reads the rows for itself.
         data = list(data)
     solved = {name: each.solved for name, each in fits.items() if isinstance(each, Fit)}
+    solved = {name: fit.holding(None if fit.parts else data) for name, fit in solved.items()}
     if common_rows and solved:
-        solved = on_common_rows(solved, data)
+        solved = on_common_rows(solved)
     entered = {}
     for name, each in fits.items():
         if isinstance(each, Fit):
-            entered[name] = entrants.of_fit(solved[name], data)
+            entered[name] = entrants.of_fit(solved[name])
         else:
             entered[name] = entrants.of_model(name, *each)
     return ranking.rank(entered)

@@ -58,6 +58,7 @@ def fit(
         decimal=decimal,
         sheet=sheet,
         progress=progress,
+        needs=prior.needs,
     )
     return Fit(Solved.of(reading, prior, simulation))
 
@@ -86,6 +87,7 @@ def fit_arrays(
         counts=counts,
         missing=missing,
         progress=progress,
+        needs=prior.needs,
     )
     return Fit(Solved.of(reading, prior, simulation))
 

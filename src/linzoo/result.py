@@ -217,7 +217,8 @@ class Fit(Questions):
         """
         from linzoo.assess import loo
 
-        return loo.loo(self.solved, self.solved.rows(data), by)
+        solved = self.solved.holding(data)
+        return loo.loo(solved, solved.rows(), by)
 
     def ppc(
         self, statistics: Mapping[str, Callable[[Array], float]] | None = None, *, data: Any = None
@@ -225,7 +226,8 @@ class Fit(Questions):
         """Posterior predictive checks. `statistics` adds your own functions of the response."""
         from linzoo.assess import ppc
 
-        return ppc.ppc(self.solved, self.solved.rows(data), statistics or {})
+        solved = self.solved.holding(data)
+        return ppc.ppc(solved, solved.rows(), statistics or {})
 
     def penalty_curve(self, penalties: Any = None, *, data: Any = None) -> pd.DataFrame:
         """The evidence and leave-one-out score at each penalty: Laplace's own, or else ridge's."""
@@ -283,7 +285,8 @@ class Fit(Questions):
     def plot_ppc(self, *, data: Any = None) -> Figure:
         from linzoo.plots import residuals
 
-        return residuals.panel(self.solved, self.solved.rows(data))
+        solved = self.solved.holding(data)
+        return residuals.panel(solved, solved.rows())
 
     def plot_penalty_curve(
         self, penalties: Any = None, *, ax: Axes | None = None, data: Any = None

@@ -14,7 +14,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from linzoo.analytic.numerics import Array, Predictive
+from linzoo.analytic.numerics import Array
 from linzoo.fitting import fit_arrays
 from linzoo.priors.contract import Prior
 
@@ -83,9 +83,12 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         rows: Array = validate_data(self, X, reset=False)
         mean: Array = rows @ self.coef_ + self.intercept_
-        if not return_std:
+        is_series = self.fit_.prior.in_time_order
+        if not (return_std or is_series):
             return mean
-        return mean, Predictive(self.fit_.posterior, rows, np.ones(len(rows))).table([])[1]
+        forecast, sd = self.fit_.predictive(rows).table([])
+        mean = forecast if is_series else mean
+        return (mean, sd) if return_std else mean
 
 
 def _weights_and_counts(sample_weight: Any, rows: Array) -> tuple[Array | None, Array | None]:

@@ -9,7 +9,9 @@ import os
 import uuid
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
+from operator import index
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -29,7 +31,7 @@ from linzoo.data import Omitted, Reading, design_from_json, design_to_json
 from linzoo.estimates.solved import Solved
 from linzoo.priors.contract import saved_prior
 
-# Format 1 is this without the summaries of groups.
+# Format 1 is this without the summaries of groups, and without spread columns or times.
 FORMAT = 2
 LEVEL_ARRAYS = ("counts", "triangles", "between", "within")
 # Those of a matrix in compressed sparse rows.
@@ -75,6 +77,9 @@ def save(solved: Solved, path: str | PathLike[str]) -> None:
     }
     if summary.unweighted is not None:
         record["unweighted"] = [summary.unweighted.mean[0], summary.unweighted.lengths[0]]
+    if solved.imprint is not None:
+        imprint = {"imprint_mean": solved.imprint.mean, "imprint_factor": solved.imprint.factor}
+        record |= {**imprint, "end_of_rows": solved.end}
     arrays: dict[str, Any] = {k: x for k, x in record.items() if isinstance(x, np.ndarray)}
     manifest = {key: value for key, value in record.items() if key not in arrays}
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
@@ -139,6 +144,11 @@ def _rebuild(record: dict[str, Any]) -> Solved:
     if not (fits_design and all(np.isfinite(array).all() for array in arrays)):
         raise IndexError("the arrays do not fit the design")
     reading = Reading(design, summary, None, Omitted(**record["omitted"]))
+    if design.spread_terms != prior.spread_terms:
+        raise IndexError("the prior does not fit the design")
+    if prior.in_time_order or design.spread_names:
+        imprint = Summary(count, count, 0.0, record["imprint_mean"], record["imprint_factor"])
+        reading = replace(reading, end=index(record["end_of_rows"]), imprint=imprint)
     return Solved.of(reading, prior, Simulation(**record["simulation"]), saved=record)
 
 

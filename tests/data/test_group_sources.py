@@ -108,7 +108,7 @@ def test_a_missing_label_is_a_missing_value():
     table = with_labels([1, np.nan, 2, 2])
     omitted = read_formula("y ~ g + (1|g)", table).omitted
     assert (omitted.rows, omitted.by_column) == (1, {"g": 1})
-    assert read_formula("y ~ 1", table, also_complete=["y ~ (1|g)"]).omitted == omitted
+    assert read_formula("y ~ 1", table, also_complete=[("y ~ (1|g)", None)]).omitted == omitted
     with pytest.raises(ValueError, match="'g' is missing a value in row 1"):
         read_formula("y ~ (1|g)", table, missing="raise")
 

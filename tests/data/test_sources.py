@@ -226,7 +226,7 @@ def test_more_rows_use_the_frozen_design_and_its_weight_column():
 
 
 def test_other_formulas_can_remove_rows():
-    reading = read_formula("y ~ z", TABLE, also_complete=["y ~ x", "y ~ C(g)"])
+    reading = read_formula("y ~ z", TABLE, also_complete=[("y ~ x", None), ("y ~ 1", "C(g)")])
     assert reading.omitted == Omitted(3, {"x": 2, "g": 2})
     assert read_more(reading.design, TABLE).summary.count == 117
     assert len(reading.design.new_rows({"z": [1.0]}).X) == 1

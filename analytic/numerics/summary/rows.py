@@ -18,7 +18,8 @@ class Covariates:
         weights: a row's noise has its variance divided by this.
         spread: the columns on which the noise's spread depends, if those are not X's.
         times: each row's place in the data, counted from 0. A row that was left out keeps its
-            place, and rows to predict come after all that were read.
+            place, and rows to predict come after all that were read. The rows that a plot makes up
+            have none.
     """
 
     X: Array

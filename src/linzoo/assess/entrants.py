@@ -8,7 +8,6 @@ import numpy as np
 
 from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, Summary
 from linzoo.assess.held_out import held_out
-from linzoo.data import Rows
 from linzoo.estimates.rows import repeats
 from linzoo.estimates.solved import Solved
 
@@ -38,11 +37,9 @@ class Entrant:
     summary: Summary | None = None
 
 
-def of_fit(fit: Solved, data: Any) -> Entrant:
+def of_fit(fit: Solved) -> Entrant:
     posterior, design = fit.posterior, fit.design
-    rows: Rows | None = None
-    if fit.parts is not None or data is not None:
-        rows = fit.rows(data if fit.parts is None else None)
+    rows = None if fit.parts is None else fit.rows()
 
     def evidence() -> tuple[float, float]:
         if not posterior.has_evidence:

@@ -17,6 +17,8 @@ def crosscheck(
 ) -> Verdict:
     settings = Settings.of(given, solved.seed)
     solved.posterior.require_noise("posterior to check")
+    if solved.needs:
+        solved, data = solved.holding(data), None
     # A PyMC model is known by this attribute, so that draws alone are judged without loading PyMC.
     if hasattr(idata, "free_RVs"):
         idata, model = model, idata

@@ -7,6 +7,7 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,14 @@ def run(options: Namespace) -> int:
     names = parse_names(options.names)
     chosen = [parse_prior(text) for text in options.prior or []]
     build = _load_build(options.model) if options.model else None
-    reading = read(options, options.file or PENGUINS, options.formula or PENGUIN_FORMULA, True)
+    file, formula = options.file or PENGUINS, options.formula or PENGUIN_FORMULA
+    models = [(formula, prior.spread_terms) for prior in chosen]
+    read_for = cache(partial(read, options, file, formula, True, others=models))
+    reading = read_for(None)
     kinds = [_kind_of(options.model)] if options.model and not chosen else ZOO
     priors = chosen or [kind.suited_to(reading.summary, reading.design.intercept) for kind in kinds]
+    if len(priors) > 1 and not chosen and (options.weights or options.counts):
+        priors = [prior for prior in priors if not prior.in_time_order]
 
     print(reading.design.formula)
     print(f"Data: {options.file}" if options.file else PENGUIN_CREDIT)
@@ -48,7 +54,7 @@ def run(options: Namespace) -> int:
             file=sys.stderr,
         )
         try:
-            status, text = _check_pair(reading, prior, build, names, options.seed)
+            status, text = _check_pair(read_for(prior.needs), prior, build, names, options.seed)
         except NoPosteriorError as error:
             if len(priors) == 1:
                 raise
@@ -122,7 +128,7 @@ def _users_model(fit: Fit, build: Any) -> Any:
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     given = {
         name: value
-        for name, value in (arguments(fit.solved, rows) | fit.fixed_prior.hyperparameters).items()
+        for name, value in (fit.fixed_prior.hyperparameters | arguments(fit.solved, rows)).items()
         if takes_any or name in parameters
     }
     try:

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from linzoo.cli.effects_table import EFFECTS_KEY, GROUP_EFFECTS_KEY, effects_tab
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import (
     FileOptions,
+    Needs,
     Reading,
     parse_formula,
     read_formula,
@@ -32,12 +34,20 @@ from linzoo.validation import interval_levels
 
 
 def read(
-    options: Namespace, file: Any, formula: str, keep_rows: bool, others: Sequence[str] = ()
+    options: Namespace,
+    file: Any,
+    formula: str,
+    keep_rows: bool,
+    needs: Needs | None,
+    others: Sequence[tuple[str, str | None]] = (),
 ) -> Reading:
+    """`others` are formulas, each with any spread terms, that are to use the same rows."""
     given = {
         name: getattr(options, name) for name in ("weights", "counts", "missing")
     } | _file_options(options)
-    return read_formula(formula, file, keep_rows=keep_rows, also_complete=others, **given)
+    return read_formula(
+        formula, file, keep_rows=keep_rows, needs=needs, also_complete=others, **given
+    )
 
 
 def _file_options(options: Namespace) -> dict[str, Any]:
@@ -53,7 +63,7 @@ def fit(options: Namespace) -> int:
     _protect([options.file], [options.save, options.report])
     interval_levels(options.prob)
     needs_rows = bool(options.check or options.report or options.effects)
-    reading = read(options, options.file, options.formula, needs_rows)
+    reading = read(options, options.file, options.formula, needs_rows, prior.needs)
     result = Fit(Solved.of(reading, prior, simulation))
     if options.save:
         result.save(options.save)
@@ -163,10 +173,13 @@ def compare(options: Namespace) -> int:
     columns = {(each.intercept, frozenset(each.terms)) for each in parsed.values()}
     needs_rows = len(targets) > 1 or (any(grouped.values()) and len(columns) > 1)
     used = dict.fromkeys(prior for own in priors.values() for prior in own)
+    needs_rows = needs_rows or any(prior.needs for prior in used)
+    models = [(formula, prior.spread_terms) for formula, own in priors.items() for prior in own]
     fits = {}
     for formula, own in priors.items():
-        reading = read(options, options.file, formula, needs_rows, options.formulas)
+        read_for = cache(partial(read, options, options.file, formula, needs_rows, others=models))
         for prior in own:
+            reading = read_for(prior.needs)
             name = f"{formula}, {prior!r}" if len(used) > 1 else formula
             fits[name] = Fit(Solved.of(reading, prior, Simulation(options.seed)))
     table = comparison.compare(fits).dropna(axis=1, how="all")

@@ -8,7 +8,9 @@ from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.dialect import as_named
 from linzoo.data.formula.parsing import parse_formula
+from linzoo.data.holding import held_rows, imprint
 from linzoo.data.inputs import Inputs
+from linzoo.data.needs import Needs
 from linzoo.data.reading import (
     merge_more,
     read_again,
@@ -25,6 +27,7 @@ __all__ = [
     "FileOptions",
     "FormulaDesign",
     "Inputs",
+    "Needs",
     "NewRows",
     "Omitted",
     "Reading",
@@ -33,6 +36,8 @@ __all__ = [
     "as_named",
     "design_from_json",
     "design_to_json",
+    "held_rows",
+    "imprint",
     "join_rows",
     "merge_more",
     "parse_formula",

@@ -19,7 +19,6 @@ from linzoo.analytic.numerics import (
     Summary,
     blocks,
     merge,
-    require_room,
     summarise,
     thread_map,
 )
@@ -33,8 +32,11 @@ from linzoo.data.cleaning.chunks import (
     row_argument,
     suspect_columns,
 )
-from linzoo.data.cleaning.table import Places, Table, Wanted, tidy
+from linzoo.data.cleaning.table import Places, Table, Wanted, suggest, tidy
+from linzoo.data.formula.parsing import parse_spread
+from linzoo.data.holding import kept_for_model
 from linzoo.data.limits import MAPPED_COPY_BYTES, SLICE_NUMBERS
+from linzoo.data.needs import Needs
 from linzoo.data.records import (
     STREAMED,
     TOO_LARGE,
@@ -45,7 +47,7 @@ from linzoo.data.records import (
     Term,
     summarise_rows,
 )
-from linzoo.data.scan import KEEP_CURE, Scan
+from linzoo.data.scan import Scan, require_room_to_hold
 from linzoo.data.sources.cluster import is_dask, row_blocks, task
 from linzoo.data.sources.matrix import Matrix, read_matrix
 from linzoo.data.sources.opening import Source
@@ -62,6 +64,29 @@ class ArrayDesign:
     by_name: bool = False
     weights: str | None = None
     counts: str | None = None
+    spread_terms: str | None = None
+
+    @cached_property
+    def spread_names(self) -> tuple[str, ...]:
+        if self.spread_terms is None:
+            return ()
+        terms, factors = parse_spread(self.spread_terms)
+        names = tuple(":".join(term) for term in terms)
+        for name in names:
+            if name not in factors or not factors[name].is_column:
+                raise ValueError(
+                    f"With arrays, spread= can only name columns of X. For {name}, use a formula."
+                )
+            if name not in self.names:
+                raise ValueError(
+                    f"There is no column {name!r} in X. {suggest(name, self.names)} "
+                    "spread= names it."
+                )
+        return names
+
+    def spread(self, X: Array) -> Array | None:
+        columns = [self.names.index(name) for name in self.spread_names]
+        return X[:, columns].astype(float, copy=False) if columns else None
 
     @property
     def formula(self) -> None:
@@ -95,6 +120,7 @@ class ArrayDesign:
         weights: str | None = None,
         options: FileOptions = NO_OPTIONS,
         groups: object = None,
+        spread: bool = False,
     ) -> NewRows:
         aside = () if weights is None else (weights,)
         found = self.read(new, aside, options, dict.fromkeys(aside, WEIGHTS_ADVICE))
@@ -103,7 +129,8 @@ class ArrayDesign:
         parts = thread_map(lambda block: suspect_columns(X[block]), _slices(X))
         for column in sorted(set().union(*parts)):
             refuse_infinite(self.names[column], X[:, column], Places(index))
-        return NewRows(X, index, None if weights is None else found.aside[weights])
+        given = None if weights is None else found.aside[weights]
+        return NewRows(X, index, given, spread=self.spread(X) if spread else None)
 
     def read(
         self,
@@ -134,23 +161,26 @@ def read_arrays(
     counts: Any = None,
     missing: str = "drop",
     progress: bool | None = None,
+    needs: Needs | None = None,
 ) -> Reading:
     """Summarise X and y. If X is a table, weights and counts may name two of its columns."""
-    named = _named(weights, counts)
+    if needs:
+        needs.review(weights, counts)
+    named, spread = _named(weights, counts), needs.spread if needs else None
     response = tidy(y.name) if isinstance(y, pd.Series) and y.name is not None else "y"
     if is_dask(X):
         labels = [tidy(name) for name in getattr(X, "columns", ()) if isinstance(name, str)]
         names = tuple(name for name in labels if name not in named)
         unnamed = _default_names(X.shape[1] if X.ndim > 1 else 1)
-        design = ArrayDesign(names or unnamed, intercept, response, bool(names), *named)
-        return read_more_arrays(design, X, y, weights, counts, missing, progress, False)
+        design = ArrayDesign(names or unnamed, intercept, response, bool(names), *named, spread)
+        return read_more_arrays(design, X, y, weights, counts, missing, progress, False, needs)
     aside = tuple(filter(None, named))
     found = read_matrix(X, Wanted(aside, others=True), aside)
     names = found.names or _default_names(found.values.shape[1])
-    design = ArrayDesign(names, bool(intercept), response, bool(found.names), *named)
+    design = ArrayDesign(names, bool(intercept), response, bool(found.names), *named, spread)
     clean = _cleaner(design, weights, counts, missing)
     table = _table(clean, found, X, y, weights, counts)
-    return _reduce(design, table, found.index, clean, progress, keep=False)
+    return _reduce(design, table, found.index, clean, progress, False, needs)
 
 
 def read_more_arrays(
@@ -162,24 +192,25 @@ def read_more_arrays(
     missing: str,
     progress: bool | None,
     keep_rows: bool,
+    needs: Needs | None,
     options: FileOptions = NO_OPTIONS,
 ) -> Reading:
     weights = design.weights if weights is None else weights
     counts = design.counts if counts is None else counts
     clean = _cleaner(design, weights, counts, missing)
     aside = tuple(filter(None, _named(weights, counts)))
-    if is_dask(X) and not keep_rows:
+    if is_dask(X) and not (keep_rows or needs):
         partitions = [
             task(partial(_partition, design, clean, aside, start), *parts)
             for start, parts in row_blocks(X, y=y, weights=weights, counts=counts)
         ]
         return _scan(design, Source.of_partitions(partitions), clean, progress, STREAMED)
     if is_dask(X):
-        require_room("Holding these rows", len(X) * len(design.names), KEEP_CURE)
+        require_room_to_hold(len(X) * len(design.names), needs)
         X = X.compute()
     found = design.read(X, aside, options)
     table = _table(clean, found, X, y, weights, counts)
-    return _reduce(design, table, found.index, clean, progress, keep_rows)
+    return _reduce(design, table, found.index, clean, progress, keep_rows, needs)
 
 
 def _cleaner(design: ArrayDesign, weights: Any, counts: Any, missing: str) -> Cleaner:
@@ -232,11 +263,16 @@ def _reduce(
     clean: Cleaner,
     progress: bool | None,
     keep: bool,
+    needs: Needs | None,
 ) -> Reading:
     X, columns = np.asarray(table.matrix), dict[Any, Array](table.columns)
     y, weights, counts = (
         columns.get(name) for name in (_response(clean), clean.weights, clean.counts)
     )
+    if needs:
+        require_room_to_hold(X.size, needs)
+        source = Source(lambda: iter([table]), len(X), in_memory=True)
+        return _scan(design, source, clean, progress, TOO_LARGE, needs)
     # Whatever is wrong with the rows, cleaning them will mend it or name it.
     with suppress(ValueError):
         check_weights(weights, counts, table.places)
@@ -245,7 +281,7 @@ def _reduce(
             summary = summarise(rows.X, rows.y, weights, counts)
             return Reading(design, summary.named(design.names), rows, Omitted())
     if keep:
-        require_room("Holding these rows", X.size, KEEP_CURE)
+        require_room_to_hold(X.size, None)
     limit = MAPPED_COPY_BYTES if isinstance(X.base, np.memmap) else MAX_RESULT_BYTES
     if keep or X.nbytes <= limit:
         source = Source(lambda: iter([table]), len(X), in_memory=True)
@@ -255,22 +291,30 @@ def _reduce(
 
 
 def _scan(
-    design: ArrayDesign, source: Source, clean: Cleaner, progress: bool | None, why_no_rows: str
+    design: ArrayDesign,
+    source: Source,
+    clean: Cleaner,
+    progress: bool | None,
+    why_no_rows: str,
+    needs: Needs | None = None,
 ) -> Reading:
-    scan, response = Scan(source, False, progress), _response(clean)
+    scan, response = Scan(source, False, progress, needs), _response(clean)
     scan.clean = clean
     summary = scan.fold(partial(_summarise, design, response), merge)
-    rows = scan.fold(partial(_rows, response), lambda first, _: first) if scan.held else None
-    return Reading(design, summary.named(design.names), rows, scan.omitted, why_no_rows)
+    rows = (
+        scan.fold(partial(_rows, design, response), lambda first, _: first) if scan.held else None
+    )
+    reading = Reading(design, summary.named(design.names), rows, scan.omitted, why_no_rows)
+    return kept_for_model(reading, scan.times()) if needs else reading
 
 
-def _rows(response: str, chunk: Chunk) -> Rows:
+def _rows(design: ArrayDesign, response: str, chunk: Chunk) -> Rows:
     X, y = np.asarray(chunk.matrix), np.asarray(chunk.columns[response])
-    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index)
+    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index, spread=design.spread(X))
 
 
 def _summarise(design: ArrayDesign, response: str, chunk: Chunk) -> Summary:
-    return summarise_rows(_rows(response, chunk), design)
+    return summarise_rows(_rows(design, response, chunk), design)
 
 
 def _pieces(table: Table, X: Array) -> Iterator[Table]:

@@ -23,6 +23,8 @@ def design_to_json(design: Design) -> dict[str, Any]:
         "weights": design.weights,
         "counts": design.counts,
     }
+    if design.spread_terms is not None:
+        stored |= {"spread": design.spread_terms, "spread_names": list(design.spread_names)}
     if isinstance(design, ArrayDesign):
         stored |= {key: getattr(design, key) for key in ("intercept", "response", "by_name")}
     else:
@@ -46,15 +48,18 @@ def design_from_json(stored: dict[str, Any]) -> Design:
     try:
         names = _list_of(str, stored["names"])
         weights, counts = (_typed(str | None, stored[key]) for key in ("weights", "counts"))
+        spread = _typed(str | None, stored.get("spread"))
+        design: ArrayDesign | FormulaDesign
         if stored["formula"] is None:
             intercept, by_name = (_typed(bool, stored[key]) for key in ("intercept", "by_name"))
             response = _typed(str, stored["response"])
-            return ArrayDesign(names, intercept, response, by_name, weights, counts)
-        design = _formula_design(stored, weights, counts)
-        if design.names != names:
-            # A saved fit keeps its names, whether it counted raw powers from 0 or from 1.
-            design = replace(design, first_raw_power=1)
-        if design.names != names:
+            design = ArrayDesign(names, intercept, response, by_name, weights, counts, spread)
+        else:
+            design = _formula_design(stored, weights, counts, spread)
+            if design.names != names:
+                # A saved fit keeps its names, whether it counted raw powers from 0 or from 1.
+                design = replace(design, first_raw_power=1)
+        if design.names != names or list(design.spread_names) != stored.get("spread_names", []):
             raise ValueError("Its formula does not give the columns that were fitted.")
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         reason = error if isinstance(error, ValueError) else f"It is damaged ({error!r})."
@@ -62,8 +67,10 @@ def design_from_json(stored: dict[str, Any]) -> Design:
     return design
 
 
-def _formula_design(stored: dict[str, Any], weights: Any, counts: Any) -> FormulaDesign:
-    parsed = parse_formula(stored["formula"], _list_of(str, stored["dot"]))
+def _formula_design(
+    stored: dict[str, Any], weights: Any, counts: Any, spread: str | None
+) -> FormulaDesign:
+    parsed = parse_formula(stored["formula"], _list_of(str, stored["dot"]), spread)
     kinds = dict(stored["kinds"])
     if not stored.get("labels_as_written"):
         # Such a fit holds a file's 3.10 as the level 3.1, so its labels must match by value.

@@ -38,7 +38,7 @@ class Inputs:
 
     @property
     def group_names(self) -> tuple[str, ...]:
-        """The columns that only group terms use. They split the rows, but do not move the line."""
+        """The columns that only group or spread terms use, which do not move the line."""
         if not isinstance(self.design, FormulaDesign):
             return ()
         parsed = self.design.parsed
@@ -50,6 +50,11 @@ class Inputs:
         if isinstance(name, str) and tidy(name) in self.group_names:
             if role == "by":
                 return tidy(name)
+            if self.design.spread_names:
+                raise ValueError(
+                    f"{role} must be a column that moves the line, but only the spread uses "
+                    f"{name!r}. See summary(), or give it as by=."
+                )
             raise ValueError(
                 f"{role} must be a column that moves the population's line, but only a group term "
                 f"uses {name!r}. See group_effects(), or give it as by=."

@@ -12,6 +12,8 @@ MAX_KNOTS = 200
 MAX_NESTING = 200
 # A single file is held in memory if its rows times its used columns come to no more than this.
 SMALL_FILE_VALUES = 2_000_000
+# For a model that needs its rows, any files or stream are held up to this many.
+HELD_VALUES = 50_000_000
 # X is built or copied this many numbers at a time when its rows are not being kept.
 SLICE_NUMBERS = 4_000_000
 # The complete rows of a larger memory map are not copied into memory.

@@ -17,8 +17,10 @@ from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.ordering import merge_in_order
+from linzoo.data.formula.parsed import variables_of
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
+from linzoo.data.needs import Needs
 from linzoo.data.records import Design, NewRows, Reading, Rows, summarise_rows
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source
@@ -34,7 +36,8 @@ def read_formula(
     missing: str = "drop",
     progress: bool | None = None,
     keep_rows: bool = False,
-    also_complete: Sequence[str] = (),
+    needs: Needs | None = None,
+    also_complete: Sequence[tuple[str, str | None]] = (),
     review_terms: Callable[[int], None] | None = None,
     **file_options: Any,
 ) -> Reading:
@@ -45,20 +48,25 @@ def read_formula(
         missing: "drop" leaves out rows that lack a value, and "raise" refuses them.
         progress: whether to show a bar. None shows one when reading takes long.
         keep_rows: hold the rows in memory even if they would have been streamed.
-        also_complete: other formulas, whose columns a row must have too.
+        needs: those of a model that reads the rows one by one.
+        also_complete: other formulas, each with any spread terms, whose columns a row must have.
         review_terms: called with the number of terms before the rows are read, to refuse them.
         file_options: those of `FileOptions`.
     """
     options = FileOptions(**file_options)
     weights, counts = row_argument("weights", weights, data), row_argument("counts", counts, data)
     named = _column_names(weights, counts)
-    formulas = [parse_formula(text) for text in (formula, *also_complete)]
+    if needs:
+        needs.review(weights, counts)
+    texts = [(formula, needs.spread if needs else None), *also_complete]
+    formulas = [parse_formula(text, spread=spread) for text, spread in texts]
     mentioned = dict.fromkeys([*(name for each in formulas for name in each.mentioned), *named])
-    wanted = Wanted(tuple(mentioned), others=any(each.dot is not None for each in formulas))
-    scan = Scan(open_source(data, wanted, options), keep_rows, progress)
+    advice = dict.fromkeys(variables_of(formulas[0].spreading.values()), "spread= names it.")
+    wanted = Wanted(tuple(mentioned), any(each.dot is not None for each in formulas), advice)
+    scan = Scan(open_source(data, wanted, options), keep_rows, progress, needs)
     if wanted.others and (first := next(scan.peek(), None)) is not None:
         columns = [name for name in first.columns if name not in named]
-        formulas = [parse_formula(each.text, columns) for each in formulas]
+        formulas = [parse_formula(each.text, columns, each.spread_text) for each in formulas]
     parsed = formulas[0]
     if review_terms:
         review_terms(len(parsed.terms))
@@ -103,7 +111,7 @@ def read_formula(
         seen = scan.fold(partial(learning.see_levels, factors, states), learning.merge_seen)
         learning.review_levels(parsed, kinds, seen)
         design = replace(design, levels=learning.settle_levels(parsed, seen))
-    return reduce_rows(design, scan, keep_rows)
+    return reduce_rows(design, scan)
 
 
 def read_more(
@@ -115,6 +123,7 @@ def read_more(
     missing: str = "drop",
     progress: bool | None = None,
     keep_rows: bool = False,
+    needs: Needs | None = None,
     **file_options: Any,
 ) -> Reading:
     """Summarise rows under a frozen design: a table for a formula, or X and y for arrays.
@@ -123,10 +132,12 @@ def read_more(
     Group labels take the spelling that they have in the summary of the rows `fitted`.
     """
     options = FileOptions(**file_options)
+    if needs:
+        needs.review(weights, counts)
     if isinstance(design, ArrayDesign) and len(data) == 2:
         X, y = data
         return read_more_arrays(
-            design, X, y, weights, counts, missing, progress, keep_rows, options
+            design, X, y, weights, counts, missing, progress, keep_rows, needs, options
         )
     if not (isinstance(design, FormulaDesign) and len(data) == 1):
         source, expected = ("a formula", "one table") if design.formula else ("arrays", "X and y")
@@ -138,10 +149,10 @@ def read_more(
     kinds |= _column_names(weights, counts)
     groups = dict.fromkeys(design.group_kinds, Spellings()) | _spellings(design, fitted)
     wanted = Wanted(tuple({**kinds, **groups}))
-    scan = Scan(open_source(data[0], wanted, options), keep_rows, progress)
+    scan = Scan(open_source(data[0], wanted, options), keep_rows, progress, needs)
     known = design.parsed.known_labels(design.levels)
     _set_cleaner(scan, Cleaner(kinds, weights, counts, missing, known, add_up=True, groups=groups))
-    return reduce_rows(design, scan, keep_rows)
+    return reduce_rows(design, scan)
 
 
 def merge_more(design: Design, fitted: Summary, more: Summary) -> Summary:
@@ -150,7 +161,7 @@ def merge_more(design: Design, fitted: Summary, more: Summary) -> Summary:
     return merge_in_order(fitted, more, factors)
 
 
-def read_again(design: Design, rows: Rows, omitted: Omitted) -> Reading:
+def read_again(design: Design, rows: Rows, omitted: Omitted, end: int = 0) -> Reading:
     """Summarise some of a fit's rows. Transforms keep what they learned, and absent levels go."""
     if isinstance(design, FormulaDesign):
         chunk = rows.as_chunk()
@@ -162,9 +173,10 @@ def read_again(design: Design, rows: Rows, omitted: Omitted) -> Reading:
                 rows.groups, design.group_blocks.items(), strict=True
             )
         )
-        rows = replace(rows, X=design.build(values, len(chunk)), groups=groups)
+        X, spread = design.build(values, len(chunk)), design.spread(values, len(chunk))
+        rows = replace(rows, X=X, groups=groups, spread=spread)
     summary = summarise_rows(rows, design).named(design.names)
-    return Reading(design, summary, rows.among(summary), omitted)
+    return Reading(design, summary, rows.among(summary), omitted, end=end)
 
 
 def read_new_rows(
@@ -174,24 +186,25 @@ def read_new_rows(
     options: FileOptions = NO_OPTIONS,
     *,
     groups: bool = True,
+    spread: bool = False,
     fitted: Summary | None = None,
 ) -> NewRows:
     """Rows to predict, with weights from one number, a value per row or a column of `new`.
 
     A row whose cell in that column is empty lacks a value, like any other. Without `groups`,
-    the columns that only group terms use are not read. Group labels take the spelling that they
-    have in the summary of the rows `fitted`.
+    the columns that only group terms use are not read, and likewise for `spread`. Group labels
+    take the spelling that they have in the summary of the rows `fitted`.
     """
     spellings = _spellings(design, fitted) if groups else None
     if isinstance(weights, str):
-        rows = design.new_rows(new, tidy(weights), options, spellings)
+        rows = design.new_rows(new, tidy(weights), options, spellings, spread)
         if rows.weights is not None and (absent := np.isnan(rows.weights)).any():
             gaps = np.where(absent[:, None], np.nan, 0.0)
             members = tuple(replace(each, values=each.values + gaps) for each in rows.groups)
             filled = np.where(absent, 1.0, rows.weights)
             rows = replace(rows, X=rows.X + gaps, weights=filled, groups=members)
     else:
-        rows = design.new_rows(new, None, options, spellings)
+        rows = design.new_rows(new, None, options, spellings, spread)
         if weights is not None:
             each = np.full(len(rows.X), weights) if np.ndim(weights) == 0 else weights
             rows = replace(rows, weights=np.asarray(row_argument("weights", each, new)))

@@ -32,6 +32,11 @@ WEIGHTS_ADVICE = (
     "The noise in a new row depends on its weight, so add that column, or give weights= "
     "(--weights). noise=False (--no-noise) needs none."
 )
+CONSTANT_SPREAD = (
+    "The spread column {!r} is constant, so it cannot tell one row's noise from another's. Leave "
+    "it out of spread=."
+)
+SPREAD_ADVICE = "The noise in a new row depends on it. noise=False (--no-noise) needs none."
 GROUPS_ADVICE = "A group term uses it. For the population's line, give groups=False."
 
 
@@ -63,6 +68,12 @@ class Rows:
         return Covariates(self.X, self.weights, self.groups, self.spread, self.times)
 
     @property
+    def arrays(self) -> dict[str, Any]:
+        """The fields that hold numbers for each row, by name."""
+        names = "X", "y", "weights", "counts", "offset", "spread", "times"
+        return {name: values for name in names if (values := getattr(self, name)) is not None}
+
+    @property
     def labels(self) -> "pd.Index[Any]":
         return pd.RangeIndex(len(self.y)) if self.index is None else self.index
 
@@ -87,14 +98,12 @@ class Rows:
         return replace(self, groups=tuple(each.among(own.levels) for each, own in pairs))
 
     def take(self, which: Any) -> "Rows":
-        weights, counts, offset = (
-            None if values is None else values[which]
-            for values in (self.weights, self.counts, self.offset)
+        return Rows(
+            **{name: values[which] for name, values in self.arrays.items()},
+            index=self.labels[which],
+            inputs={name: values[which] for name, values in self.inputs.items()},
+            groups=tuple(each.take(which) for each in self.groups),
         )
-        inputs = {name: values[which] for name, values in self.inputs.items()}
-        groups = tuple(each.take(which) for each in self.groups)
-        labels = self.labels[which]
-        return Rows(self.X[which], self.y[which], weights, counts, labels, offset, inputs, groups)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -120,6 +129,8 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         stack("offset"),
         {name: _join_column([part.inputs[name] for part in parts]) for name in in_all},
         join_groups([part.groups for part in parts]),
+        stack("spread"),
+        stack("times"),
     )
 
 
@@ -188,8 +199,16 @@ class Design(Protocol):
         """The factors of the group terms. Their levels are in the summary."""
 
     @property
+    def spread_terms(self) -> str | None:
+        """The terms on which the noise's spread depends, as they were written."""
+
+    @property
+    def spread_names(self) -> tuple[str, ...]:
+        """Their columns."""
+
+    @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that new rows must have by name, apart from those of group terms."""
+        """The columns that new rows must have by name, apart from group and spread terms'."""
 
     @property
     def response_inputs(self) -> tuple[str, ...]:
@@ -205,10 +224,12 @@ class Design(Protocol):
         weights: str | None = None,
         options: FileOptions = NO_OPTIONS,
         groups: Mapping[str, Spellings] | None = None,
+        spread: bool = False,
     ) -> NewRows:
         """X, and the column named by `weights` as it stands, from a single pass.
 
         Group terms are left out unless `groups` has the fit's labels for each grouping column.
+        Any spread terms are left out unless `spread` is true.
         """
 
     def in_response_units(self, values: Array) -> Array:
@@ -232,10 +253,17 @@ def summarise_rows(rows: Rows, design: Design) -> Summary:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The result of one pass over the data. If `rows` is None, `why_no_rows` says why."""
+    """The result of one pass over the data. If `rows` is None, `why_no_rows` says why.
+
+    Attributes:
+        end: for rows that have times, the first time after the data.
+        imprint: what `holding.imprint` gave for rows that are no longer held.
+    """
 
     design: Design
     summary: Summary
     rows: Rows | None
     omitted: Omitted
     why_no_rows: str = LOADED
+    end: int = 0
+    imprint: Summary | None = None

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
-from linzoo.analytic.numerics import cores, require_room, serial_blas
+import numpy as np
+
+from linzoo.analytic.numerics import Array, cores, require_room, serial_blas
 from linzoo.data.cleaning.chunks import Chunk, Cleaner, Omitted, check_length
 from linzoo.data.cleaning.columns import Kind, infer_kind
 from linzoo.data.cleaning.table import Table
 from linzoo.data.cleaning.totals import Totals
-from linzoo.data.limits import SMALL_FILE_VALUES
+from linzoo.data.limits import HELD_VALUES, SMALL_FILE_VALUES
+from linzoo.data.needs import Needs
 from linzoo.data.sources.cluster import merge_tree, task
 from linzoo.data.sources.opening import Source
 from linzoo.data.sources.progress import track
@@ -21,13 +24,17 @@ from linzoo.data.sources.progress import track
 # One reader cannot feed more, and each holds a table.
 MAX_WORKERS = 4
 KEEP_CURE = "Use a sample of the rows for methods that need them one by one."
+FEWER_CURE = "Fit fewer rows, or use a prior that reads them once, such as Reference()."
 
 
 class Scan:
-    """Reads a source as often as asked. `held` is all its tables, if they are in memory."""
+    """Reads a source as often as asked. `held` is whether all its tables are in memory."""
 
-    def __init__(self, source: Source, keep_rows: bool, progress: bool | None) -> None:
-        self.source, self.progress = source, progress
+    def __init__(
+        self, source: Source, keep_rows: bool, progress: bool | None, needs: Needs | None = None
+    ) -> None:
+        self.source, self.progress, self.needs = source, progress, needs
+        self.keep_rows = keep_rows or needs is not None
         self.clean = Cleaner({})
         self.omitted = Omitted()
         self._rows: int | None = None
@@ -35,7 +42,7 @@ class Scan:
         # Tables already taken from the first reading wait here, so that none is read twice.
         self._head: list[Table] = []
         self._rest: Iterator[Table] | None = source.tables()
-        self.held = self._hold(keep_rows)
+        self.held = self._hold()
 
     @property
     def one_shot(self) -> bool:
@@ -92,14 +99,25 @@ class Scan:
         result: T = total.result
         return result
 
+    def times(self) -> tuple[Array, int] | None:
+        """After a fold, each usable row's place among all rows, and how many there are in all."""
+        if not (self.needs and self.needs.times and self._chunks):
+            return None
+        times, end = [], 0
+        for table, chunk in zip(self._head, self._chunks, strict=True):
+            places = np.arange(len(table)) if table.blank is None else np.flatnonzero(~table.blank)
+            times.append(end + (places if chunk.kept is None else places[chunk.kept]))
+            end += len(table if table.blank is None else table.blank)
+        return np.concatenate(times), end
+
     def _tables(self) -> Iterator[Table]:
         rest, self._rest = self._rest or self.source.tables(), None
         while self._head:
             yield self._head.pop(0)
         yield from rest
 
-    def _hold(self, keep_rows: bool) -> bool:
-        source, values = self.source, 0
+    def _hold(self) -> bool:
+        source, keep_rows, values = self.source, self.keep_rows, 0
         if not (keep_rows or source.files == 1 or source.in_memory):
             return False
         for table in track(self.peek(), source.rows, self.progress if keep_rows else False):
@@ -107,11 +125,27 @@ class Scan:
             expected = max(values, (source.rows or 0) * len(table.columns))
             if source.in_memory:
                 break
+            if self.needs and expected > HELD_VALUES:
+                raise ValueError(
+                    f"{self.needs.model} needs its rows in memory, and these data pass the limit "
+                    f"of {HELD_VALUES:,} values (rows times columns used) for files and streams. "
+                    f"{FEWER_CURE}"
+                )
             if keep_rows:
-                require_room("Holding these rows", expected, KEEP_CURE)
+                require_room_to_hold(expected, self.needs)
             elif expected > SMALL_FILE_VALUES:
                 return False
+            if not (source.files or source.partitions):
+                # The user's own iterable may refill one buffer.
+                self._head[-1] = table.copy()
         return True
+
+
+def require_room_to_hold(numbers: float, needs: Needs | None) -> None:
+    if needs:
+        require_room(f"{needs.model} needs its rows in memory, which", numbers, FEWER_CURE)
+    else:
+        require_room("Holding these rows", numbers, KEEP_CURE)
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,12 @@ def twin_draws(
     n, rng = validation.whole("n", n), generator(solved, seed)
     if predictive:
         require_room_for_rows(n, solved.n_rows)
+        solved = solved.holding(data)
     chains = CHAINS if n % CHAINS == 0 and n >= 4 * CHAINS else 1
     draws = in_chains(solved.posterior.draw(n, rng, effects=True), chains)
     groups = {"posterior": group(solved, draws)}
     if predictive:
-        rows = solved.rows(data)
+        rows = solved.rows()
         groups |= row_groups(solved, draws, rows, rng)
         groups["posterior"].update(mean_response(solved, draws, rows))
     return xr.DataTree.from_dict(groups)

@@ -5,7 +5,17 @@ from functools import cached_property
 from typing import Any, Self
 
 from linzoo.analytic.numerics import Summary, summarise
-from linzoo.data import Design, Inputs, Omitted, Reading, Rows, merge_more, read_more
+from linzoo.data import (
+    Design,
+    Inputs,
+    Needs,
+    Omitted,
+    Reading,
+    Rows,
+    imprint,
+    merge_more,
+    read_more,
+)
 from linzoo.estimates.rows import joined, same_rows
 
 
@@ -13,7 +23,7 @@ from linzoo.estimates.rows import joined, same_rows
 class Observed:
     """`parts` is the rows of the first fit and of each update, or None if any were not kept.
 
-    `why_no_rows` then says why.
+    `why_no_rows` then says why. `end` and `imprint` are as a `Reading` has them.
     """
 
     design: Design
@@ -21,13 +31,31 @@ class Observed:
     omitted: Omitted
     parts: tuple[Rows, ...] | None
     why_no_rows: str
+    end: int
+    imprint: Summary | None
 
     @staticmethod
     def read(reading: Reading) -> "Observed":
         parts = None if reading.rows is None else (reading.rows,)
         return Observed(
-            reading.design, reading.summary, reading.omitted, parts, reading.why_no_rows
+            reading.design,
+            reading.summary,
+            reading.omitted,
+            parts,
+            reading.why_no_rows,
+            reading.end,
+            reading.imprint,
         )
+
+    @property
+    def reading(self) -> Reading:
+        """All but the rows."""
+        kept = self.why_no_rows, self.end, self.imprint
+        return Reading(self.design, self.summary, None, self.omitted, *kept)
+
+    @property
+    def needs(self) -> Needs | None:
+        return None
 
     @property
     def n_rows(self) -> int:
@@ -48,22 +76,33 @@ class Observed:
 
     def followed_by(self, *data: Any, **options: Any) -> "Observed":
         """These data and some more, which may bring new groups."""
-        more = read_more(self.design, *data, fitted=self.summary, **options)
+        more = read_more(self.design, *data, fitted=self.summary, needs=self.needs, **options)
+        rows = more.rows
+        if rows is not None and rows.times is not None:
+            rows = replace(rows, times=self.end + rows.times)
         return Observed(
             self.design,
             merge_more(self.design, self.summary, more.summary),
             self.omitted + more.omitted,
-            None if self.parts is None or more.rows is None else (*self.parts, more.rows),
+            None if self.parts is None or rows is None else (*self.parts, rows),
             self.why_no_rows if self.parts is None else more.why_no_rows,
+            self.end + more.end,
+            None,
         )
 
     def with_data(self, *data: Any, **options: Any) -> Self:
-        reading = read_more(self.design, *data, fitted=self.summary, keep_rows=True, **options)
+        reading = read_more(
+            self.design, *data, fitted=self.summary, keep_rows=True, needs=self.needs, **options
+        )
         if reading.rows is None or not same_rows(self.summary, reading.summary):
             raise ValueError(
                 f"These {reading.summary.count:,.0f} rows are not the {self.n_rows:,} that were "
                 "fitted. Weights or counts given as arrays go in with_data(..., weights=)."
             )
+        found = imprint(reading.rows)
+        if self.imprint and found and not same_rows(self.imprint, found):
+            what = "spread columns" if reading.rows.times is None else "order, or gaps"
+            raise ValueError(f"These rows differ from those that were fitted in their {what}.")
         return replace(self, parts=(reading.rows,))
 
     def holding(self, data: Any) -> Self:

@@ -1,6 +1,7 @@
 """The distribution of new rows, and its table."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -28,14 +29,19 @@ def new_rows(
     groups: bool,
     new_levels: bool,
 ) -> NewRows:
-    """Weights come by default from the column that the fit named. Only noise needs them."""
+    """Weights come by default from the column that the fit named. Only noise needs them.
+
+    Nor are spread columns read without it. Rows in time order follow on from the data.
+    """
     design, summary = observed.design, observed.summary
     groups, new_levels = flag("groups", groups), flag("new_levels", new_levels)
     if not noise:
         weights = None
     elif weights is None:
         weights = design.weights
-    rows = read_new_rows(design, new, weights, options, groups=groups, fitted=summary)
+    rows = read_new_rows(design, new, weights, options, groups=groups, spread=noise, fitted=summary)
+    if observed.needs and observed.needs.times:
+        rows = replace(rows, times=observed.end + np.arange(len(rows.X)))
     if not (rows.groups and summary.groups):
         return rows
     numbered = []
@@ -66,7 +72,7 @@ def distribution(source: Source, rows: NewRows, noise: bool, levels: Sequence[fl
 def predictive(source: Source, rows: NewRows, noise: bool) -> Predictive:
     # X may be the caller's own array, which they are free to change afterwards.
     groups = tuple(replace(each, values=each.values.copy()) for each in rows.groups)
-    own = replace(rows, X=read_only(rows.X.copy()), groups=groups)
+    own = replace(rows, X=read_only(rows.X.copy()), weights=copy(rows.weights), groups=groups)
     return distribution(source, own, noise, interval_levels(0.95))
 
 

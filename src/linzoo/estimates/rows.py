@@ -92,11 +92,9 @@ def _with_response(summary: Summary) -> Array:
 
 def handed_out(rows: Rows) -> Rows:
     """The same rows, through which a caller cannot change what the fit holds."""
-    optional = rows.weights, rows.counts, rows.offset
-    weights, counts, offset = (None if each is None else read_only(each) for each in optional)
     groups = tuple(
         Membership(each.grouping, *map(read_only, (each.levels, each.codes, each.values)))
         for each in rows.groups
     )
-    X, y = read_only(rows.X), read_only(rows.y)
-    return Rows(X, y, weights, counts, rows.index, offset, groups=groups)
+    arrays: dict[str, Any] = {name: read_only(values) for name, values in rows.arrays.items()}
+    return Rows(**arrays, index=rows.index, groups=groups)

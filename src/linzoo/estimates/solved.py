@@ -13,8 +13,9 @@ from linzoo.analytic.numerics import (
     State,
     serial_blas_for,
 )
-from linzoo.data import Reading
+from linzoo.data import Needs, Reading, Rows, held_rows, imprint
 from linzoo.estimates.observed import Observed
+from linzoo.estimates.rows import joined, occurring
 from linzoo.priors.by_name import Coefficients
 from linzoo.priors.contract import Prior
 
@@ -33,6 +34,8 @@ class Solved(Observed):
         cls, reading: Reading, prior: Prior, simulation: Simulation, saved: State | None = None
     ) -> Self:
         """Solve the prior on the data. With the `saved` state of a posterior, make that again."""
+        if prior.needs and reading.rows is not None:
+            reading = _for_twin(reading, occurring(reading.rows))
         observed, summary = Observed.read(reading), reading.summary
         prior.require_groups(summary.groups is not None)
         chosen: Mapping[str, float] = saved.get("maximised", {}) if saved else {}
@@ -54,9 +57,12 @@ class Solved(Observed):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as what it is solved from, which is far smaller than the solution."""
-        reading = Reading(self.design, self.summary, None, self.omitted, self.why_no_rows)
-        arguments = reading, self.prior, self.simulation, self.posterior.state()
+        arguments = self.reading, self.prior, self.simulation, self.posterior.state()
         return Solved.of, arguments, {"parts": self.parts}
+
+    @property
+    def needs(self) -> Needs | None:
+        return self.prior.needs
 
     @property
     def seed(self) -> int:
@@ -80,9 +86,29 @@ class Solved(Observed):
         return self.posterior.log_normaliser
 
     def update(self, *data: Any, **options: Any) -> Self:
+        if self.needs and self.parts is None:
+            raise ValueError(
+                f"{self.needs.model} needs the earlier rows to update, and this fit holds none, "
+                f"since {self.why_no_rows}. Use fit.with_data(earlier).update(later)."
+            )
         more = self.followed_by(*data, progress=self.simulation.progress, **options)
-        reading = Reading(more.design, more.summary, None, more.omitted, more.why_no_rows)
-        return replace(self.of(reading, self.prior, self.simulation), parts=more.parts)
+        if self.needs:
+            reading = replace(more.reading, rows=joined(more.parts or ()))
+            return self.of(reading, self.prior, self.simulation)
+        return replace(self.of(more.reading, self.prior, self.simulation), parts=more.parts)
+
+    def with_data(self, *data: Any, **options: Any) -> Self:
+        """A twin that reads the rows gets them back too, and is restored from its state."""
+        held = super().with_data(*data, **options)
+        if not self.needs:
+            return held
+        reading = replace(self.reading, rows=joined(held.parts or ()))
+        return self.of(reading, self.prior, self.simulation, self.posterior.state())
+
+
+def _for_twin(reading: Reading, rows: Rows) -> Reading:
+    summary = replace(reading.summary, rows=held_rows(reading.design, rows, reading.end))
+    return replace(reading, summary=summary, imprint=imprint(rows))
 
 
 def _coefficients(observed: Observed) -> Coefficients:

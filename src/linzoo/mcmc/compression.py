@@ -49,7 +49,7 @@ def sample_template(
     summary would reach both sides of the pair.
     """
     real, summary = Density(build(rows)), solved.summary
-    if len(summary.factor) > summary.columns:
+    if len(summary.factor) > summary.columns and not solved.needs:
         few, offset = pseudo_rows(summary)
         compressed = Density(build(few), offset)
         run = nuts.sample(compressed, settings)

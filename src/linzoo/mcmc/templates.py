@@ -30,12 +30,19 @@ SMALL_GROUP = 5_000_000
 
 
 def arguments(solved: Solved, rows: Rows) -> dict[str, Any]:
-    """What every template takes, beside X and y."""
+    """What the template takes, beside X and y."""
+    coords = {"predictor": list(solved.design.names)}
+    beside = {}
+    if rows.spread is not None:
+        beside["spread"], coords["spread_column"] = rows.spread, list(solved.design.spread_names)
+    if rows.times is not None:
+        beside["times"] = rows.times
     return {
         "intercept": solved.design.intercept,
         "weights": rows.weights,
         "counts": rows.counts,
-        "coords": {"predictor": list(solved.design.names)},
+        "coords": coords,
+        **beside,
     }
 
 
@@ -61,7 +68,8 @@ def nuts_draws(
     total = settings.chains * settings.draws
     if predictive:
         require_room_for_rows(total, solved.n_rows)
-    rows = solved.rows(data)
+    solved = solved.holding(data)
+    rows = solved.rows()
     sampled = sample(solved, rows, settings)
     run, density = sampled.run, sampled.density
     draws = in_chains(density.values(run.flat, density.names), settings.chains)

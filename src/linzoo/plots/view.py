@@ -30,7 +30,7 @@ def varying_columns(inputs: Inputs) -> list[str]:
 
 
 def _predictors(inputs: Inputs) -> list[str]:
-    """The columns of the population's line, and any others that stand before a |."""
+    """The columns of the population's line, and any others before a | or in the spread."""
     return [*inputs.names, *(name for name in inputs.group_names if name not in _labels(inputs))]
 
 
@@ -167,7 +167,7 @@ class View:
         # Matching spellings is slow for many levels, and only the labels of `by` matter.
         fitted = self.solved.summary if self.own_factor else None
         try:
-            return read_new_rows(self.solved.design, table, fitted=fitted)
+            return read_new_rows(self.solved.design, table, spread=True, fitted=fitted)
         except ValueError as reason:
             raise ValueError(
                 f"Cannot draw along {self.x!r} with the other columns held at typical values, "

@@ -16,6 +16,9 @@ The posterior then describes the model to tables, draws, plots, storage and the 
         `simulation.saved`, and then simulates nothing.
     `solve_again` applies the same prior to other rows, for leave-one-out.
 
+A twin that must read the rows one by one sets `needs_rows`, and may ask for their `spread_terms`
+or say that they are `in_time_order`. Its noise and predictions get new rows as `Covariates`.
+
 Every other method of `Prior` has a default, which a pair overrides if it knows better.
 """
 
@@ -31,6 +34,7 @@ import numpy as np
 
 from linzoo import validation
 from linzoo.analytic.numerics import Array, Improper, Posterior, Simulation, Summary
+from linzoo.data import Needs
 from linzoo.priors.by_name import Coefficients
 
 
@@ -61,7 +65,10 @@ class Prior(ABC):
         counts: Array | None,
         coords: Mapping[str, Sequence[str]],
     ) -> Any:
-        """The template. Row i has precision weights[i] and occurs counts[i] times."""
+        """The template. Row i has precision weights[i] and occurs counts[i] times.
+
+        It is also given `groups`, `spread` or `times`, if the rows have them.
+        """
 
     @abstractmethod
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
@@ -70,6 +77,13 @@ class Prior(ABC):
     @property
     def spread_terms(self) -> str | None:
         """Terms such as "x + g", whose columns are to be the rows' `spread`."""
+        return None
+
+    @property
+    def needs(self) -> Needs | None:
+        """What the reader is to provide, beyond the summary."""
+        if self.needs_rows or self.in_time_order or self.spread_terms is not None:
+            return Needs(type(self).__name__, self.spread_terms, self.in_time_order)
         return None
 
     def for_data(self, coefficients: Coefficients, summary: Summary) -> Self:

@@ -53,11 +53,13 @@ class InZoo(Prior):
         counts: Array | None,
         coords: Mapping[str, Sequence[str]],
         groups: Sequence[Membership] = (),
+        **beside: Array,
     ) -> Any:
+        """The rows' `spread` columns take the place of a field of that name, which is text."""
         rows: dict[str, Any] = {"intercept": intercept, "weights": weights, "counts": counts}
         if groups:
             rows["groups"] = [_as_plain_data(each) for each in groups]
-        return self.template.build(X, y, coords=coords, **rows, **self.keywords)
+        return self.template.build(X, y, coords=coords, **(self.keywords | rows | beside))
 
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
         posterior: Posterior = self.twin.posterior(summary, intercept=intercept, **self.keywords)

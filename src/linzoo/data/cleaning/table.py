@@ -43,6 +43,7 @@ class Table:
         matrix: further numeric columns, which stay together so that they need no copy.
         hidden: marks the rows that a workbook does not show.
         called_total: the positions of rows with a label such as Total, and that label.
+        blank: marks a file's rows of empty cells, which were taken out from among these.
     """
 
     columns: Mapping[str, Any]
@@ -51,9 +52,20 @@ class Table:
     matrix: Array | None = None
     hidden: Array | None = None
     called_total: Mapping[int, str] = field(default_factory=dict)
+    blank: Array | None = None
 
     def __len__(self) -> int:
         return len(self.places.index)
+
+    def copy(self) -> "Table":
+        return replace(self, columns={name: _copy(each) for name, each in self.columns.items()})
+
+
+def _copy(column: Any) -> Any:
+    if isinstance(column, pd.Series):
+        return column.copy()
+    # Arrow shares only numbers with the arrays that it was made from.
+    return column.take(np.arange(len(column))) if pa.types.is_primitive(column.type) else column
 
 
 @dataclass(frozen=True)

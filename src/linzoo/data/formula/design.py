@@ -19,7 +19,16 @@ from linzoo.data.formula.blocks import Block, lay_out, lay_out_group
 from linzoo.data.formula.contrasts import Coding
 from linzoo.data.formula.factors import empty_chunk, factor_slope, factor_values
 from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
-from linzoo.data.records import GROUPS_ADVICE, WEIGHTS_ADVICE, NewRows, Rows, Term, join_groups
+from linzoo.data.records import (
+    CONSTANT_SPREAD,
+    GROUPS_ADVICE,
+    SPREAD_ADVICE,
+    WEIGHTS_ADVICE,
+    NewRows,
+    Rows,
+    Term,
+    join_groups,
+)
 from linzoo.data.sources.opening import open_source
 from linzoo.data.sources.options import NO_OPTIONS, FileOptions
 
@@ -108,6 +117,24 @@ class FormulaDesign:
 
         return dict(lay_out_group(factor, blocks_of) for factor in self.parsed.groups)
 
+    @property
+    def spread_terms(self) -> str | None:
+        return self.parsed.spread_text
+
+    @cached_property
+    def spread_blocks(self) -> tuple[Block, ...]:
+        """Coded as if beside an intercept, since σ is the spread's."""
+        if not self.parsed.spread:
+            return ()
+        for name in self.parsed.spreading:
+            if name in self.levels and len(self.levels[name]) < 2:
+                raise ValueError(CONSTANT_SPREAD.format(name))
+        return self._lay_out(replace(self.parsed, intercept=True, terms=self.parsed.spread))
+
+    @cached_property
+    def spread_names(self) -> tuple[str, ...]:
+        return tuple(name for block in self.spread_blocks for name in block.names)
+
     @cached_property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(self.group_blocks)
@@ -129,15 +156,18 @@ class FormulaDesign:
         weights: str | None = None,
         options: FileOptions = NO_OPTIONS,
         groups: Mapping[str, Spellings] | None = None,
+        spread: bool = False,
     ) -> NewRows:
-        factors = self.parsed.factors if groups else self.parsed.fixed
+        spreading = self.parsed.spreading if spread else {}
+        factors = {**self.parsed.fixed, **(self.parsed.varying if groups else {}), **spreading}
         kinds = {n: self.kinds[n] for n in variables_of([*factors.values(), *self.parsed.offsets])}
         clean = Cleaner(kinds, known=self.parsed.known_labels(self.levels), groups=groups or {})
         advice = {} if weights is None else {weights: WEIGHTS_ADVICE}
         names = tuple(dict.fromkeys([*kinds, *clean.groups, *advice]))
         advice |= {name: GROUPS_ADVICE for name in names if name not in (*self.inputs, weights)}
+        advice |= {n: SPREAD_ADVICE for n in variables_of(spreading.values()) if n in advice}
         source = open_source(new, Wanted(names, advice=advice), options, keep_blank=True)
-        parts, offsets, indexes, given, members = [], [], [], [], []
+        parts, offsets, indexes, given, members, spreads = [], [], [], [], [], []
         for table in source.tables():
             if weights is not None:
                 given.append(convert(weights, table.columns[weights], "number", table.places))
@@ -150,14 +180,29 @@ class FormulaDesign:
             if self.parsed.offsets:
                 offsets.append(_with_gaps(self.offset(chunk), chunk.kept))
             if groups:
-                members.append([_spread(m, chunk.kept) for m in self.memberships(values, chunk)])
+                members.append(
+                    [_with_absent(m, chunk.kept) for m in self.memberships(values, chunk)]
+                )
+            if spreading:
+                columns = self.build(values, len(chunk), self.spread_blocks)
+                spreads.append(_with_gaps(columns, chunk.kept))
+        spread_columns = None
+        if spreading:
+            spread_columns = np.concatenate([np.empty((0, len(self.spread_names))), *spreads])
         if not parts:
             none = tuple(map(_no_members, self.groupings)) if groups else ()
-            return NewRows(np.empty((0, len(self.names))), pd.RangeIndex(0), groups=none)
+            return NewRows(
+                np.empty((0, len(self.names))), pd.RangeIndex(0), groups=none, spread=spread_columns
+            )
         X = parts[0] if len(parts) == 1 else np.concatenate(parts)
         column = np.concatenate(given, dtype=float) if given else None
         offset = np.concatenate(offsets) if offsets else None
-        return NewRows(X, join_indexes(indexes), column, offset, join_groups(members))
+        return NewRows(
+            X, join_indexes(indexes), column, offset, join_groups(members), spread_columns
+        )
+
+    def spread(self, values: Mapping[str, Array], rows: int) -> Array | None:
+        return self.build(values, rows, self.spread_blocks) if self.parsed.spread else None
 
     def memberships(self, values: Mapping[str, Array], chunk: Chunk) -> tuple[Membership, ...]:
         found = []
@@ -254,7 +299,7 @@ def _with_gaps(values: Array, kept: Array | None) -> Array:
     return whole
 
 
-def _spread(members: Membership, kept: Array | None) -> Membership:
+def _with_absent(members: Membership, kept: Array | None) -> Membership:
     """With NaN for each row that was not kept, and a code that means nothing yet."""
     if kept is None:
         return members

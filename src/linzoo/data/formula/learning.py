@@ -29,6 +29,8 @@ def learn_states(formula: Formula, scan: Scan) -> dict[str, State]:
     """Transforms share their passes, and a nested one waits for those inside it."""
     # Only a new fit comes this way, so a saved one opens whatever its formula.
     require_bracketed_comparisons(formula.text)
+    if formula.spread_text:
+        require_bracketed_comparisons(f"~{formula.spread_text}")
     states: dict[str, State] = {}
     running: dict[str, Passes[State]] = {}
     answers: Mapping[str, Any] = {}

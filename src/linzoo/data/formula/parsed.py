@@ -22,6 +22,11 @@ class Factor:
     is_offset: bool = False
 
     @property
+    def is_column(self) -> bool:
+        """Whether it is a column as it stands."""
+        return self.expression == Variable(self.name)
+
+    @property
     def sums_to_one(self) -> bool:
         """Whether its numeric columns span a constant, as a category's indicators do."""
         transform = getattr(self.expression, "transform", None)
@@ -59,10 +64,11 @@ class Formula:
 
     Attributes:
         terms: those of X, without the group terms.
-        factors: those of the terms, and those before the | of a group term.
+        factors: those of the terms, those before the | of a group term, and the spread's.
         offsets: terms whose coefficient is fixed at one.
         mentioned: every column it names, including those that it only subtracts.
         dot: the columns that "." stands for, or None if it has no dot.
+        spread: the terms on which the noise's spread depends. `spread_text` is how they were given.
     """
 
     text: str
@@ -74,11 +80,26 @@ class Formula:
     mentioned: tuple[str, ...]
     dot: tuple[str, ...] | None
     groups: tuple[GroupFactor, ...] = ()
+    spread: tuple[tuple[str, ...], ...] = ()
+    spread_text: str | None = None
 
     @cached_property
     def fixed(self) -> Mapping[str, Factor]:
         """The factors that X is made from."""
-        return {name: self.factors[name] for term in self.terms for name in term}
+        return self._factors_of(self.terms)
+
+    @cached_property
+    def varying(self) -> Mapping[str, Factor]:
+        """The factors before the | of a group term."""
+        effects = (each for factor in self.groups for each in factor.effects)
+        return self._factors_of(term for each in effects for term in each.terms)
+
+    @cached_property
+    def spreading(self) -> Mapping[str, Factor]:
+        return self._factors_of(self.spread)
+
+    def _factors_of(self, terms: Iterable[tuple[str, ...]]) -> dict[str, Factor]:
+        return {name: self.factors[name] for term in terms for name in term}
 
     @cached_property
     def group_variables(self) -> tuple[str, ...]:

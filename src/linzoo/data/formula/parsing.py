@@ -2,7 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +13,7 @@ from linzoo.data.expressions.identifiers import hide_names, plain_name, show_nam
 from linzoo.data.expressions.syntax import Variable, literal, translate
 from linzoo.data.formula.bars import Bar, gather, remove_bars, show_bars, take_bars
 from linzoo.data.formula.contrasts import translate_contrast
-from linzoo.data.formula.dialect import as_python
+from linzoo.data.formula.dialect import as_python, outline
 from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
@@ -19,20 +21,70 @@ from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 type Terms = dict[Any, None]
 
 
-def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
-    """`columns` are those that "." may stand for."""
+def parse_formula(text: str, columns: Iterable[str] = (), spread: str | None = None) -> Formula:
+    """`columns` are those that "." may stand for, and `spread` is terms for the noise's spread."""
     if not isinstance(text, str):
         raise ValueError(f'The formula must be text such as "y ~ x", not {type(text).__name__}.')
-    return _parse(text, tuple(columns))
+    formula = _parse(text, tuple(columns))
+    if spread is None:
+        return formula
+    terms, factors = parse_spread(spread)
+    used = variables_of(factors.values())
+    if set(formula.response.variables) <= set(used):
+        raise ValueError(
+            f"Cannot use the spread {spread[:200]!r}: it holds the response, "
+            f"{formula.response.name}, which a new row would not have."
+        )
+    return replace(
+        formula,
+        factors={**formula.factors, **factors},
+        mentioned=tuple(dict.fromkeys([*formula.mentioned, *used])),
+        spread=terms,
+        spread_text=spread,
+    )
+
+
+@lru_cache(maxsize=64)
+def parse_spread(text: str) -> tuple[tuple[tuple[str, ...], ...], Mapping[str, Factor]]:
+    """The terms of text such as "x + g", and their factors. σ plays the part of an intercept."""
+    with _explaining("spread", text, {}):
+        if not text.strip() or re.search("[~|]", outline(_hidden(text))):
+            raise ValueError('it must be terms such as "x + g", with no ~ or |')
+        expansion = _Expansion(())
+        found = expansion.named_terms(_tree(as_python(f"~{_hidden(text)}")[1:]))
+        if expansion.has_dot or any(factor.is_offset for factor in expansion.factors.values()):
+            raise ValueError("it cannot hold a dot or an offset. Name the columns")
+        if not any(found):
+            raise ValueError("it names no column")
+    terms = tuple(sorted(filter(None, found), key=len))
+    return terms, {name: expansion.factors[name] for term in terms for name in term}
+
+
+@contextmanager
+def _explaining(role: str, text: str, bars: dict[str, Bar]) -> Iterator[None]:
+    """Give any failure to parse as one ValueError, in the user's own words."""
+    from formulaic.errors import FormulaicError
+
+    try:
+        yield
+    except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
+        reason = show_names(show_bars(reason, bars)).rstrip(".")
+        raise ValueError(f"Cannot use the {role} {text[:200]!r}: {reason}.") from None
+    except (RecursionError, MemoryError):
+        raise ValueError(f"The {role} {text[:200]!r} is nested too deeply.") from None
+
+
+def _hidden(text: str) -> str:
+    return hide_names(text.replace("as.factor(", "factor("))
 
 
 @lru_cache(maxsize=64)
 def _parse(text: str, columns: tuple[str, ...]) -> Formula:
-    from formulaic.errors import FormulaicError
-
     bars: dict[str, Bar] = {}
-    try:
-        without_bars, bars = take_bars(hide_names(text.replace("as.factor(", "factor(")))
+    with _explaining("formula", text, bars):
+        without_bars, taken_bars = take_bars(_hidden(text))
+        bars.update(taken_bars)
         response, tree = _syntax(as_python(without_bars))
         nestings = {name: _grouping_columns(bar) for name, bar in bars.items()}
         grouped = [name for nesting in nestings.values() for each in nesting for name in each]
@@ -50,12 +102,6 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
         offsets = _take_offsets(terms, factors)
         if response.is_offset:
             raise ValueError("an offset belongs after the ~")
-    except (FormulaicError, SyntaxError, ValueError, ArithmeticError, LookupError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
-        reason = show_names(show_bars(reason, bars)).rstrip(".")
-        raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
-    except (RecursionError, MemoryError):
-        raise ValueError(f"The formula {text[:200]!r} is nested too deeply.") from None
     ordered = tuple(sorted(filter(None, terms), key=len))
     return Formula(
         text,

@@ -13,7 +13,6 @@ from linzoo.analytic.numerics import (
     LevelSummary,
     Summary,
     merge_levels,
-    require_room,
     summarise,
 )
 from linzoo.analytic.numerics import blocks as slices
@@ -24,22 +23,24 @@ from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_le
 from linzoo.data.formula.ordering import in_order
 from linzoo.data.formula.parsed import Factor
 from linzoo.data.formula.pile import Pile, declared_orders, merge_declared
+from linzoo.data.holding import kept_for_model
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
 from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows
-from linzoo.data.scan import KEEP_CURE, Scan
+from linzoo.data.scan import Scan, require_room_to_hold
 
 # From this many levels, group means are quicker than the cross-products of indicators.
 MANY_LEVELS = 50
 
 
-def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
-    rows, width = None, len(design.names) + _group_width(design)
+def reduce_rows(design: FormulaDesign, scan: Scan) -> Reading:
+    rows, width = None, len(design.names) + _group_width(design) + len(design.spread_names)
     if scan.held:
         numbers = scan.fold(len, operator.add) * width
-        if keep_rows:
-            require_room("Holding these rows", numbers, KEEP_CURE)
+        if scan.keep_rows:
+            require_room_to_hold(numbers, scan.needs)
         in_proportion = width <= 4 * (len(design.kinds) + len(design.group_kinds))
-        if keep_rows or 8 * numbers <= (MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES):
+        room = MAX_RESULT_BYTES if in_proportion else EXPANDED_BYTES
+        if scan.keep_rows or 8 * numbers <= room:
             rows = join_rows(scan.fold(partial(_kept_rows, design), operator.add))
     if rows is not None and _widest_factor(design) is None:
         summary = summarise_rows(rows, design).named(design.names)
@@ -50,7 +51,8 @@ def reduce_rows(design: FormulaDesign, scan: Scan, keep_rows: bool) -> Reading:
     else:
         summary = _total(design, scan.fold(partial(_pile, design), operator.add))
     reason = TOO_LARGE if scan.held else STREAMED
-    return Reading(design, summary, rows, scan.omitted, reason)
+    reading = Reading(design, summary, rows, scan.omitted, reason)
+    return kept_for_model(reading, scan.times()) if scan.needs else reading
 
 
 def _total(design: FormulaDesign, pile: Pile) -> Summary:
@@ -77,8 +79,8 @@ def _group_width(design: FormulaDesign) -> int:
 def _rows(design: FormulaDesign, chunk: Chunk) -> Rows:
     values = design.values(chunk)
     X, y = design.build(values, len(chunk)), design.target(chunk)
-    groups = design.memberships(values, chunk)
-    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index, groups=groups)
+    groups, spread = design.memberships(values, chunk), design.spread(values, len(chunk))
+    return Rows(X, y, chunk.weights, chunk.counts, chunk.places.index, groups=groups, spread=spread)
 
 
 def _kept_rows(design: FormulaDesign, chunk: Chunk) -> list[Rows]:

@@ -51,7 +51,8 @@ def text_tables(
     marks: dict[str, str | None] = dict.fromkeys(located, decimal)
     for batch, hidden in batches:
         # With one column, an empty row is the only way to write a missing value.
-        if not keep_blank and batch.num_columns > 1 and (blank := _blank_rows(batch)).any():
+        blank = None if keep_blank or batch.num_columns == 1 else _blank_rows(batch)
+        if blank is not None and blank.any():
             batch = batch.filter(pa.array(~blank))
             hidden = None if hidden is None else hidden[~blank]
         columns = {}
@@ -61,7 +62,7 @@ def text_tables(
             marks[name] = marks[name] or decimal_mark(text, point_by_default)
             columns[name] = Cells(text, marks[name])
         places = Places(pd.RangeIndex(len(batch)))
-        yield Table(columns, places, hidden=hidden, called_total=_called_total(batch))
+        yield Table(columns, places, hidden=hidden, called_total=_called_total(batch), blank=blank)
 
 
 def _blank_rows(batch: Any) -> Array:

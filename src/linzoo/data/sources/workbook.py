@@ -19,6 +19,9 @@ from linzoo.data.sources.options import FileOptions
 
 WORKBOOK_ROWS = 20_000
 
+# A sheet's rows of text, each with its position.
+type Numbered = Iterator[tuple[int, list[str]]]
+
 
 @dataclass
 class _Layout:
@@ -50,12 +53,26 @@ def read_workbook(
         # A heading may be merged over several rows.
         below = layout.merged.get(top, {})
         first = 1 + max((below.get(position, top) for position in located.values()), default=top)
-        body = itertools.islice(enumerate(itertools.chain(sample, rows)), first, None)
+        body: Numbered = itertools.islice(enumerate(itertools.chain(sample, rows)), first, None)
+        if len(header) > 1 and not keep_blank:
+            body = _to_last_value(body)
         batches = (
             _batch(part, len(header), set() if keep_blank else layout.hidden_rows)
             for part in itertools.batched(body, WORKBOOK_ROWS)
         )
         yield from text_tables(batches, located, options.decimal, True, keep_blank)
+
+
+def _to_last_value(rows: Numbered) -> Numbered:
+    """Below its data a sheet may have rows that are only formatted. They are no gap in time."""
+    waiting = []
+    for number, row in rows:
+        if is_blank(row):
+            waiting.append(number)
+        else:
+            yield from ((each, []) for each in waiting)
+            yield number, row
+            waiting = []
 
 
 def _choose_sheet(sheets: list[Any], wanted: Wanted, name: str | None, path: Path) -> Any:
