@@ -9,7 +9,11 @@ from linzoo.result import Fit
 
 
 def compare(
-    fits: Mapping[str, Fit | tuple[Any, Any]], *, data: Any = None, common_rows: bool = False
+    fits: Mapping[str, Fit | tuple[Any, Any]],
+    *,
+    by: Any = None,
+    data: Any = None,
+    common_rows: bool = False,
 ) -> pd.DataFrame:
     """The evidence and leave-one-out score of each fit, or PyMC `(model, idata)`, best first.
 
@@ -18,11 +22,13 @@ def compare(
     not exist is left empty; a warning and `attrs["notes"]` say why.
 
     Args:
+        by: leave out whole groups, as in `Fit.loo`. One fit's formula is enough to name them.
         data: the rows, for fits that hold none.
         common_rows: solve each fit again on the rows that all of them used.
     """
     from linzoo.assess import entrants, ranking
     from linzoo.assess.common_rows import on_common_rows
+    from linzoo.assess.held_out import shared_folds
 
     if not (isinstance(fits, Mapping) and fits and all(map(_is_entry, fits.values()))):
         raise ValueError(
@@ -35,13 +41,19 @@ def compare(
     solved = {name: each.solved for name, each in fits.items() if isinstance(each, Fit)}
     if common_rows and solved:
         solved = on_common_rows(solved, data)
+    rows = {
+        name: each.rows(data if each.parts is None else None)
+        for name, each in solved.items()
+        if each.parts is not None or data is not None
+    }
+    folds = None if by is None else shared_folds(list(rows.values()), by)
     entered = {}
     for name, each in fits.items():
         if isinstance(each, Fit):
-            entered[name] = entrants.of_fit(solved[name], data)
+            entered[name] = entrants.of_fit(solved[name], rows.get(name))
         else:
             entered[name] = entrants.of_model(name, *each)
-    return ranking.rank(entered)
+    return ranking.rank(entered, folds)
 
 
 def _is_entry(value: Any) -> bool:

@@ -196,3 +196,53 @@ def test_a_response_that_is_infinitely_steep_has_no_density():
     fits = {"y": fit("sex"), "root": fit("sex", response="sqrt(body_mass_g - 2700)")}
     with pytest.raises(ValueError, match="gives no density for body_mass_g"):
         lz.compare(fits)
+
+
+def grouped(terms="bill_length_mm + sex + (1|species)", data=BIRDS, **hyperparameters):
+    return fit(terms, lz.Multilevel(**hyperparameters), data=data)
+
+
+def test_a_vanishing_group_term_has_a_bayes_factor_of_one():
+    data = BIRDS.assign(bill=BIRDS["bill_length_mm"], batch=np.arange(len(BIRDS)) % 7)
+    plain = fit("sex + bill", lz.Reference(), data=data)
+    tiny = grouped("bill_length_mm + sex + (1|batch)", data, scale=1e-9)
+    table = lz.compare({"plain": plain, "tiny": tiny, "species": grouped()})
+    assert table.index[0] == "species" and table["probability"].iloc[0] > 0.99
+    assert_allclose(table.loc["tiny"], table.loc["plain"], rtol=0, atol=1e-4)
+    with pytest.raises(ValueError, match="flat on a slope"):
+        _ = tiny.log_evidence
+
+
+@pytest.mark.parametrize(
+    "terms", ["I(bill_length_mm / 10) + sex", "bill_length_mm + C(sex, Sum)", "bill_length_mm"]
+)
+def test_flat_columns_must_hold_the_same_numbers(terms):
+    with pytest.warns(lz.LinzooWarning, match="same units and coding"):
+        table = lz.compare({"plain": fit(terms, lz.Reference()), "grouped": grouped()})
+    assert table["log_evidence"].isna().all() and table["elpd_loo"].notna().all()
+
+
+def test_flat_columns_are_matched_without_the_rows(tmp_path):
+    fits = {"plain": fit("bill_length_mm + sex", lz.Reference()), "grouped": grouped()}
+    for name, each in fits.items():
+        each.save(tmp_path / name)
+    with pytest.warns(lz.LinzooWarning, match="holds no rows"):
+        table = lz.compare({name: lz.load(tmp_path / name) for name in fits})
+    assert_allclose(table["log_evidence"], lz.compare(fits)["log_evidence"])
+
+
+@pytest.mark.filterwarnings("ignore::linzoo.LinzooWarning")
+def test_whole_groups_are_compared_on_common_rows_in_the_responses_units():
+    data = BIRDS.assign(nest=np.arange(len(BIRDS)) // 9)
+    fewer = data[data["nest"] > 1]
+    logged = fit("sex", lz.Reference(), "log(body_mass_g)", fewer)
+    fits = {"logged": logged, "grouped": grouped("sex + (1|nest)", data)}
+    scores = lz.compare(fits, by="nest", common_rows=True)["elpd_loo"]
+    assert scores["grouped"] == pytest.approx(grouped("sex + (1|nest)", fewer).loo(by="nest").elpd)
+    jacobian = -np.log(fewer["body_mass_g"]).sum()
+    assert scores["logged"] == pytest.approx(logged.loo(by=data["nest"]).elpd + jacobian)
+
+
+def test_a_penalty_curve_refuses_group_terms():
+    with pytest.raises(ValueError, match="without group terms"):
+        grouped().penalty_curve()

@@ -88,6 +88,10 @@ class OverNodes(Posterior):
         return self.nodes.log_integral, self.nodes.log_integral_error
 
     @property
+    def flat_columns(self) -> list[int] | None:
+        return self.regression.independent.flat_columns
+
+    @property
     def mode(self) -> Mode:
         raise ValueError("This model has no classical penalty, and no mode. Use the summary.")
 

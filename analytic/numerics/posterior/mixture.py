@@ -140,6 +140,11 @@ class Posterior(Mixture):
         return Improper(self.problem.flat_intercept, self.problem.flat_slopes, self.improper_noise)
 
     @property
+    def flat_columns(self) -> list[int] | None:
+        """The columns of X with a flat coefficient. None if it is a combination that is flat."""
+        return self.problem.flat_columns
+
+    @property
     def has_evidence(self) -> bool:
         return not self.problem.flat_slopes and bool(self.components.scale_squared.all())
 

@@ -84,6 +84,15 @@ class Problem:
         """The length of γ."""
         return int(self.design.shape[1])
 
+    @property
+    def flat_columns(self) -> list[int] | None:
+        """The columns of X whose coefficients are integrated out, unless combinations are."""
+        if not self.flat_slopes:
+            return []
+        if len(self.lift.mixed) != self.flat_root.shape[1]:
+            return None
+        return [k - self.intercept for k in self.lift.mixed.tolist() if k >= self.intercept]
+
     @cached_property
     def spectrum(self) -> Spectrum:
         """The decomposed design. A residual no larger than rounding error is exactly zero."""

@@ -1,5 +1,6 @@
 """Predictions of rows from the others. They do not need ArviZ, as `loo`'s result does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from linzoo.analytic.numerics import (
     warn,
 )
 from linzoo.data import Rows
+from linzoo.estimates.rows import repeats
 from linzoo.estimates.solved import Solved
 
 
@@ -31,7 +33,7 @@ class Folds:
     def of(cls, rows: Rows, by: Any) -> Self:
         """`by` names a grouping factor or a column of the formula, or has a label for each row."""
         if isinstance(by, str):
-            held = columns_held(rows)
+            held = _columns_held(rows)
             if by not in held:
                 raise ValueError(
                     f"The fit holds no column {by!r}; it has {list(held)}. For any other, give its "
@@ -55,7 +57,17 @@ class Folds:
         return cls(codes, pd.Index(np.asarray(levels), name=name))
 
 
-def columns_held(rows: Rows) -> dict[str, Any]:
+def shared_folds(several: Sequence[Rows], by: Any) -> Folds:
+    """A code for each observation of some fits to the same rows. Any of them may hold `by`."""
+    if not several:
+        raise ValueError("by= needs a fit that holds its rows. Pass data=.")
+    holders = [rows for rows in several if isinstance(by, str) and by in _columns_held(rows)]
+    rows = (holders or several)[0]
+    folds = Folds.of(rows, by)
+    return Folds(folds.codes[repeats(rows)], folds.levels)
+
+
+def _columns_held(rows: Rows) -> dict[str, Any]:
     factors = {
         each.grouping.name: pd.Categorical.from_codes(each.codes, pd.Index(each.levels, object))
         for each in rows.groups

@@ -15,6 +15,11 @@ from linzoo.priors.contract import Prior
 
 def curve(solved: Solved, rows: Rows, penalties: Any) -> pd.DataFrame:
     """Along the prior's own penalty if it has one, and otherwise along ridge's."""
+    if solved.design.groupings:
+        raise ValueError(
+            "A penalty curve is for a formula without group terms. To weigh priors on the "
+            "coefficients, fit each with Multilevel(sd=...), and compare them."
+        )
     if penalties is not None:
         penalties = np.atleast_1d(validation.numbers("penalties", penalties, "positive"))
     if priors := solved.fixed_prior.along_penalty(solved.posterior, penalties):

@@ -1,6 +1,6 @@
 """Predictive checks for what breaks regressions, as a table with a sentence for each."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from linzoo.analytic.numerics import Array, NoPosteriorError, Stream, blocks
 from linzoo.assess.residuals import nulls
 from linzoo.assess.residuals.holding_out import held_out_residuals
 from linzoo.assess.residuals.measures import Measures, furthest, strongest
+from linzoo.assess.residuals.neighbours import within_groups
 from linzoo.assess.residuals.record import MAX_SDS, Residuals, rows_named
 from linzoo.assess.residuals.trends import Directions, Trends
 from linzoo.data import Rows
@@ -23,6 +24,8 @@ FAMILY_RATE = 0.04
 MIN_ROWS = 8
 RESIDUAL_REPLICATES, RESPONSE_REPLICATES = 2000, 1000
 RESPONSES_AT_ONCE = 8
+# Draws are made in batches that hold about so many group effects.
+EFFECTS_AT_ONCE = 5_000_000
 FITTED = "the fitted value"
 # A user's statistic may hold the response's origin, so only its last digits are rounding.
 USERS_TIE = 1e-14
@@ -32,7 +35,10 @@ type Statistics = Mapping[str, Callable[[Array], float]]
 
 @dataclass(frozen=True)
 class Check:
-    """`along` is the column along which a trend is strongest; None is the fitted value."""
+    """`along` is the column along which a trend is strongest; None is the fitted value.
+
+    For dependence it is the grouping factor within which rows are neighbours; None is their order.
+    """
 
     statistic: float
     p_value: float
@@ -81,7 +87,7 @@ def checked(
 
     columns = ["statistic", "p_value", "flagged", "meaning"]
     table = pd.DataFrame([row(check) for check in checks.values()], list(checks), columns)
-    table.attrs["along"] = {name: checks[name].along for name in ("changing spread", "curvature")}
+    table.attrs["along"] = {name: checks[name].along for name in BUILT_IN[-3:]}
     return table, residuals
 
 
@@ -96,11 +102,11 @@ def _not_checked(reason: str) -> Check:
 def _built_in(
     solved: Solved, residuals: Residuals, level: float, count: int, rng: np.random.Generator
 ) -> dict[str, Check]:
-    slopes = solved.posterior.centre[int(solved.design.intercept) :]
+    slopes = residuals.coefficients[int(solved.design.intercept) :]
     trends = Trends.of(Directions.of(residuals, slopes))
     seen = Measures.of(residuals, trends)
     p = nulls.p_values(residuals, trends, seen, count, rng)
-    skew, lag = seen.skewness[0], seen.autocorrelation[0]
+    skew = seen.skewness[0]
     spread_along, curve_along = _along(solved, seen.spread), _along(solved, seen.curvature)
     checks = {
         "skew": Check(
@@ -133,20 +139,33 @@ def _built_in(
             "Curvature was not detected.",
             curve_along,
         ),
-        "dependence": Check(
-            lag,
-            p.autocorrelation,
-            f"Neighbouring rows' residuals have correlation {lag:.2f}, where the model expects "
-            f"{residuals.usual_autocorrelation:z.2f}. Look for a trend or a grouping in the row "
-            "order.",
-            "Dependence between neighbouring rows was not detected.",
-        ),
+        "dependence": _dependence(residuals, seen.autocorrelation[0], p.autocorrelation),
     }
     if not trends.spreads.any():
         checks["changing spread"] = _not_checked("No column varies.")
     if not trends.curves.any():
         checks["curvature"] = _not_checked("The columns take too few values to show a curve.")
     return checks
+
+
+def _dependence(residuals: Residuals, lag: float, p_value: float) -> Check:
+    """In the rows' order, or within a factor's levels: whichever is the more surprising."""
+    usual, along, grouped = residuals.usual_autocorrelation, None, within_groups(residuals)
+    for name, each in grouped.items():
+        if each.p_value < p_value:
+            lag, usual, p_value, along = each.correlation, each.usual, each.p_value, name
+    where = f" within each level of {along}" if along else ""
+    advice = "Look for a trend in the row order. If the rows come in groups, add a term like (1|g)."
+    if residuals.rows.groups:
+        advice = "Look for a trend within the groups, such as a slope (x|g), or another grouping."
+    return Check(
+        lag,
+        min(1.0, (1 + len(grouped)) * p_value),
+        f"Neighbouring rows' residuals{where} have correlation {lag:.2f}, where the model expects "
+        f"{usual:z.2f}. {advice}",
+        "Dependence between neighbouring rows was not detected.",
+        along,
+    )
 
 
 def _outliers(residuals: Residuals, level: float) -> Check:
@@ -172,20 +191,13 @@ def _along(solved: Solved, scores: Array) -> str | None:
 def _users_own(
     solved: Solved, rows: Rows, statistics: Statistics, count: int, rng: np.random.Generator
 ) -> dict[str, Check]:
-    """The user's statistics, on responses drawn from the posterior predictive a few at a time."""
+    """The user's statistics, on responses drawn from the posterior predictive."""
 
     def measure(y: Array, of: str) -> list[float]:
         return [_one_number(name, each(y.copy()), of) for name, each in statistics.items()]
 
-    posterior, observed, replicates = solved.posterior, measure(rows.response, "the data"), []
-    draws = posterior.draw(count, rng)
-    for block in blocks(count, RESPONSES_AT_ONCE):
-        some = {name: values[block] for name, values in draws.items()}
-        responses = posterior.line(posterior.coefficients(some), rows.X)
-        if rows.offset is not None:
-            responses += rows.offset
-        responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
-        replicates += [measure(y, "a simulated response") for y in responses]
+    observed = measure(rows.response, "the data")
+    replicates = [measure(y, "a simulated response") for y in _responses(solved, rows, count, rng)]
     checks = {}
     for name, value, others in zip(statistics, observed, np.array(replicates).T, strict=True):
         # Interpolation would fail on a statistic that can be infinite.
@@ -200,6 +212,21 @@ def _users_own(
             f"{facts}: a misfit was not detected.",
         )
     return checks
+
+
+def _responses(solved: Solved, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Replicates of the response, in the same groups as were fitted."""
+    posterior = solved.posterior
+    effects = sum(len(each.levels) * each.values.shape[1] for each in rows.groups)
+    for batch in blocks(count, EFFECTS_AT_ONCE // max(effects, 1)):
+        draws = posterior.draw(batch.stop - batch.start, rng, effects=True)
+        for block in blocks(batch.stop - batch.start, RESPONSES_AT_ONCE):
+            some = {name: values[block] for name, values in draws.items()}
+            responses = posterior.mean_response(some, rows.X, rows.groups)
+            if rows.offset is not None:
+                responses += rows.offset
+            responses += posterior.noise.draw(some, rows.X, rows.weights, rng)
+            yield from responses
 
 
 def _one_number(name: str, value: object, of: str) -> float:

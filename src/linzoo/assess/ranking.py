@@ -8,13 +8,16 @@ from scipy.special import softmax
 
 from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, warn
 from linzoo.assess.entrants import Entrant
+from linzoo.assess.flat_columns import unshared
+from linzoo.assess.held_out import Folds
 from linzoo.assess.responses import log_jacobians, same_response
 
 EVIDENCE_COLUMNS = ["log_evidence", "log_evidence_error", "log_evidence_diff", "probability"]
 LOO_COLUMNS = ["elpd_loo", "elpd_loo_diff", "elpd_loo_diff_se"]
 
 
-def rank(entrants: Mapping[str, Entrant]) -> pd.DataFrame:
+def rank(entrants: Mapping[str, Entrant], folds: Folds | None = None) -> pd.DataFrame:
+    """`folds` has a code for each observation."""
     jacobians, notes = log_jacobians(entrants), list[str]()
     table = pd.DataFrame(np.nan, index=list(entrants), columns=[*EVIDENCE_COLUMNS, *LOO_COLUMNS])
 
@@ -30,7 +33,7 @@ def rank(entrants: Mapping[str, Entrant]) -> pd.DataFrame:
     scores: dict[str, Array] = {}
     for name, entrant in entrants.items():
         try:
-            scores[name] = _scores(entrant) + jacobians[name]
+            scores[name] = _scores(entrant, jacobians[name], folds)
         except NoPosteriorError as reason:
             notes.append(f"There is no leave-one-out score for {name!r}. {reason}")
     best = max(scores.values(), key=np.sum, default=np.zeros(0))
@@ -48,11 +51,13 @@ def rank(entrants: Mapping[str, Entrant]) -> pd.DataFrame:
     return table
 
 
-def _scores(entrant: Entrant) -> Array:
-    scores = entrant.scores()
+def _scores(entrant: Entrant, jacobian: Array | float, folds: Folds | None) -> Array:
+    scores = entrant.scores(folds)
+    if folds:
+        return np.asarray(scores + np.bincount(folds.codes, jacobian + np.zeros(entrant.count)))
     if len(scores) != entrant.count:
         raise NoPosteriorError("Its likelihood does not have one term for each row.")
-    return scores
+    return scores + jacobian
 
 
 def _comparable_evidences(
@@ -73,6 +78,12 @@ def _comparable_evidences(
         else:
             groups.append([name])
 
+    # With a flat slope an evidence means nothing alone, even as a number.
+    for name in [group[0] for group in groups if len(group) == 1 and entrants[group[0]].flat]:
+        notes.append(f"There is no evidence for {name!r}. {_why_alone(name, entrants)}")
+        groups.remove([name])
+        del evidences[name]
+
     largest = max(groups, key=len, default=[])
     for name in evidences:
         if name not in largest:
@@ -83,11 +94,22 @@ def _comparable_evidences(
     return {name: evidences[name] for name in largest}
 
 
+def _why_alone(name: str, entrants: Mapping[str, Entrant]) -> str:
+    reason = "It is flat on a slope"
+    for other, entrant in entrants.items():
+        if entrant.flat and (mismatch := _mismatch(entrants[name], entrant)):
+            reason += f", and has no Bayes factor with {other!r}: {mismatch}"
+            break
+    return f"{reason}. Use a proper prior, such as GPrior(), to compare columns."
+
+
 def _mismatch(first: Entrant, second: Entrant) -> str | None:
     """Why two evidences have no ratio. An improper factor's height cancels only if it is shared."""
     for part in [*first.improper, *second.improper]:
         if first.improper.get(part) != second.improper.get(part):
             return f"they do not share their {part}, whose height is arbitrary"
-    if first.improper and not same_response(first, second):
+    if column := unshared(first.flat, second.flat):
+        return f"they do not share a flat prior on {column}, in the same units and coding"
+    if (first.improper or first.flat) and not same_response(first, second):
         return "an improper prior's height depends on the units of the response, which differ"
     return None

@@ -9,6 +9,7 @@ from scipy import special
 
 from linzoo.analytic.numerics import Array
 from linzoo.assess.ppc import checked, flagging_level
+from linzoo.assess.residuals.neighbours import within_groups
 from linzoo.assess.residuals.nulls import outlier_limit
 from linzoo.assess.residuals.record import Residuals
 from linzoo.data import Rows
@@ -44,7 +45,7 @@ def panel(solved: Solved, rows: Rows) -> Figure:
         column = checks.attrs["along"][name]
         # A wide model's fitted value echoes the residual, so it is neither tested nor shown.
         if column is None or (tested.least_squares and not checks.loc[name, "flagged"]):
-            fitted = solved.posterior.line(solved.posterior.centre, X)
+            fitted = solved.posterior.line(tested.coefficients, X)
             if tested.rows.offset is not None:
                 fitted += tested.rows.offset
             return fitted[used], f"Fitted {text(solved.design.response, 24)}"
@@ -53,8 +54,7 @@ def panel(solved: Solved, rows: Rows) -> Figure:
     _with_trend(spread, *along("changing spread"), np.abs(residuals), np.sqrt(2 / np.pi))
     spread.set(ylabel="Size of residual")
     _with_trend(curvature, *along("curvature"), residuals, 0.0)
-    previous, slope = residuals[:-1], tested.usual_autocorrelation
-    _with_trend(dependence, previous, "Previous row's residual", residuals[1:], 0.0, slope)
+    _dependence(dependence, tested, checks.attrs["along"]["dependence"])
 
     for ax, (name, check) in zip(axes, checks.iterrows(), strict=True):
         ax.set_title(
@@ -88,6 +88,15 @@ def _outliers(ax: Any, tested: Residuals) -> None:
         ax.axhline(side, color=BLUE, linestyle="--", linewidth=1)
     ax.set(xlabel="Position among the rows used", ylabel="Residual, in the other rows' sds")
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def _dependence(ax: Any, tested: Residuals, factor: str | None) -> None:
+    residuals, label = tested.held_out(), "Previous row's residual"
+    earlier, later, usual = residuals[:-1], residuals[1:], tested.usual_autocorrelation
+    if factor is not None:
+        pairs, label = within_groups(tested)[factor], f"Previous residual in its {text(factor, 20)}"
+        earlier, later, usual = residuals[pairs.earlier], residuals[pairs.later], pairs.usual
+    _with_trend(ax, earlier, label, later, 0.0, usual)
 
 
 def _with_trend(ax: Any, x: Array, label: str, y: Array, level: float, slope: float = 0) -> None:

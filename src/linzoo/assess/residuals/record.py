@@ -37,6 +37,7 @@ class Residuals:
 
     Attributes:
         summary: of the rows that are used.
+        coefficients: the θ that gives each row's fitted value, with the rows' offset.
         raw: one entry for each of those rows. Replicates have a leading axis.
         basis: gives a block of the columns of B, whose rows are orthogonal.
         spare: the diagonal of I − BᵀB: one minus each row's leverage.
@@ -46,23 +47,26 @@ class Residuals:
         least_squares: whether BᵀB is a projection, so that `raw` is independent of the fit.
         used: the rows' positions, or None for all of them.
         far: by position, the studentised residuals of rows too far from the others to be used.
+        predicted: every row's studentised residual, if the model's own leave-one-out gave them.
     """
 
     rows: Rows
     summary: Summary
+    coefficients: Array
     raw: Array
-    basis: Callable[[slice], Array]
+    basis: Callable[[slice | Indices], Array]
     spare: Array
     usual_autocorrelation: float
     df: float
     least_squares: bool
     used: Indices | None = None
     far: dict[int, float] = field(default_factory=dict)
+    predicted: Array | None = None
 
     def __len__(self) -> int:
         return len(self.spare)
 
-    def at(self, block: slice) -> slice | Indices:
+    def at(self, block: slice | Indices) -> slice | Indices:
         """Where a block of the residuals lies among the rows."""
         return block if self.used is None else self.used[block]
 
@@ -85,6 +89,8 @@ class Residuals:
 
     def studentised(self, block: slice = slice(None)) -> Array:
         """The same in the sd that the others estimate, so that a wild row cannot hide itself."""
+        if self.predicted is not None:
+            return self.predicted[self.at(block)]
         standard = self.held_out(block)
         if np.isinf(self.df):
             return standard
