@@ -234,6 +234,29 @@ def ppc():
     )
 
 
+def grouped_ppc():
+    def alarms(n, design, sd):
+        return misfits.flags(partial(misfits.grouped, sd=sd, **design), n, 100)
+
+    def power(kind, groups, mixed):
+        make = partial(misfits.grouped, groups=groups, sd=3.0, kind=kind, mixed=mixed)
+        return f"{misfits.flags(make, 200, 50, [kind]) / 50:.0%}"
+
+    table(
+        ["Correct model, flags in 100", "sd/σ = 0", "0.5", "10"],
+        (
+            [name, *(alarms(*each, sd) for sd in (0, 0.5, 10))]
+            for name, each in misfits.GROUPED.items()
+        ),
+    )
+    designs = {"10 groups of 20": (10, False), "40 of 5": (40, False)}
+    designs |= {"40 of 5, interleaved": (40, True), "100 of 2": (100, False)}
+    table(
+        ["Mild misfit", *designs],
+        ([k.capitalize(), *(power(k, *each) for each in designs.values())] for k in misfits.KINDS),
+    )
+
+
 def nist():
     folder = os.environ.get("LINZOO_REFERENCE_DATA")
     if not folder:
@@ -245,7 +268,18 @@ def nist():
     table(["Data set", "Digits"], results.items())
 
 
-STUDIES = [nist, false_alarms, nuts, real_data, power, planted_mistakes, evidence, gibbs, ppc]
+STUDIES = [
+    nist,
+    false_alarms,
+    nuts,
+    real_data,
+    power,
+    planted_mistakes,
+    evidence,
+    gibbs,
+    ppc,
+    grouped_ppc,
+]
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)

@@ -101,3 +101,40 @@ TRIALS = dict.fromkeys(CORRECT, (300, 300, 300)) | {
     "`Laplace()`, n/3 columns": (200, 200, 100),
     "`Horseshoe()`, 2n columns": (40, 40, 0),
 }
+
+
+def grouped(rng, n, groups=6, sd=1.0, term="(1|g)", kind=None, mixed=False, singles=0):
+    """A multilevel fit, under the default seed, whose noise has one kind of misfit or none.
+
+    Each group's rows are together, unless they are `mixed`. So many `singles` are alone in theirs.
+    """
+    X, y = misfit(kind, rng, n)
+    g = np.append(np.arange(n - singles) * groups // (n - singles), groups + np.arange(singles))
+    h = rng.integers(8, size=n)
+    effects = sd * rng.normal(size=(3, 2 * n))
+    y = y + effects[0, g]
+    if "x0|" in term:
+        y += effects[1, g] * X[:, 0]
+    if "h" in term:
+        y += effects[2, h]
+    if "k" in term:
+        y += effects[2, 2 * g + h % 2]
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y, g=g, h=h, k=h % 2)
+    table["between"] = rng.normal(size=n)[g]
+    if mixed:
+        table = table.iloc[np.argsort(table.groupby("g").cumcount(), kind="stable")]
+    return lz.fit(f"y ~ x0 + x1 + between + {term}", table, tolerance=0.05, progress=False)
+
+
+# The number of rows, and the other arguments of `grouped`, for a model that is right.
+GROUPED = {
+    "6 groups of 5": (30, {}),
+    "6 groups of 30": (180, {}),
+    "100 groups of 5": (500, {"groups": 100}),
+    "100 groups of 5, interleaved": (500, {"groups": 100, "mixed": True}),
+    "100 groups of 2": (200, {"groups": 100}),
+    "10 groups of 4, and 90 of 1": (130, {"groups": 10, "singles": 90}),
+    "Slopes in 20 groups of 6": (120, {"groups": 20, "term": "(x0|g)"}),
+    "20 groups crossed with 8": (120, {"groups": 20, "term": "(1|g) + (1|h)"}),
+    "2 groups nested in each of 20": (120, {"groups": 20, "term": "(1|g/k)"}),
+}

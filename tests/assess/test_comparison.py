@@ -127,9 +127,8 @@ def test_proper_priors_have_bayes_factors_across_transforms():
 
 def test_an_offset_is_part_of_the_model():
     moved = fit("flipper_length_mm + offset(0.1 * flipper_length_mm)", lz.Reference())
-    with pytest.warns(lz.LinzooWarning):
-        table = lz.compare({"a": moved, "b": fit("flipper_length_mm", lz.Reference())})
-    assert_allclose(table["elpd_loo_diff"], 0, atol=1e-8)
+    table = lz.compare({"a": moved, "b": fit("flipper_length_mm", lz.Reference())})
+    assert_allclose(table[["elpd_loo_diff", "log_evidence_diff"]], 0, atol=1e-8)
 
 
 def test_fits_can_be_restricted_to_their_common_rows():

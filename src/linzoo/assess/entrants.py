@@ -67,7 +67,8 @@ def of_fit(fit: Solved, rows: Rows | None) -> Entrant:
         improper["flat intercept"] = True
     if posterior.improper.noise:
         improper["improper prior on σ"] = posterior.improper.noise
-    summary, each = fit.summary, slice(None) if rows is None else repeats(rows)
+    summary = fit.summary
+    each: Any = slice(None) if rows is None else repeats(rows)
     flat = [
         FlatColumn(design.names[j], summary.select([j]), None if rows is None else rows.X[each, j])
         for j in posterior.flat_columns or ()

@@ -1,6 +1,6 @@
 """Predictions of rows from the others. They do not need ArviZ, as `loo`'s result does."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,6 +32,7 @@ class Folds:
     @classmethod
     def of(cls, rows: Rows, by: Any) -> Self:
         """`by` names a grouping factor or a column of the formula, or has a label for each row."""
+        name: Hashable
         if isinstance(by, str):
             held = _columns_held(rows)
             if by not in held:
@@ -69,7 +70,9 @@ def shared_folds(several: Sequence[Rows], by: Any) -> Folds:
 
 def _columns_held(rows: Rows) -> dict[str, Any]:
     factors = {
-        each.grouping.name: pd.Categorical.from_codes(each.codes, pd.Index(each.levels, object))
+        each.grouping.name: pd.Categorical.from_codes(
+            each.codes, pd.Index(each.levels, dtype=object)
+        )
         for each in rows.groups
     }
     return {**rows.inputs, **factors}

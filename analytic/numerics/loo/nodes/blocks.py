@@ -91,7 +91,7 @@ class Blocks:
         rows = firsts + np.arange(ends[-1])
         groups, y = [each.take(rows) for each in self._groups], self._y[rows]
         means = posterior.with_effects(self._matrix[rows], np.zeros(len(rows)), groups)
-        numbers = max(len(rows) * (posterior.size + 1), max(sizes.max(), ROWS_AT_ONCE) ** 2)
+        numbers = max(len(rows) * (posterior.size + 1), max(int(sizes.max()), ROWS_AT_ONCE) ** 2)
         most = min(BATCH_NUMBERS // numbers, BATCH_WORK // posterior.regression.covariance.work)
         for nodes in blocks(len(components), int(most)):
             effects, loc, root, _ = means.given_nodes(components.take(nodes), slice(None))

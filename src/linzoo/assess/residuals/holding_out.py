@@ -121,11 +121,12 @@ def _as_studentised(scores: Array, df: float) -> Array:
     if np.isinf(df):
         return scores
     tails = special.ndtr(-np.abs(scores))
-    # Where the tail is too small to invert, its leading term gives the value.
+    sizes, far = -student.quantile(np.maximum(tails, SMALLEST_TAIL), df), tails < SMALLEST_TAIL
+    # Far out, with u = log(1 + t²/df), the tail is exp(−u df/2)/√(2π df (1 − e⁻ᵘ)), and u ≈ z²/df.
+    log_divisor = np.log(-2 * np.pi * df * np.expm1(-(scores[far] ** 2) / df)) / 2
+    u = -2 * (special.log_ndtr(-np.abs(scores[far])) + log_divisor) / df
     with np.errstate(over="ignore"):
-        sizes = np.sqrt(df * np.expm1(scores**2 / (df - 0.5)))
-    usable = tails > SMALLEST_TAIL
-    sizes[usable] = -student.quantile(tails[usable], df)
+        sizes[far] = np.sqrt(df * np.expm1(u))
     return np.asarray(np.copysign(np.minimum(sizes, MAX_SDS), scores))
 
 
