@@ -49,6 +49,8 @@ def effects(
 
 def population_column(inputs: Inputs, name: Any, role: str) -> str:
     """Averages leave group effects out, so by a grouping column they would hide its differences."""
+    if not inputs.design.groupings:
+        return inputs.find(name, role)
     column = name if str(name) in inputs.group_names else inputs.find(name, role)
     if column in inputs.group_names:
         raise ValueError(
