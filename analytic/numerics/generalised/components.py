@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 
@@ -37,7 +38,8 @@ class Triangles(Components):
     @cached_property
     def roots(self) -> Array:
         """R⁻¹, a root of each covariance."""
-        return np.linalg.inv(self.triangles[:, :-1, :-1])
+        lower = stacks.stacked(self.triangles[:, :-1, :-1].mT)
+        return np.ascontiguousarray(stacks.invert(lower).T)
 
     @cached_property
     def _means(self) -> Array:

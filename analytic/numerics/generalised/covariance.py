@@ -8,6 +8,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.posterior.parameters import Draws, Role, Support
+from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.summary import Summary
 
 
@@ -79,3 +80,7 @@ class Covariance(ABC):
     @abstractmethod
     def on(self, summary: Summary) -> Self:
         """For other rows. What the prior took from these rows stays as it is."""
+
+    def state(self) -> State:
+        """What a saved fit must hold to make this again without the rows, but for `whiten`."""
+        return {}

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -38,6 +39,7 @@ class OverNodes(Posterior):
     tails: MeasuredTails
 
     def __init__(self, regression: Regression, simulation: Simulation) -> None:
+        regression = replace(regression, saved=simulation.saved)
         coordinates, size = regression.coordinates, regression.problem.size
         count = NODES_FOR_ONE if len(coordinates) == 1 else NODES_FOR_MORE
         what = f"A matrix of {size:,} coefficients at each node"
@@ -81,7 +83,8 @@ class OverNodes(Posterior):
         """
 
     def state(self) -> State:
-        return {**super().state(), **self.nodes.state()}
+        own = {**self.regression.state(), **self.tails.state(), **self.nodes.state()}
+        return {**super().state(), **own}
 
     @property
     def log_normaliser(self) -> tuple[float, float]:

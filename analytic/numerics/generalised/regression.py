@@ -4,7 +4,7 @@ If every coefficient is flat and σ² is inverse-gamma, σ integrates out with �
 σ is one more coordinate of the node, the last, as log σ.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.covariance import Coordinate, Covariance
+from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior, log_variance_density
 from linzoo.analytic.numerics.problem.precision import per_coefficient
 from linzoo.analytic.numerics.problem.reduction import gaussian_problem
@@ -32,6 +33,7 @@ class Regression:
 
     Attributes:
         independent: the standard form of the same rows and prior, were V the identity.
+        saved: a saved fit's state, if this is that fit's regression.
     """
 
     independent: Problem
@@ -39,6 +41,7 @@ class Regression:
     mean: Array
     precision: Array
     sigma: Any
+    saved: State | None = None
 
     @classmethod
     def of(
@@ -62,9 +65,14 @@ class Regression:
     def on(self, problem: Problem) -> Self:
         """The same prior on the rows of another problem."""
         summary = problem.summary
-        return replace(
-            self, independent=self.independent.on(summary), covariance=self.covariance.on(summary)
-        )
+        independent, covariance = self.independent.on(summary), self.covariance.on(summary)
+        return replace(self, independent=independent, covariance=covariance, saved=None)
+
+    def state(self) -> State:
+        state = dict(self.covariance.state())
+        if self.sigma_is_coordinate:
+            state["log_sigma"] = [float(each) for each in astuple(self.coordinates[-1])]
+        return state
 
     @cached_property
     def problem(self) -> Problem:
@@ -92,6 +100,9 @@ class Regression:
         own = self.covariance.coordinates
         if not self.sigma_is_coordinate:
             return own
+        if self.saved and "log_sigma" in self.saved:
+            start, low, high, growth, heavy = map(float, self.saved["log_sigma"])
+            return [*own, Coordinate(start, low, high, growth, bool(heavy))]
         problem = self.independent
         rows, _ = self.covariance.whiten(np.array([[each.start for each in own]]))
         guesses = [rows[0, -1, -1] ** 2, problem.total_squares] / np.maximum(problem.dof, 1)

@@ -11,6 +11,7 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.regression import Regression
 from linzoo.analytic.numerics.posterior.components import Components
+from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.posterior.tails import Tails
 
 # Slopes are measured this far beyond a coordinate's modes: as far as rounding allows.
@@ -25,11 +26,13 @@ class MeasuredTails(Tails):
 
     Attributes:
         rates: how fast the log density falls along each of those.
+        reduced: the far nodes' rows from `Regression.reduce`.
     """
 
     far: Triangles
     along: list[int]
     rates: Array
+    reduced: Array
 
     def of_sds(self, log_sds: Array) -> Array:
         """The tail index of each quantity (rows), from its size at the far nodes (columns)."""
@@ -56,16 +59,24 @@ class MeasuredTails(Tails):
     def all_alike(self, components: Components) -> bool:
         return not self.along
 
+    def state(self) -> State:
+        far = {"far_points": self.far.points, "far_kept": self.reduced}
+        return {**far, "far_along": self.along, "far_rates": self.rates}
+
 
 def measure_tails(regression: Regression) -> MeasuredTails:
-    coordinates = regression.coordinates
+    coordinates, saved = regression.coordinates, regression.saved
+    if saved and "far_points" in saved:
+        along = [int(k) for k in saved["far_along"]]
+        return _tails(regression, saved["far_points"], saved["far_kept"], along, saved["far_rates"])
     heavy = [k for k, each in enumerate(coordinates) if each.heavy]
     steps = (DISTANCES[:, None] + [0, 1]).ravel()
     points = np.tile([each.start for each in coordinates], (len(heavy), len(steps), 1))
     for row, k in enumerate(heavy):
         points[row, :, k] = coordinates[k].high + steps
-    probes = regression.at(points.reshape(-1, len(coordinates)))
-    pairs = regression.log_density(probes).reshape(len(heavy), len(DISTANCES), 2)
+    points = points.reshape(-1, len(coordinates))
+    values, reduced = regression.evaluate(points)
+    pairs = values.reshape(len(heavy), len(DISTANCES), 2)
 
     along, rates, chosen = [], [], []
     for row, k in enumerate(heavy):
@@ -76,6 +87,12 @@ def measure_tails(regression: Regression) -> MeasuredTails:
             along.append(k)
             rates.append(near - further)
             chosen += [first, first + 1]
-    far = probes.take(np.array(chosen, dtype=np.intp))
-    tails = MeasuredTails(np.inf, far=far, along=along, rates=np.array(rates))
+    return _tails(regression, points[chosen], reduced[chosen], along, np.array(rates))
+
+
+def _tails(
+    regression: Regression, points: Array, reduced: Array, along: list[int], rates: Array
+) -> MeasuredTails:
+    far = regression.components(points, reduced)
+    tails = MeasuredTails(np.inf, far=far, along=along, rates=rates, reduced=reduced)
     return replace(tails, noise=float(tails.of_variances(np.ones((1, len(far))))[0]))

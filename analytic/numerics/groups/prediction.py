@@ -6,30 +6,24 @@ of coefficients alone, plus a constant and independent Gaussian noise.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, require_room, row_squares
+from linzoo.analytic.numerics.arrays import Array, log_sum_exp, require_room, row_squares
 from linzoo.analytic.numerics.generalised.components import Triangles
-from linzoo.analytic.numerics.generalised.posterior import OverNodes
+from linzoo.analytic.numerics.generalised.prediction import NodeByNode
 from linzoo.analytic.numerics.groups.algebra.effects import Effects
 from linzoo.analytic.numerics.groups.variances import GroupVariances
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.combinations import Which
-from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS, Components
-from linzoo.analytic.numerics.posterior.predictive import Predictive
+from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS
 from linzoo.analytic.numerics.posterior.weighted import with_variances
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
 from linzoo.analytic.numerics.summary.membership import Membership
 
 # Nodes are factorised this many multiplications' worth at a time, which also bounds their memory.
 BATCH_WORK = 2e7
-# Each block of rows factorises every node again, so the blocks are as large as memory allows.
-TABLE_NUMBERS = 10_000_000
 
 
 def effects_at(
@@ -52,15 +46,15 @@ def residual_weights(problem: Problem, coefficients: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WithEffects(Predictive):
-    """`matrix` has a column for each coefficient, and `groups` are numbered as the fit's levels."""
+class WithEffects(NodeByNode):
+    """`groups` are numbered as the fit's levels."""
 
-    posterior: OverNodes
     variances: GroupVariances
     groups: Sequence[Membership]
 
-    def rows(self, which: Which) -> Array:
-        return self.matrix[which]
+    @property
+    def inputs(self) -> list[Array]:
+        return [self.matrix, *(each.values for each in self.groups)]
 
     def given_nodes(
         self, components: Triangles, which: Which
@@ -74,7 +68,6 @@ class WithEffects(Predictive):
         return effects, loc, rows @ components.roots, variance
 
     def location_and_variance(self, components: Triangles, which: Which) -> tuple[Array, Array]:
-        """Rows by nodes. The variance is in units of σ², and includes the noise."""
         noise = self.noise[which]
         loc, variance = np.empty((2, len(noise), len(components)))
 
@@ -85,47 +78,6 @@ class WithEffects(Predictive):
         numbers = len(noise) * (self.posterior.size + 1)
         thread_map(fill, node_batches(self.variances, len(components), numbers))
         return loc, variance
-
-    def location_and_scale(self, components: Components, which: Which) -> tuple[Array, Array]:
-        if not isinstance(components, Triangles):
-            raise TypeError("Group effects need the components of a multilevel posterior.")
-        loc, variance = self.location_and_variance(components, which)
-        variance *= components.scale_squared
-        return loc, np.sqrt(variance, out=variance)
-
-    @cached_property
-    def tail_indices(self) -> Array:
-        tails = self.posterior.tails
-        parts = blocks(len(self), TABLE_NUMBERS // max(len(tails.far), self.posterior.size))
-        variances = (self.location_and_variance(tails.far, block)[1] for block in parts)
-        return np.concatenate([np.zeros(0), *map(tails.of_variances, variances)])
-
-    def table(self, probabilities: ArrayLike) -> Array:
-        """Each row takes more nodes until its errors meet the tolerance, and at last all."""
-        levels = np.asarray(probabilities, dtype=float)
-        table = np.full((2 + len(levels), len(self)), np.nan)
-        known = [self.matrix, *(each.values for each in self.groups)]
-        waiting = np.flatnonzero(np.all([np.isfinite(each).all(axis=1) for each in known], axis=0))
-        for nodes in self.posterior.nodes.growing():
-            if not len(waiting):
-                break
-            components = self.posterior.regression.components(nodes.points, nodes.kept)
-            parts = blocks(len(waiting), TABLE_NUMBERS // len(components))
-            waiting = np.concatenate(
-                [self._fill(table, levels, waiting[part], nodes, components) for part in parts]
-            )
-        return self._without_missing_moments(table)
-
-    def _fill(
-        self, table: Array, levels: Array, rows: Indices, nodes: Nodes, components: Triangles
-    ) -> Indices:
-        """Enter some rows in the table, and return those whose errors are too large."""
-        loc, scale = self.location_and_scale(components, rows)
-        describe = partial(_describe, levels, nodes, components.df)
-        parts = blocks(len(rows), BLOCK_NUMBERS // len(components))
-        described = thread_map(lambda part: describe(loc[part], scale[part]), parts)
-        table[:, rows] = np.hstack([values for values, _ in described])
-        return np.compress(np.concatenate([rough for _, rough in described]), rows)
 
     def _joint(self) -> Iterator[tuple[Triangles, Array, Array, Array]]:
         """Batches of nodes with their weights, means, and covariances in units of σ²."""
@@ -182,21 +134,3 @@ class WithEffects(Predictive):
             effects = np.hstack([own, sigma[:, None, None] * new @ (basis @ root).mT])
             total += np.vecdot(effects[:, members.codes], members.values)
         return total
-
-
-def _describe(
-    levels: Array, nodes: Nodes, df: float, loc: Array, scale: Array
-) -> tuple[Array, Array]:
-    """Means, sds and quantiles, and which are rougher than 1/tolerance² draws would make them."""
-    described = student.describe_mixtures(levels, loc, scale, nodes.weights, df)
-    if not nodes.tolerance:
-        return described, np.zeros(len(loc), dtype=bool)
-    mean, sd, *quantiles = described
-    squares = (loc - mean[:, None]) ** 2 + (scale / student.scale_per_sd(df)) ** 2
-    rough = nodes.errors(loc) > nodes.tolerance * sd
-    rough |= nodes.errors(squares) > nodes.tolerance * np.sqrt(2) * sd**2
-    for level, quantile in zip(levels, quantiles, strict=True):
-        # The normal's distribution function is far quicker than the t's, and varies as much.
-        below = student.cdf(student.standardised(quantile[:, None], loc, scale), np.inf)
-        rough |= nodes.errors(below) > nodes.tolerance * np.sqrt(level * (1 - level))
-    return described, rough

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.henderson import Henderson, Solution
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 
 BLOCK_NUMBERS = 300_000

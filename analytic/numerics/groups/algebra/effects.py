@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import LOG_2PI, Array, Indices, require_room
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.summary.membership import Membership
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, require_room
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.columns import Columns
 from linzoo.analytic.numerics.groups.algebra.effects import Effects
 from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
 from linzoo.analytic.numerics.summary.statistics import Summary
 

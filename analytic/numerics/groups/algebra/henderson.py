@@ -19,10 +19,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.layout import Layout
 from linzoo.analytic.numerics.groups.algebra.leading import Gram, LeadingFactor
 from linzoo.analytic.numerics.groups.algebra.tabulation import tabulate
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.summary.levels import GroupSummary
 
 # Effects in one block of H. Its Cholesky factor takes 200 MB and about a second for each node.

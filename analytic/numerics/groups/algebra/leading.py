@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.columns import Columns
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.parallel import blocks
 
 # Triangles that agree to this many binary digits are taken to be equal.
