@@ -13,8 +13,13 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.maths import stacks
+from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.summary.triangles import triangular
+
+# Triangles with so many numbers between them stay in the fastest caches.
+CACHED_NUMBERS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +43,19 @@ class Triangles(Components):
     @cached_property
     def roots(self) -> Array:
         """R⁻¹, a root of each covariance."""
-        lower = stacks.stacked(self.triangles[:, :-1, :-1].mT)
-        return np.ascontiguousarray(stacks.invert(lower).T)
+        factors = self.triangles[:, :-1, :-1]
+        roots = np.empty(factors.shape)
+        for block in self._blocks:
+            roots[block] = stacks.invert(stacks.stacked(factors[block].mT)).T
+        return roots
+
+    @property
+    def _blocks(self) -> list[slice]:
+        return blocks(len(self), CACHED_NUMBERS // self.problem.size**2)
+
+    @cached_property
+    def _variances(self) -> Array:
+        return row_squares(self.roots)
 
     @cached_property
     def _means(self) -> Array:
@@ -64,7 +80,7 @@ class Triangles(Components):
         return rows @ self._means.T, variances
 
     def axes(self, which: Indices) -> tuple[Array, Array]:
-        return self._means[:, which].T, row_squares(self.roots[:, which]).T
+        return self._means[:, which].T, self._variances[:, which].T
 
     def matrices(self, rows: Array) -> Array:
         factors = rows @ self.roots
@@ -72,9 +88,13 @@ class Triangles(Components):
 
     def _covariance_root(self, weights: Array) -> Array:
         # Near-duplicate columns would lose digits in a sum of covariances, so stack their roots.
-        within = self.roots.mT * np.sqrt(weights * self.noise_variance)[:, None, None]
+        sizes = np.sqrt(weights * self.noise_variance)[:, None, None]
+        within = [
+            triangular((self.roots[block].mT * sizes[block]).reshape(-1, self.problem.size))
+            for block in self._blocks
+        ]
         between = (self._means - self.mean(weights)) * np.sqrt(weights)[:, None]
-        return np.linalg.qr(np.vstack([within.reshape(-1, self.problem.size), between]), "r").T
+        return triangular(np.vstack([*within, between])).T
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
         noise = np.matvec(self.roots, rng.standard_normal(self._means.shape))

@@ -217,6 +217,42 @@ class Multilevel(NormalCoefficients):
         return posterior
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Heteroskedastic(NormalCoefficients):
+    """Row i's noise has the sd σ exp(z_iᵀγ)/√w_i, with z standardised and γ_j ~ N(0, scale²).
+
+    `spread` is the terms of z, such as "x + g". With None, they are the columns of the mean. The
+    other keywords are those of `IndependentNormal`, and by default the coefficients are flat.
+    """
+
+    name = "heteroskedastic"
+    needs_rows = True
+    spread: str | None = None
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._numbers("positive", "scale")
+        if not isinstance(self.spread, str | None):
+            raise ValueError(f'spread must be terms such as "x + g", or None; got {self.spread!r}.')
+
+    @property
+    def spread_terms(self) -> str | None:
+        return self.spread
+
+    @property
+    def scaling(self) -> str:
+        return "with its spread on standardised columns"
+
+    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
+        # The twin finds the columns of the `spread` terms among the rows.
+        keywords = {name: value for name, value in self.keywords.items() if name != "spread"}
+        posterior: Posterior = self.twin.posterior(
+            summary, intercept=intercept, simulation=simulation, **keywords
+        )
+        return posterior
+
+
 ZOO: tuple[type[InZoo], ...] = (
     Reference,
     NIG,

@@ -1,0 +1,98 @@
+"""The posterior under changing spread: that of a generalised regression, and each row's noise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.generalised.components import Triangles
+from linzoo.analytic.numerics.generalised.posterior import OverNodes
+from linzoo.analytic.numerics.generalised.regression import Regression
+from linzoo.analytic.numerics.posterior.noise import Noise
+from linzoo.analytic.numerics.posterior.parameters import Draws
+from linzoo.analytic.numerics.posterior.simulation import Simulation, State
+from linzoo.analytic.numerics.spread.prediction import WithOwnSpread
+from linzoo.analytic.numerics.spread.reach import TailsInReach
+from linzoo.analytic.numerics.spread.variances import RowVariances, spread_of
+from linzoo.analytic.numerics.summary.observations import Observations
+from linzoo.analytic.numerics.summary.rows import Covariates
+
+
+class WithSpread(OverNodes):
+    tails: TailsInReach
+
+    def __init__(self, regression: Regression, simulation: Simulation) -> None:
+        super().__init__(regression, simulation)
+        self.tails = TailsInReach(**vars(self.tails), nodes=self.nodes, components=self.components)
+        self.noise = SpreadNoise(self)
+
+    @property
+    def variances_of_rows(self) -> RowVariances:
+        covariance = self.regression.covariance
+        if not isinstance(covariance, RowVariances):
+            raise TypeError("A posterior of changing spread needs RowVariances.")
+        return covariance
+
+    @cached_property
+    def log_average_variance(self) -> Array:
+        """Over the fitted rows, in units of σ², at each node."""
+        if saved := self.regression.saved:
+            return np.asarray(saved["log_average_variance"].reshape(self.weights.shape))
+        return self.variances_of_rows.log_average(self.regression.split(self.nodes.points)[0])
+
+    def state(self) -> State:
+        return {**super().state(), "log_average_variance": self.log_average_variance}
+
+    def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ()) -> WithOwnSpread:
+        variances = self.variances_of_rows
+        # A mean does not depend on the spread columns, which may then be missing.
+        centre = variances.scaling.centre
+        spread = spread_of(rows) if noise else np.broadcast_to(centre, (len(rows), len(centre)))
+        return WithOwnSpread(
+            self,
+            self.problem.rows(rows.X),
+            rows.variances(noise),
+            posterior=self,
+            variances=variances,
+            tails=self.tails,
+            spread=spread,
+        )
+
+    def leverages(self, components: Triangles, data: Observations) -> tuple[Array, Array, Array]:
+        points, _ = self.regression.split(components.points)
+        noise = self.variances_of_rows.of_rows(spread_of(data), points)
+        residual, leverage = components.project(self.problem.rows(data.X))
+        np.subtract(data.y[:, None], residual, out=residual)
+        residual *= np.sqrt(data.weights)[:, None]
+        leverage *= data.weights[:, None]
+        leverage /= noise
+        return residual, leverage, noise
+
+    def made_independent(
+        self, data: Observations, rng: np.random.Generator
+    ) -> tuple[Observations, Array]:
+        draw, point = self.draw_with_nodes(1, rng)
+        variances = self.variances_of_rows.of_rows(spread_of(data), point)[:, 0]
+        return replace(data, weights=data.weights / variances), self.coefficients(draw)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class SpreadNoise(Noise):
+    """Row i's noise is normal, with the sd σ exp((spread[i] − centre) @ log_sd)/√weights[i]."""
+
+    posterior: WithSpread
+
+    def scale(self, draws: Draws, rows: Covariates) -> Array:
+        gaps = spread_of(rows) - self.posterior.variances_of_rows.scaling.centre
+        return np.asarray(super().scale(draws, rows) * np.exp(draws["log_sd"] @ gaps.T))
+
+    def variance(self, draws: Draws) -> Array:
+        """The mean over the fitted rows. A saved fit knows it only at the nodes."""
+        posterior, sigma = self.posterior, draws["sigma"]
+        points, _ = posterior.variances_of_rows.locate(draws)
+        if posterior.regression.sigma_is_coordinate:
+            points = np.column_stack([points, np.log(sigma.ravel())])
+        logs = posterior.nodes.between(posterior.log_average_variance, points)
+        return np.asarray(sigma**2 * np.exp(logs.reshape(sigma.shape)))

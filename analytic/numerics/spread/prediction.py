@@ -1,0 +1,131 @@
+"""New rows, each with its own spread at each node."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linzoo.analytic.numerics.arrays import Array, log_sum_exp, require_room, row_squares
+from linzoo.analytic.numerics.errors import warn
+from linzoo.analytic.numerics.generalised.components import Triangles
+from linzoo.analytic.numerics.generalised.prediction import NodeByNode
+from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.combinations import Which
+from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS
+from linzoo.analytic.numerics.posterior.weighted import with_variances
+from linzoo.analytic.numerics.spread.reach import NO_VARIANCE, TailsInReach, capped
+from linzoo.analytic.numerics.spread.variances import MAX_LOG_VARIANCE, RowVariances
+
+# A row's variance is well within the nodes' reach if its log has a smaller posterior sd than this.
+SAFE_LOG_SD = 0.5
+# A quantile this many times σ may owe its size to the cut-off in the variances.
+OVERFLOW = np.exp(MAX_LOG_VARIANCE / 2 - 10)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WithOwnSpread(NodeByNode):
+    """Row i's noise has the variance σ² · noise[i] · exp(2 zᵀγ), with z from spread[i]."""
+
+    variances: RowVariances
+    tails: TailsInReach
+    spread: Array
+
+    @property
+    def inputs(self) -> list[Array]:
+        return [self.matrix, self.spread]
+
+    def _noise_at(self, points: Array, which: Which) -> Array:
+        """Rows by nodes, in units of σ²."""
+        own, _ = self.posterior.regression.split(points)
+        return np.asarray(self.variances.of_rows(self.spread[which], own) * self.noise[which, None])
+
+    def location_and_variance(self, components: Triangles, which: Which) -> tuple[Array, Array]:
+        loc, variance = components.project(self.matrix[which])
+        loc += np.reshape(self._shift(which), (-1, 1))
+        variance += self._noise_at(components.points, which)
+        return loc, variance
+
+    @cached_property
+    def _beyond(self) -> Array:
+        """Whether each row's variance is out of the nodes' reach."""
+        components, weights = self.posterior.components, self.posterior.weights
+        suspect = np.ones(len(self), dtype=bool)
+        if not self.tails.coefficients_beyond.any():
+            scaling = self.variances.scaling
+            gammas = scaling.gammas(self.posterior.regression.split(components.points)[0])
+            root = np.linalg.qr((gammas - weights @ gammas) * np.sqrt(weights)[:, None], "r")
+            squares = row_squares(2 * scaling.standardised(self.spread) @ root.T)
+            suspect = (squares > SAFE_LOG_SD**2) & (self.noise > 0)
+        rows, beyond = np.flatnonzero(suspect), np.zeros(len(self), dtype=bool)
+        for block in blocks(len(rows), BLOCK_NUMBERS // len(components)):
+            _, variances = self.location_and_variance(components, rows[block])
+            # A row that is cut off at every node looks the same at them all.
+            overflows = variances @ weights > OVERFLOW**2
+            beyond[rows[block]] = self.tails.beyond(variances) | overflows
+        return beyond
+
+    @cached_property
+    def tail_indices(self) -> Array:
+        return capped(super().tail_indices, self._beyond)
+
+    def table(self, probabilities: ArrayLike) -> Array:
+        table, sigma = super().table(probabilities), np.sqrt(self.mixture.noise_variance)
+        overflows = np.abs(table[2:]) > OVERFLOW * sigma
+        table[2:][overflows] *= np.inf
+        if count := int((self._beyond & (self.tail_indices == NO_VARIANCE)).sum()):
+            ends = "intervals overflow too" if overflows.any() else "intervals hold"
+            warn(
+                f"The spread is so uncertain in {count:,} of these rows that the sd is too large "
+                f"to compute, and is given as inf; the {ends}. They lie far from the data in the "
+                "spread columns, or in a level with few rows."
+            )
+        return table
+
+    @cached_property
+    def _mean_noise(self) -> Array:
+        """Over the nodes, so it is finite even where the posterior's is not."""
+        components = self.posterior.components
+        weights = self.posterior.weights * components.noise_variance
+        parts = blocks(len(self), BLOCK_NUMBERS // len(components))
+        means = [self._noise_at(components.points, block) @ weights for block in parts]
+        return np.concatenate([np.zeros(0), *means])
+
+    @property
+    def noise_variance(self) -> Array:
+        missing = (self.tail_indices <= NO_VARIANCE) & (self._mean_noise > 0)
+        return np.where(missing, np.inf, self._mean_noise)
+
+    @property
+    def cov(self) -> Array:
+        require_room("The covariance matrix", len(self) ** 2, "Use variance, or fewer rows.")
+        covariance = self.mixture.covariance(np.nan_to_num(self.matrix))
+        covariance[np.diag_indices(len(self))] += np.nan_to_num(self._mean_noise)
+        return with_variances(covariance, self.variance)
+
+    def _draw_means(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        draws, points = self.posterior.draw_with_nodes(n, rng)
+        scales = np.sqrt(self.variances.of_rows(self.spread, points).T) * draws["sigma"][:, None]
+        return self.posterior.coefficients(draws) @ self.matrix.T, scales
+
+    def _log_densities(self, responses: Array) -> Array:
+        """Given a node, the rows are one more regression, with the posterior as its prior."""
+        components, size, count = self.posterior.components, self.posterior.size, len(self)
+        gaps, terms = responses - self._shift(slice(None)), []
+        numbers = (count + size) * (size + len(gaps))
+        for batch in blocks(len(components), BLOCK_NUMBERS // numbers):
+            some = components.take(batch)
+            sds = np.sqrt(self._noise_at(some.points, slice(None))).T[:, :, None]
+            prior = np.broadcast_to(np.eye(size), (len(some), size, size))
+            basis, triangle = np.linalg.qr(np.hstack([self.matrix @ some.roots / sds, prior]))
+            errors = (gaps.T - (some.means() @ self.matrix.T)[:, :, None]) / sds
+            errors = np.pad(errors, [(0, 0), (0, size), (0, 0)])
+            errors -= basis @ (basis.mT @ errors)
+            pivots = np.abs(triangle.diagonal(axis1=1, axis2=2))
+            log_det = np.log(pivots).sum(axis=1) + np.log(sds).sum(axis=(1, 2))
+            log_det += count / 2 * np.log(some.scale_squared)
+            squares = row_squares(errors.mT).T / some.scale_squared
+            terms.append(student.log_density(squares, some.df, count) - log_det)
+        with np.errstate(divide="ignore"):
+            return log_sum_exp(np.hstack(terms) + np.log(self.posterior.weights))
