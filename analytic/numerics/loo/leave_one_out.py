@@ -22,12 +22,14 @@ def leave_one_out(
     counts: Array | None,
     simulation: Simulation | None = None,
     groups: Sequence[Membership] = (),
+    spread: Array | None = None,
 ) -> LeaveOneOut:
     """Leave out each row in turn: one of its copies, if it has a count.
 
     `simulation` is the fit's own, and sets how a twin that simulates is refitted.
     """
-    components, data = posterior.components, Observations.of(X, y, weights, counts, groups)
+    components = posterior.components
+    data = Observations.of(X, y, weights, counts, groups, spread).like(posterior.problem.summary)
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
     settings = simulation or Simulation(tolerance=posterior.tolerance or Simulation.tolerance)

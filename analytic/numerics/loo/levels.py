@@ -33,6 +33,7 @@ def leave_levels_out(
     Only its densities, `pareto_k`, `refitted` and `error` are filled in.
     """
     posterior.require_noise("density")
+    data = data.like(posterior.problem.summary)
     result, seeds = LeaveOneOut.blank(len(levels)), fresh_seeds(simulation)
     reweighted, also_refitted = np.zeros(len(levels), dtype=bool), np.zeros(0, dtype=np.intp)
     stages, errors = None, np.zeros(len(levels))

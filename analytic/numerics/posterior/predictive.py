@@ -51,13 +51,13 @@ class Predictive(Combinations):
         order = rng.permutation(n)
         values = rng.standard_normal((n, len(self)))
         values *= np.sqrt(self.noise)
-        values *= sigma[order, None]
+        values *= sigma[order, None] if sigma.ndim == 1 else sigma[order]
         values += means[order]
         values += self._shift(slice(None))
         return values[0] if size is None else values
 
     def _draw_means(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Each row's mean response, and σ, in each draw."""
+        """Each row's mean response in each draw, and σ: one for the draw, or one for each row."""
         draws = self.mixture.draw(n, rng)
         return self.mixture.line(self.mixture.coefficients(draws), self.matrix), draws["sigma"]
 

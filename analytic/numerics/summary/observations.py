@@ -1,7 +1,7 @@
 """The rows themselves, for the jobs that need more than their summary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,10 +20,15 @@ BLOCK_NUMBERS = 1_000_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations(HeldRows):
-    """Rows whose weights and counts are written out, even if they are all one."""
+    """Rows whose weights and counts are written out, even if they are all one.
+
+    Attributes:
+        held: whether their summaries hold them too, for a twin that reads rows.
+    """
 
     weights: Array
     counts: Array
+    held: bool = False
 
     @classmethod
     def of(
@@ -33,16 +38,24 @@ class Observations(HeldRows):
         weights: Array | None,
         counts: Array | None,
         groups: Sequence[Membership] = (),
+        spread: Array | None = None,
     ) -> Self:
         ones = np.ones(len(y))
         weights, counts = (ones if each is None else each for each in (weights, counts))
-        return cls(X, y=y, weights=weights, counts=counts, groups=tuple(groups))
+        return cls(X, y=y, weights=weights, counts=counts, groups=tuple(groups), spread=spread)
+
+    def like(self, summary: Summary) -> Self:
+        """Rows whose summaries hold them, if this summary holds its own."""
+        return replace(self, held=summary.rows is not None)
 
     def summary(self, counts: Array) -> Summary:
         """The summary of these rows, had they occurred so many times."""
         # Without weights, the summary is quicker.
         weights = None if np.all(self.weights == 1) else self.weights
-        return summarise(self.X, self.y, weights, counts, self.groups)
+        summary = summarise(self.X, self.y, weights, counts, self.groups)
+        if not self.held:
+            return summary
+        return replace(summary, rows=replace(self, counts=counts).take(np.flatnonzero(counts)))
 
     def blocks(self, size: int) -> list[slice]:
         """Slices of at most `size` rows, about equally long."""

@@ -1,7 +1,8 @@
 """Rows themselves, for what a summary cannot give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,3 +57,14 @@ class HeldRows(Covariates):
     counts: Array | None = None
     spread_names: tuple[str, ...] = ()
     end: int = 0
+
+    def followed_by(self, others: Sequence["HeldRows"]) -> Self:
+        """Weights or counts that only some of the rows have are one in the rest."""
+        parts, joined = [self, *others], dict[str, Any]()
+        for name in ("X", "y", "weights", "counts", "spread", "times"):
+            arrays = [getattr(part, name) for part in parts]
+            if any(each is not None for each in arrays):
+                pairs = zip(parts, arrays, strict=True)
+                filled = [np.ones(len(part)) if each is None else each for part, each in pairs]
+                joined[name] = np.concatenate(filled)
+        return replace(self, **joined)

@@ -143,6 +143,7 @@ def merge(*parts: Summary) -> Summary:
     mass = np.array([part.weight for part in parts])
     mean, between = _centre(np.array([part.mean for part in parts]), mass)
     grouped = [part.groups for part in parts if part.groups is not None]
+    held = [part.rows for part in parts if part.rows is not None]
     merged = _finish(
         Summary(
             count=sum(part.count for part in parts),
@@ -153,6 +154,7 @@ def merge(*parts: Summary) -> Summary:
             names=parts[0].names,
             unweighted=_merge_responses(parts),
             groups=merge_levels(grouped) if grouped else None,
+            rows=held[0].followed_by(held[1:]) if len(held) == len(parts) else None,
         )
     )
     sizes, widths = merged.spreads * merged.count**0.5, parts[int(mass.argmax())].spreads
