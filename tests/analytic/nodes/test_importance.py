@@ -213,3 +213,13 @@ def test_no_surrogate_stands_in_for_what_it_cannot_fit():
 def test_a_costly_integrand_still_shows_a_second_peak_along_an_axis():
     nodes = place(integrand(two_peaks(0.2, 0.05), 3, work=5e8), tolerance=0.03)
     assert_right(nodes, [-1, 0, 0])
+
+
+def test_one_node_with_all_the_weight_is_not_taken_for_no_error():
+    rng = np.random.default_rng(0)
+
+    def spikes(points):
+        return log_gammas(3, 3, 3)(points) + 1e5 * rng.standard_normal(len(points))
+
+    with pytest.raises(ValueError, match="Importance sampling failed"):
+        place(integrand(spikes, 3), max_sweeps=4096)

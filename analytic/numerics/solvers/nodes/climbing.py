@@ -25,7 +25,7 @@ MAX_STEPS, USUAL_STEPS = 60, 10
 NEGLIGIBLE = 1e-11
 # A search has so many starts, and one more for each dimension, if they cost less than this long.
 # With fewer, it also looks at so many points each way along each axis.
-BASE_STARTS, SEARCH_SECONDS, LOOKS = 4, 0.5, 4
+BASE_STARTS, SEARCH_SECONDS, LOOKS = 4, 2.0, 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from linzoo.analytic.numerics.posterior.parameters import Support
 from linzoo.analytic.numerics.posterior.simulation import State
 
 # Budgets are counted in seconds on a typical core, from `work` alone: no result depends on a clock.
-WORK_PER_SECOND, LEAST_SECONDS = 5e10, 5e-6
+WORK_PER_SECOND, LEAST_SECONDS = 1e10, 5e-6
 # Values that differ by less than this share of their size differ by rounding.
 ROUNDING = 1e-12
 

@@ -14,6 +14,7 @@ from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import (
 )
 from linzoo.analytic.numerics.solvers.nodes.sampling.sobol import Sobol
 
+# Every peak has a lump. Others are added up to this many in all.
 MOST_LUMPS = 8
 # A pilot has about this many draws for each number to be fitted.
 DRAWS_PER_NUMBER = 8
@@ -36,7 +37,7 @@ class Adaptation:
 
     def __init__(self, integrand: Integrand, peaks: list[Peak], rng: np.random.Generator) -> None:
         self.integrand, self.rng = integrand, rng
-        self.proposal = Proposal.at(peaks[:MOST_LUMPS])
+        self.proposal = Proposal.at(peaks)
         self._batches: list[tuple[Array, Array, Array]] = []
 
     @property

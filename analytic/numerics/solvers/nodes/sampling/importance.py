@@ -19,6 +19,8 @@ SCRAMBLES = 16
 FEWEST = 4 * SCRAMBLES
 # Weights that keep this share of their number in effective size have no tail worth fitting.
 EVEN = 0.25
+# With a smaller effective size than this, there are too few large weights to fit one.
+FEWEST_EFFECTIVE = 25
 
 
 class SampledNodes(Nodes):
@@ -115,9 +117,11 @@ class SampledNodes(Nodes):
         yield self
 
     def uncovered(self, weights: Array) -> Indices:
-        """Those that are uneven, and whose largest values follow a heavy Pareto tail."""
-        even = np.vecdot(weights, weights) * weights.shape[1] * EVEN < 1
-        suspects = np.flatnonzero(~even)
-        with np.errstate(divide="ignore"):
-            shapes = psis.smooth(np.log(weights[suspects]))[1]
-        return suspects[~(shapes <= MAX_PARETO_K)]
+        """Those that rest on few nodes, or are uneven and follow a heavy Pareto tail."""
+        effective = 1 / np.vecdot(weights, weights)
+        poor = ~(effective >= FEWEST_EFFECTIVE)
+        uneven = ~poor & (effective < EVEN * self.drawn)
+        if uneven.any():
+            with np.errstate(divide="ignore"):
+                poor[uneven] = psis.smooth(np.log(weights[uneven]))[1] > MAX_PARETO_K
+        return np.flatnonzero(poor)

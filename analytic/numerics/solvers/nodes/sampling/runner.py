@@ -31,7 +31,7 @@ SURROGATE_ERROR, SURROGATE_WORK = 0.3, 0.02
 # It is first fitted to so many points for each dimension, at last to so many. Others test it.
 POINTS_PER_DIMENSION, MOST_POINTS, FRESH_POINTS = 20, 1000, 20
 # The default cap on nodes is what this long affords, within these bounds.
-DEFAULT_SECONDS, LOWEST_CAP, HIGHEST_CAP = 60.0, 2**11, 2**19
+DEFAULT_SECONDS, LOWEST_CAP, HIGHEST_CAP = 60.0, 2**12, 2**19
 # No error is believed from fewer nodes than this over the tolerance: a region that holds as much
 # as the tolerance should have been visited many times.
 VISITS = 20
@@ -44,7 +44,7 @@ TAIL, CHANCE = 0.025, 1.4
 # A node with less than this share of the integral and of every moment is left out.
 NEGLIGIBLE = 1e-14
 # Weights are hopeless below this effective size, unless they have this share of their number.
-FEWEST_EFFECTIVE, HOPEFUL_SHARE = 100, 0.1
+HOPEFUL_SIZE, HOPEFUL_SHARE = 100, 0.1
 # This share of the tolerance may lie past a wall. A wall is looked at if it is within so many times
 # the posterior's range, from so many nodes beyond it, in so many steps from the top.
 PAST_A_WALL, NEAR, PROBES, RUNGS = 0.1, 1.3, 16, 10
@@ -94,7 +94,7 @@ def _run(
     run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), 0
     while True:
         nodes = run.extend(cap, bias)
-        trusted = not len(nodes.uncovered(nodes.weights[None]))
+        trusted = not _hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
         error = _error(integrand, nodes)
         done = trusted and error <= tolerance
         if done or 2 * nodes.drawn > cap:
@@ -165,19 +165,23 @@ def _quantiles(nodes: SampledNodes, tail: float) -> Array:
 
 
 def _error(integrand: Integrand, nodes: SampledNodes) -> float:
-    """The worst error of a watched mean in sds, or of the coordinates' tail probabilities."""
+    """The worst error: of a watched mean in sds, the coordinates' tails, or the log integral."""
     means, variances = integrand.watched(nodes.points, nodes.kept)
     sds = total_sds(means, variances, nodes.weights)
     of_means = nodes.errors(means)[sds > 0] / sds[sds > 0]
     below = nodes.points.T[:, None] < _quantiles(nodes, TAIL)[:, :, None]
     of_tails = nodes.errors(below.astype(float)) / np.sqrt(TAIL * (1 - TAIL))
-    typical = np.sqrt(np.mean(of_tails**2))
-    return float(max(of_means.max(initial=0), typical, of_tails.max() / CHANCE))
+    tail_error = max(np.sqrt(np.mean(of_tails**2)), of_tails.max() / CHANCE)
+    return float(max(*of_means, tail_error, nodes.log_integral_error))
+
+
+def _hopeless(nodes: SampledNodes) -> bool:
+    return effective_size(nodes.weights) < min(HOPEFUL_SIZE, HOPEFUL_SHARE * nodes.drawn)
 
 
 def _fall_short(nodes: SampledNodes, error: float, trusted: bool) -> SampledNodes:
-    effective = effective_size(nodes.weights)
-    if effective < min(FEWEST_EFFECTIVE, HOPEFUL_SHARE * nodes.drawn):
+    if _hopeless(nodes):
+        effective = effective_size(nodes.weights)
         raise ValueError(
             f"Importance sampling failed: {nodes.drawn:,} nodes are worth {effective:.0f} draws. "
             "The posterior has a shape that it cannot follow, or is improper. Simplify the model, "
