@@ -15,8 +15,8 @@ from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
 SPAN = 0.05
 # These multiples of Newton's step are tried together.
 MULTIPLES = np.array([0.1, 0.4, 1.0, 2.0, 4.0])
-# In sides of the box: the first width and longest step, and the widest that a peak is taken to be.
-FIRST_WIDTH, FIRST_REACH, WIDEST = 0.02, 0.15, 0.5
+# In sides of the box: the first width and longest step, and the bounds on a peak's width.
+FIRST_WIDTH, FIRST_REACH, NARROWEST, WIDEST = 0.02, 0.15, 1e-10, 0.5
 # A climb ends when it expects to gain fewer nats than the first. Below the second, its curvature
 # is good enough to say which other climbs have come to the same peak.
 AT_THE_TOP, NEAR_THE_TOP = 0.02, 1.0
@@ -84,7 +84,7 @@ def climb(integrand: Integrand, starts: Array) -> list[Peak]:
         bends, turns = np.linalg.eigh(curvatures)
         axes[active] = axes[active] @ turns
         # Where the density bends the wrong way, the bend's size still says how far to go.
-        widths[active] = np.maximum(np.abs(bends), WIDEST**-2) ** -0.5
+        widths[active] = np.clip(np.abs(bends), WIDEST**-2, NARROWEST**-2) ** -0.5
         slopes = np.vecmat(slopes, turns)
         steps = np.clip(slopes * widths[active] ** 2, -reach[active, None], reach[active, None])
         gains[active] = np.vecdot(slopes, steps) / 2
