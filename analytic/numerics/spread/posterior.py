@@ -15,7 +15,7 @@ from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.spread.prediction import WithOwnSpread
 from linzoo.analytic.numerics.spread.reach import TailsInReach
-from linzoo.analytic.numerics.spread.variances import RowVariances, spread_of
+from linzoo.analytic.numerics.spread.variances import RowVariances
 from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.summary.rows import Covariates
 
@@ -48,8 +48,9 @@ class WithSpread(OverNodes):
     def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ()) -> WithOwnSpread:
         variances = self.variances_of_rows
         # A mean does not depend on the spread columns, which may then be missing.
-        centre = variances.scaling.centre
-        spread = spread_of(rows) if noise else np.broadcast_to(centre, (len(rows), len(centre)))
+        spread = np.broadcast_to(variances.scaling.centre, (len(rows), len(variances.scaling.sd)))
+        if noise:
+            spread = variances.scaling.columns(rows)
         return WithOwnSpread(
             self,
             self.problem.rows(rows.X),
@@ -60,9 +61,13 @@ class WithSpread(OverNodes):
             spread=spread,
         )
 
+    def _variances(self, rows: Covariates, points: Array) -> Array:
+        variances = self.variances_of_rows
+        return variances.of_rows(variances.scaling.columns(rows), points)
+
     def leverages(self, components: Triangles, data: Observations) -> tuple[Array, Array, Array]:
         points, _ = self.regression.split(components.points)
-        noise = self.variances_of_rows.of_rows(spread_of(data), points)
+        noise = self._variances(data, points)
         residual, leverage = components.project(self.problem.rows(data.X))
         np.subtract(data.y[:, None], residual, out=residual)
         residual *= np.sqrt(data.weights)[:, None]
@@ -74,7 +79,7 @@ class WithSpread(OverNodes):
         self, data: Observations, rng: np.random.Generator
     ) -> tuple[Observations, Array]:
         draw, point = self.draw_with_nodes(1, rng)
-        variances = self.variances_of_rows.of_rows(spread_of(data), point)[:, 0]
+        variances = self._variances(data, point)[:, 0]
         return replace(data, weights=data.weights / variances), self.coefficients(draw)[0]
 
 
@@ -85,7 +90,8 @@ class SpreadNoise(Noise):
     posterior: WithSpread
 
     def scale(self, draws: Draws, rows: Covariates) -> Array:
-        gaps = spread_of(rows) - self.posterior.variances_of_rows.scaling.centre
+        scaling = self.posterior.variances_of_rows.scaling
+        gaps = scaling.columns(rows) - scaling.centre
         return np.asarray(super().scale(draws, rows) * np.exp(draws["log_sd"] @ gaps.T))
 
     def variance(self, draws: Draws) -> Array:

@@ -70,12 +70,18 @@ class WithOwnSpread(NodeByNode):
     def tail_indices(self) -> Array:
         return capped(super().tail_indices, self._beyond)
 
-    def table(self, probabilities: ArrayLike) -> Array:
+    def _table(self, probabilities: ArrayLike) -> Array:
         table, sigma = super().table(probabilities), np.sqrt(self.mixture.noise_variance)
-        overflows = np.abs(table[2:]) > OVERFLOW * sigma
-        table[2:][overflows] *= np.inf
+        table[2:][np.abs(table[2:]) > OVERFLOW * sigma] *= np.inf
+        return table
+
+    def quantiles(self, probabilities: ArrayLike) -> Array:
+        return self._table(probabilities)[2:].T
+
+    def table(self, probabilities: ArrayLike) -> Array:
+        table = self._table(probabilities)
         if count := int((self._beyond & (self.tail_indices == NO_VARIANCE)).sum()):
-            ends = "intervals overflow too" if overflows.any() else "intervals hold"
+            ends = "intervals overflow too" if np.isinf(table[2:]).any() else "intervals hold"
             warn(
                 f"The spread is so uncertain in {count:,} of these rows that the sd is too large "
                 f"to compute, and is given as inf; the {ends}. They lie far from the data in the "

@@ -8,6 +8,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array
 from linzoo.analytic.numerics.posterior.simulation import State
+from linzoo.analytic.numerics.summary.rows import Covariates
 
 MAX_COLUMNS = 30
 
@@ -18,15 +19,21 @@ class Scaling:
 
     With plenty of rows γ's precision is 2 ZᵀZ + I/scale². The basis, which is triangular, makes
     that the identity, so a grid need not follow a ridge.
+
+    Attributes:
+        of_mean: whether the spread columns are those of X.
     """
 
     names: tuple[str, ...]
+    of_mean: bool
     centre: Array
     sd: Array
     basis: Array
 
     @classmethod
-    def of(cls, spread: Array, counts: Array, names: Sequence[str], scale: float) -> Self:
+    def of(
+        cls, spread: Array, counts: Array, names: Sequence[str], of_mean: bool, scale: float
+    ) -> Self:
         """Row i of the spread columns occurs counts[i] times."""
         shares = counts / counts.sum()
         centre = spread[0] + shares @ (spread - spread[0])
@@ -45,7 +52,7 @@ class Scaling:
         rows = (spread - centre) * np.sqrt(2 * counts)[:, None] / sd
         root = np.linalg.qr(np.vstack([rows, np.eye(len(sd)) / scale]), "r")
         root *= np.sign(root.diagonal())[:, None]
-        return cls(tuple(names), centre, sd, np.linalg.inv(root))
+        return cls(tuple(names), of_mean, centre, sd, np.linalg.inv(root))
 
     @classmethod
     def restored(cls, state: State) -> Self:
@@ -58,11 +65,17 @@ class Scaling:
             and np.all((sd > 0) & (basis.diagonal() > 0))
         ):
             raise ValueError("The saved spread columns are damaged.")
-        return cls(names, centre, sd, basis)
+        return cls(names, bool(state["spread_of_mean"]), centre, sd, basis)
 
     def state(self) -> State:
         arrays = {f"spread_{name}": getattr(self, name) for name in ("centre", "sd", "basis")}
-        return {"spread_names": list(self.names), **arrays}
+        return {"spread_names": list(self.names), "spread_of_mean": self.of_mean, **arrays}
+
+    def columns(self, rows: Covariates) -> Array:
+        spread = rows.X if self.of_mean else rows.spread
+        if spread is None:
+            raise ValueError(f"The noise of these rows needs their {', '.join(self.names)}.")
+        return np.asarray(spread, dtype=float)
 
     def standardised(self, spread: Array) -> Array:
         return np.asarray((spread - self.centre) / self.sd)

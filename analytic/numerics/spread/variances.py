@@ -17,17 +17,13 @@ from linzoo.analytic.numerics.spread.levels import exact_levels
 from linzoo.analytic.numerics.spread.products import Products
 from linzoo.analytic.numerics.spread.scaling import Scaling, require_columns
 from linzoo.analytic.numerics.summary import Summary
-from linzoo.analytic.numerics.summary.rows import Covariates
+from linzoo.analytic.numerics.summary.rows import HeldRows
 
 # Other modes are looked for as far as moves the rows' log sds by this, in root mean square, or as
 # the prior allows by so many of its sds.
 SEARCH_LOG_SD, SEARCH_SDS = 2.0, 4.0
 # Log variances of rows to predict are cut off here, so that a variance can still be squared.
 MAX_LOG_VARIANCE = 300.0
-
-
-def spread_of(rows: Covariates) -> Array:
-    return np.asarray(rows.X if rows.spread is None else rows.spread, dtype=float)
 
 
 @dataclass(eq=False)
@@ -57,16 +53,21 @@ class RowVariances(Covariance):
 
     @classmethod
     def of(cls, summary: Summary, intercept: bool, scale: float) -> Self:
-        cells, names = _cells(summary, intercept)
-        return cls(Scaling.of(cells.spread, cells.counts, names, scale), scale, intercept, cells)
+        rows, names = _held_rows(summary), summary.column_names
+        if rows.spread is not None:
+            names = rows.spread_names or tuple(f"z{k}" for k in range(rows.spread.shape[1]))
+        require_columns(len(names))
+        cells = _cells(rows, intercept)
+        scaling = Scaling.of(cells.spread, cells.counts, names, rows.spread is None, scale)
+        return cls(scaling, scale, intercept, cells)
 
     @classmethod
     def restored(cls, state: State, summary: Summary, intercept: bool, scale: float) -> Self:
-        cells = None if summary.rows is None else _cells(summary, intercept)[0]
+        cells = None if summary.rows is None else _cells(summary.rows, intercept)
         return cls(Scaling.restored(state), scale, intercept, cells)
 
     def on(self, summary: Summary) -> Self:
-        cells, _ = _cells(summary, self.intercept)
+        cells = _cells(_held_rows(summary), self.intercept)
         others = type(self)(self.scaling, self.scale, self.intercept, cells)
         others.require_no_ties()
         return others
@@ -132,15 +133,13 @@ class RowVariances(Covariance):
         return np.concatenate(sums)
 
 
-def _cells(summary: Summary, intercept: bool) -> tuple[Cells, tuple[str, ...]]:
-    """Also the names of the spread columns."""
-    rows = summary.rows
-    if rows is None:
+def _held_rows(summary: Summary) -> HeldRows:
+    if summary.rows is None:
         raise ValueError("A model of changing spread needs the rows themselves, in summary.rows.")
-    spread, ones = spread_of(rows), np.ones(len(rows))
-    require_columns(spread.shape[1])
-    names = summary.column_names
-    if rows.spread is not None:
-        names = rows.spread_names or tuple(f"z{column}" for column in range(spread.shape[1]))
-    weights, counts = (ones if each is None else each for each in (rows.weights, rows.counts))
-    return Cells.of(rows.X, rows.y, weights, counts, spread, intercept), names
+    return summary.rows
+
+
+def _cells(rows: HeldRows, intercept: bool) -> Cells:
+    spread = np.asarray(rows.X if rows.spread is None else rows.spread, dtype=float)
+    weights, counts = (np.ones(len(rows)) if x is None else x for x in (rows.weights, rows.counts))
+    return Cells.of(rows.X, rows.y, weights, counts, spread, intercept)
