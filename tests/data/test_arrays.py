@@ -11,7 +11,7 @@ from data.samples import assert_same, assert_same_summary
 from numpy.testing import assert_array_equal
 
 from linzoo.analytic.numerics.summary import summarise
-from linzoo.data import Omitted, arrays, read_arrays, read_more
+from linzoo.data import Omitted, arrays, plain_design, read_arrays, read_more
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.integers(0, 100, (40, 3)).astype(float), RNG.normal(size=40)
@@ -71,7 +71,7 @@ def test_missing_rows_are_left_out(form):
 
 def test_a_large_memory_map_with_missing_values_is_read_in_slices(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "MAPPED_COPY_BYTES", 100)
-    monkeypatch.setattr(arrays, "SLICE_NUMBERS", 10)
+    monkeypatch.setattr(plain_design, "SLICE_NUMBERS", 10)
     np.save(tmp_path / "X.npy", changed(X, np.s_[:20, 1], np.nan))
     weights = np.arange(40) + 1
     reading = read_arrays(np.load(tmp_path / "X.npy", mmap_mode="r"), Y, weights=weights)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linzoo.analytic.numerics import Array, Membership, Summary
-from linzoo.data.arrays import ArrayDesign, read_more_arrays
+from linzoo.data.arrays import read_more_arrays
 from linzoo.data.cleaning.chunks import Cleaner, Omitted, check_length, check_weights, row_argument
 from linzoo.data.cleaning.columns import Kind
 from linzoo.data.cleaning.groups import Spellings, grouping_kind, separated
@@ -21,6 +21,7 @@ from linzoo.data.formula.parsed import variables_of
 from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
 from linzoo.data.needs import Needs
+from linzoo.data.plain_design import ArrayDesign
 from linzoo.data.records import Design, NewRows, Reading, Rows, summarise_rows
 from linzoo.data.scan import Scan
 from linzoo.data.sources.opening import open_source

@@ -167,7 +167,8 @@ class FormulaDesign:
         advice |= {name: GROUPS_ADVICE for name in names if name not in (*self.inputs, weights)}
         advice |= {n: SPREAD_ADVICE for n in variables_of(spreading.values()) if n in advice}
         source = open_source(new, Wanted(names, advice=advice), options, keep_blank=True)
-        parts, offsets, indexes, given, members, spreads = [], [], [], [], [], []
+        parts, offsets, indexes, given, members = [], [], [], [], []
+        spreads: list[Array] = [np.empty((0, len(self.spread_names)))]
         for table in source.tables():
             if weights is not None:
                 given.append(convert(weights, table.columns[weights], "number", table.places))
@@ -186,9 +187,7 @@ class FormulaDesign:
             if spreading:
                 columns = self.build(values, len(chunk), self.spread_blocks)
                 spreads.append(_with_gaps(columns, chunk.kept))
-        spread_columns = None
-        if spreading:
-            spread_columns = np.concatenate([np.empty((0, len(self.spread_names))), *spreads])
+        spread_columns = np.concatenate(spreads) if spreading else None
         if not parts:
             none = tuple(map(_no_members, self.groupings)) if groups else ()
             return NewRows(
