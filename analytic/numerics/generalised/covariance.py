@@ -52,11 +52,16 @@ class Covariance(ABC):
 
     Attributes:
         work: roughly the multiplications that `whiten` takes for one node.
+        reads_rows: whether `whiten` does, and so is of no use in a saved fit.
+        tilts: directions u (rows) along which some variances grow as exp(u · point). The nodes
+            cover those variances if they can.
     """
 
     coordinates: list[Coordinate]
     learned: list[Learned]
     work: float
+    reads_rows = False
+    tilts: Array | None = None
 
     @abstractmethod
     def whiten(self, points: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
@@ -10,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, Indices, require_room
+from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.regression import Regression
 from linzoo.analytic.numerics.generalised.tails import MeasuredTails, measure_tails
@@ -21,8 +23,9 @@ from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.nodes.mesh import UnresolvedError
 from linzoo.analytic.numerics.solvers.nodes.placing import place_nodes
-from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Quantity
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Nodes, Quantity
 from linzoo.analytic.numerics.summary.observations import Observations
 
 # About how many nodes one coordinate takes, and how many several do.
@@ -53,9 +56,10 @@ class OverNodes(Posterior):
             low=np.array([each.low for each in coordinates]),
             high=np.array([each.high for each in coordinates]),
             powers=_powers(regression, self.tails),
+            reads_rows=regression.covariance.reads_rows,
             work=regression.covariance.work + size**3,
         )
-        self.nodes = nodes = place_nodes(integrand, simulation)
+        self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
         self.components = regression.components(nodes.points, nodes.kept)
         self.weights, self.method, self.tolerance = nodes.weights, nodes.method, nodes.tolerance
         noise = regression.sigma
@@ -180,6 +184,15 @@ class OverNodes(Posterior):
             points = np.column_stack([points, np.log(sigma)])
             log_prior = log_prior + regression.log_sigma_prior(np.log(sigma)) - np.log(sigma)
         return regression.at(points), log_prior
+
+
+def _place(integrand: Integrand, tilts: Array | None, simulation: Simulation) -> Nodes:
+    if tilts is not None:
+        tilts = np.pad(tilts, [(0, 0), (0, len(integrand.start) - tilts.shape[1])])
+        # Those variances may come from where nothing can be computed, though the mass does not.
+        with suppress(NoPosteriorError, UnresolvedError):
+            return place_nodes(replace(integrand, tilts=tilts), simulation)
+    return place_nodes(integrand, simulation)
 
 
 def _powers(regression: Regression, tails: MeasuredTails) -> Array:

@@ -100,5 +100,5 @@ class SpreadNoise(Noise):
         points, _ = posterior.variances_of_rows.locate(draws)
         if posterior.regression.sigma_is_coordinate:
             points = np.column_stack([points, np.log(sigma.ravel())])
-        logs = posterior.nodes.between(posterior.log_average_variance, points)
+        logs = posterior.nodes.at_draws(posterior.log_average_variance, points)
         return np.asarray(sigma**2 * np.exp(logs.reshape(sigma.shape)))

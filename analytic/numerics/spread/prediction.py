@@ -81,7 +81,11 @@ class WithOwnSpread(NodeByNode):
     def table(self, probabilities: ArrayLike) -> Array:
         table = self._table(probabilities)
         if count := int((self._beyond & (self.tail_indices == NO_VARIANCE)).sum()):
-            ends = "intervals overflow too" if np.isinf(table[2:]).any() else "intervals hold"
+            ends = (
+                "intervals overflow too"
+                if np.isinf(table[2:]).any()
+                else "intervals are approximate"
+            )
             warn(
                 f"The spread is so uncertain in {count:,} of these rows that the sd is too large "
                 f"to compute, and is given as inf; the {ends}. They lie far from the data in the "

@@ -24,6 +24,7 @@ from linzoo.analytic.numerics.summary.rows import HeldRows
 SEARCH_LOG_SD, SEARCH_SDS = 2.0, 4.0
 # Log variances of rows to predict are cut off here, so that a variance can still be squared.
 MAX_LOG_VARIANCE = 300.0
+COMPASS = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]])
 
 
 @dataclass(eq=False)
@@ -34,6 +35,7 @@ class RowVariances(Covariance):
     scale: float
     intercept: bool
     cells: Cells | None
+    reads_rows = True
 
     def __post_init__(self) -> None:
         labels = tuple(f"log_sd({name})" for name in self.scaling.names)
@@ -50,6 +52,10 @@ class RowVariances(Covariance):
         # A line that follows the other end of the data has about the opposite γ.
         reach = np.maximum(reach, 1.2 * np.abs(start))
         self.coordinates = [Coordinate(t, -r, r) for t, r in zip(start, reach, strict=True)]
+        if len(labels) <= 2:
+            # A grid is to reach the variances of the rows that are furthest out in each direction.
+            tilts = 2 * self._z @ self.scaling.basis
+            self.tilts = tilts[np.unique((COMPASS[:, : len(labels)] @ tilts.T).argmax(axis=1))]
 
     @classmethod
     def of(cls, summary: Summary, intercept: bool, scale: float) -> Self:

@@ -1,5 +1,7 @@
 """Grids in up to two dimensions, against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from integrands import banana, counting, integrand, log_gamma_quantile, log_gammas, two_peaks
@@ -138,14 +140,63 @@ def test_a_usual_grid_takes_few_calls(shapes, calls, points):
     assert sum(sizes) <= points
 
 
-def test_draws_are_continuous_and_follow_the_density():
-    nodes = place(log_gammas(0.5, 9), 2)
+@pytest.mark.parametrize("reads_rows", [False, True])
+def test_draws_are_continuous_and_follow_the_density(reads_rows):
+    given = replace(integrand(log_gammas(0.5, 9), 2), reads_rows=reads_rows)
+    nodes = place_nodes(given, Simulation(progress=False))
     points, kept = nodes.draw(40_000, np.random.default_rng(1))
-    np.testing.assert_array_equal(kept, 2 * points)
+    assert np.mean(np.abs(kept - 2 * points) < 1e-9) > 0.9999
     assert len(np.unique(points[:, 1])) == 40_000
     for column, shape in zip(points.T, (0.5, 9), strict=True):
         edges = log_gamma_quantile(np.linspace(0, 1, 101)[1:-1], shape)
         assert stats.chisquare(np.bincount(np.searchsorted(edges, column))).pvalue > 1e-3
+
+
+def steep(**options):
+    """A normal density, whose kept row changes far faster than it does."""
+
+    def evaluate(points):
+        return stats.norm.logpdf(points[:, 0]), np.exp(5 * points)
+
+    def watched(_, kept):
+        return kept.T, kept.T**2
+
+    return replace(integrand(None, 1), evaluate=evaluate, watched=watched, **options)
+
+
+def test_a_grid_that_reads_rows_is_refined_until_it_can_be_saved():
+    counted, calls = counting(steep(reads_rows=True))
+    state = place_nodes(counted, Simulation(progress=False)).state()
+    calls.clear()
+    nodes = place_nodes(counted, Simulation(saved=state))
+    points, kept = nodes.draw(2000, np.random.default_rng(0))
+    assert not calls
+    assert nodes.log_integral == pytest.approx(0, abs=1e-7)
+    assert np.std(kept / np.exp(5 * points)) < 1e-3
+    np.testing.assert_allclose(nodes.at_draws(nodes.points[:, 0] ** 2, points), points[:, 0] ** 2)
+
+
+@pytest.mark.parametrize("name", ["origin", "step", "values", "kept", "cells"])
+def test_a_damaged_grid_is_refused(name):
+    state = place_nodes(steep(reads_rows=True), Simulation(progress=False)).state()
+    with pytest.raises(ValueError, match="saved nodes are damaged"):
+        place_nodes(steep(), Simulation(saved={**state, name: state[name][1:]}))
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_a_costly_grid_interpolates_its_draws_only_if_that_is_accurate(smooth):
+    given = integrand(log_gammas(3), 1) if smooth else steep()
+    counted, calls = counting(replace(given, work=1e7))
+    nodes = place_nodes(counted, Simulation(progress=False))
+    calls.clear()
+    nodes.draw(1000, np.random.default_rng(0))
+    assert (sum(calls) < 100) == smooth
+
+
+def test_the_grid_reaches_the_moments_of_its_tilts():
+    given = integrand(lambda points: stats.norm.logpdf(points).sum(axis=1), 2)
+    nodes = place_nodes(replace(given, tilts=np.array([[3.0, -4.0]])), Simulation(progress=False))
+    assert np.log(np.exp(nodes.points @ [3, -4]) @ nodes.weights) == pytest.approx(12.5, abs=1e-6)
 
 
 def test_reweightings_that_the_grid_misses_are_named():

@@ -107,6 +107,13 @@ def lay_mesh(integrand: Integrand, most: int) -> tuple[Mesh, float]:
         mesh = _finer(integrand, mesh.take(largest > MATTERS), shrinking, most)
 
 
+def refined(integrand: Integrand, mesh: Mesh, shrinking: float, most: int) -> Mesh:
+    """The nodes that matter, with every step multiplied by so much."""
+    finer = _finer(integrand, mesh, np.full(len(mesh.step), shrinking), most)
+    finer, shares = _grow(integrand, finer, most)
+    return finer.take(shares.max(axis=0) > MATTERS)
+
+
 def _keys(cells: Indices) -> Indices:
     return np.asarray(cells @ STRIDES[: cells.shape[1]])
 

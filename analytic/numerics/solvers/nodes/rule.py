@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Integrand:
         start: a rough guess at a mode.
         low, high: the corners of a box in which to look for other modes.
         powers: for each coordinate t, the highest p for which E[exp(p · t)] is wanted. It exists.
+        tilts: any other directions u (rows) for which E[exp(u · point)] is wanted.
+        reads_rows: whether `evaluate` does, so that a saved fit must do without it.
         work: roughly the multiplications that one point takes.
     """
 
@@ -40,6 +42,8 @@ class Integrand:
     low: Array
     high: Array
     powers: Array
+    tilts: Array | None = field(default=None, kw_only=True)
+    reads_rows: bool = field(default=False, kw_only=True)
     work: float
 
     def affordable(self, seconds: float) -> int:
@@ -49,6 +53,8 @@ class Integrand:
     def shares(self, points: Array, log_weights: Array) -> Array:
         """Each point's share (columns) of the integral, then of each wanted moment (rows)."""
         tilts = (points * self.powers).T[self.powers != 0]
+        if self.tilts is not None:
+            tilts = np.vstack([tilts, self.tilts @ points.T])
         tilted = np.vstack([log_weights, log_weights + tilts])
         shares = np.exp(tilted - tilted.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
@@ -114,6 +120,10 @@ class Nodes(ABC):
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points from the density, and their kept rows."""
+
+    @abstractmethod
+    def at_draws(self, values: Array, points: Array) -> Array:
+        """A smooth function at points that `draw` gave, from its values at the nodes."""
 
     @abstractmethod
     def growing(self) -> Iterator["Nodes"]:

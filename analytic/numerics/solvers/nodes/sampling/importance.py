@@ -108,6 +108,12 @@ class SampledNodes(Nodes):
         chosen = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], places)]
         return self.points[chosen], self.kept[chosen]
 
+    def at_draws(self, values: Array, points: Array) -> Array:
+        """Each draw is a node."""
+        from scipy.spatial import KDTree
+
+        return np.asarray(values[KDTree(self.points).query(points)[1]])
+
     def growing(self) -> Iterator[Nodes]:
         """Each set is the start of the next."""
         drawn = FEWEST
