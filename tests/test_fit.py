@@ -14,7 +14,6 @@ from zoo import D_X, D_Y, N0
 
 import linzoo as lz
 from linzoo.datasets import penguins
-from linzoo.priors.families import WithLocalScales
 
 WITH_DEFAULTS = [lz.Reference, lz.Ridge, lz.Laplace, lz.HierarchicalScale, lz.Horseshoe, lz.GPrior]
 
@@ -145,7 +144,7 @@ def test_the_same_call_gives_the_same_answer(kind):
     assert first.draws(40).equals(second.draws(40)) and not first.draws(40).equals(
         first.draws(40, seed=1)
     )
-    assert ("mcse" in first.summary()) == issubclass(kind, WithLocalScales)
+    assert ("mcse" in first.summary()) == (kind not in zoo.EXACT)
 
 
 @zoo.every_pair

@@ -43,6 +43,8 @@ def test_save_then_load_changes_nothing(kind, tmp_path):
     assert loaded.summary().equals(fit.summary()) and loaded.predict(X).equals(fit.predict(X))
     assert loaded.draws(20).equals(fit.draws(20))
     assert loaded.loo(data=(X, y)).elpd == fit.loo().elpd
+    if fit.prior.needs_rows:
+        loaded = loaded.with_data(X, y)
     assert loaded.update(X, y).summary().equals(fit.update(X, y).summary())
     assert pickle.loads(pickle.dumps(fit)).loo().elpd == fit.loo().elpd
 

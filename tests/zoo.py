@@ -16,7 +16,10 @@ D_Y = np.array([1.1, 1.9, 3.4, 3.8, 5.3, 5.7])
 N0 = lz.NIG(mean=0, precision=1, a0=2, b0=1)
 
 every_pair = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
-EXACT = [kind for kind in lz.ZOO if not issubclass(kind, WithLocalScales)]
+# Those with one normal noise, for which a summary is enough.
+FROM_SUMMARY = [kind for kind in lz.ZOO if not kind.needs_rows]
+every_normal_pair = pytest.mark.parametrize("kind", FROM_SUMMARY, ids=lambda kind: kind.name)
+EXACT = [kind for kind in FROM_SUMMARY if not issubclass(kind, WithLocalScales)]
 SIMULATED = [kind for kind in lz.ZOO if issubclass(kind, WithLocalScales)]
 
 # The branches that the defaults do not reach.

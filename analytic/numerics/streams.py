@@ -20,6 +20,7 @@ class Stream(IntEnum):
     LEAVE_ONE_OUT = 9
     R_SQUARED = 10
     NODES = 11
+    MODES = 15
     SUBSETS = 20
     SUBSET_NODES = 21
     SUBSET_PROBES = 22

@@ -26,6 +26,7 @@ from linzoo.priors.zoo import (
     Multilevel,
     Reference,
     Ridge,
+    StudentT,
 )
 from linzoo.result import Fit
 from linzoo.selection import Selection, select
@@ -50,6 +51,7 @@ __all__ = [
     "Reference",
     "Ridge",
     "Selection",
+    "StudentT",
     "bridge_evidence",
     "compare",
     "fit",

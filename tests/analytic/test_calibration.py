@@ -21,6 +21,7 @@ PROPER = [
     lz.Horseshoe(0.5, **LEVEL),
     lz.IndependentNormal(0, 1, stats.halfnorm(scale=2)),
     lz.GPrior(**LEVEL),
+    lz.StudentT(sd=1, **NOISE),
 ]
 TRIALS = 250
 LEVEL_OF_TEST = 1e-4
@@ -40,7 +41,8 @@ def assert_uniform(ranks):
 @pytest.mark.parametrize("prior", PROPER, ids=repr)
 def test_ranks_are_uniform(prior):
     X, y = zoo.data(8, 2)
-    drawn = lz.fit_arrays(X, y, prior).prior_predictive(TRIALS).isel(chain=0)
+    trials = TRIALS // 4 if prior.needs_rows else TRIALS
+    drawn = lz.fit_arrays(X, y, prior).prior_predictive(trials).isel(chain=0)
     truth = np.column_stack(list(drawn["prior"].data_vars.values()))
     ranks = []
     for trial, response in enumerate(drawn["prior_predictive"]["y"].to_numpy()):

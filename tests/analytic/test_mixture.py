@@ -12,6 +12,7 @@ import linzoo as lz
 from linzoo.analytic.numerics.maths import diagnostics, quadrature, student
 from linzoo.analytic.numerics.posterior import marginals, subsamples
 from linzoo.analytic.numerics.solvers.gibbs import components as gibbs_components
+from linzoo.analytic.numerics.solvers.nodes.tabulated import Tabulated
 from linzoo.analytic.numerics.summary import summarise
 
 
@@ -30,7 +31,8 @@ def test_marginals_are_distributions(kind):
             atol=4 / len(fit.posterior.weights) if drawn else 1e-8,
         )
         assert_allclose([marginal.mean(), marginal.std()], row[["mean", "sd"]], rtol=1e-7)
-        if not drawn:
+        # The density of weighted points is smoothed, and their distribution function is not.
+        if not (drawn or isinstance(marginal, Tabulated)):
             grid = marginal.ppf([0.3, 0.35])
             assert integrate.fixed_quad(marginal.pdf, *grid, n=12)[0] == pytest.approx(
                 0.05, abs=1e-6
@@ -74,7 +76,7 @@ def test_the_predictive_density_is_a_ratio_of_evidences(prior):
     assert abs(gap) <= 1e-7 + zoo.Z * np.sqrt(2) * error
 
 
-@zoo.every_pair
+@zoo.every_normal_pair
 def test_logpdf_of_one_coefficient_is_its_marginal(kind):
     X, y = zoo.data(d=1)
     fit = lz.fit_arrays(X, y, kind.suited_to(summarise(X, y), False), intercept=False)

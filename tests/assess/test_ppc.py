@@ -55,7 +55,7 @@ def test_eleven_rows_show_a_curve_and_an_outlier():
     assert stray.loc["outliers", "flagged"] and "Row 2 " in stray.loc["outliers", "meaning"]
 
 
-@zoo.every_pair
+@zoo.every_normal_pair
 def test_the_residuals_are_those_of_least_squares_under_every_prior(kind):
     weights = np.linspace(1, 9, 20)
     fit = zoo.fit(kind, weights=weights)

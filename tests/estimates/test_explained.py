@@ -9,7 +9,7 @@ from linzoo.datasets import penguins
 from linzoo.estimates.explained import FEWEST_DRAWS
 
 
-@zoo.every_pair
+@zoo.every_normal_pair
 def test_r2_is_arvizs_on_the_fits_draws(kind):
     fit, count = zoo.fit(kind), 8000
     drawn = az.bayesian_r2(fit.draws(count, predictive=True), "mu", "sigma", summary=False)

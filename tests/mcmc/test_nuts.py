@@ -35,7 +35,7 @@ def test_check_passes_every_pair_on_the_penguins(capsys):
         == out.count("Evidence: pass")
         == len(lz.ZOO)
     )
-    assert "Palmer penguins" in out and "[8/8]" in err
+    assert "Palmer penguins" in out and f"[{len(lz.ZOO)}/{len(lz.ZOO)}]" in err
 
 
 @pytest.mark.xdist_group("second")
@@ -93,7 +93,7 @@ def test_a_chain_of_the_wrong_width_is_reported(monkeypatch):
         zoo.fit(lz.Reference).sample_nuts(500)
 
 
-@zoo.every_pair
+@zoo.every_normal_pair
 def test_compression_is_exact(kind):
     rng = np.random.default_rng(0)
     X, y = planted.regression(500, 3, rng)

@@ -76,7 +76,7 @@ def test_an_edit_changes_the_density_by_what_it_says(kind, diff, columns, expect
     assert_allclose(after.log_density(point), unedited + change, rtol=1e-9)
 
 
-@zoo.every_pair
+@zoo.every_normal_pair
 def test_the_edits_fit_any_template_together_and_predict(kind):
     columns = {"group": GROUP, "dose": DOSE, "weights": WEIGHTS}
     model = edited(kind, [VARYING, OWN_PRIOR, STUDENT], **columns)

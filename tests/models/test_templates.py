@@ -92,7 +92,7 @@ def test_a_template_predicts_any_number_of_new_rows(kind):
     for count in (1, 4, 9):
         new = zoo.data(count, seed=count)[0]
         pm.set_data({"X": new}, model=model)
-        mean, _ = model["y"].owner.op.dist_params(model["y"].owner)
+        *_, mean, _ = model["y"].owner.op.dist_params(model["y"].owner)
         expected = values["intercept"] + new @ values["beta"][0]
         assert_allclose(mean.eval(given, mode="FAST_COMPILE", on_unused_input="ignore"), expected)
         assert model["y"].eval(given, mode="FAST_COMPILE", on_unused_input="ignore").shape == (

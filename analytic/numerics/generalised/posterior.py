@@ -57,7 +57,7 @@ class OverNodes(Posterior):
             high=np.array([each.high for each in coordinates]),
             powers=_powers(regression, self.tails),
             reads_rows=regression.covariance.reads_rows,
-            work=regression.covariance.work + size**3,
+            work=self.node_work,
         )
         self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
         self.components = regression.components(nodes.points, nodes.kept)
@@ -101,6 +101,13 @@ class OverNodes(Posterior):
     @property
     def mode(self) -> Mode:
         raise ValueError("This model has no classical penalty, and no mode. Use the summary.")
+
+    @property
+    def node_work(self) -> float:
+        return self.regression.covariance.work + self.regression.problem.size**3
+
+    def components_at(self, nodes: Nodes) -> Triangles:
+        return self.regression.components(nodes.points, nodes.kept)
 
     def uncovered(self, weights: Array) -> Indices:
         return self.nodes.uncovered(weights)

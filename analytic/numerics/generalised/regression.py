@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import LOG_2PI, Array
+from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.covariance import Coordinate, Covariance
 from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior, log_variance_density
 from linzoo.analytic.numerics.problem.precision import per_coefficient
 from linzoo.analytic.numerics.problem.reduction import gaussian_problem
-from linzoo.analytic.numerics.problem.standard_form import Lift, Problem
+from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.summary import Summary
 
 # With more rows than this to spare, σ has every moment that anyone asks for.
@@ -77,17 +77,7 @@ class Regression:
     @cached_property
     def problem(self) -> Problem:
         """A standard form that integrates nothing out, since that depends on the node."""
-        independent, size = self.independent, self.independent.size
-        none = np.zeros(0, dtype=np.intp)
-        return replace(
-            independent,
-            design=np.zeros((0, size)),
-            target=np.zeros(0),
-            base=np.zeros(size),
-            lift=Lift(np.arange(size), np.ones(size), none, np.zeros((0, size))),
-            flat_root=np.zeros((size, 0)),
-            log_constant=(independent.summary.log_weight - independent.dof * LOG_2PI) / 2,
-        )
+        return self.independent.with_all_coefficients()
 
     @cached_property
     def sigma_is_coordinate(self) -> bool:

@@ -6,8 +6,10 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.loo.exact import exact
+from linzoo.analytic.numerics.loo.nodes.points import over_points
 from linzoo.analytic.numerics.loo.nodes.rows import over_nodes
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
+from linzoo.analytic.numerics.points.posterior import OverPoints
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.summary.membership import Membership
@@ -35,6 +37,8 @@ def leave_one_out(
     settings = simulation or Simulation(tolerance=posterior.tolerance or Simulation.tolerance)
     if isinstance(posterior, OverNodes):
         return over_nodes(posterior, data, settings)
+    if isinstance(posterior, OverPoints):
+        return over_points(posterior, data, settings)
     if not posterior.tolerance:
         return exact(posterior, data)
 

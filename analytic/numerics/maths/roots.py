@@ -22,6 +22,7 @@ def invert_cdf(
     probability: Array,
     start: Array,
     scale: Array,
+    close: float = CLOSE,
 ) -> Array:
     """Solve cdf(x) = probability by Newton's method, falling back on bisection.
 
@@ -36,7 +37,7 @@ def invert_cdf(
         gap = probability - cdf
         with np.errstate(all="ignore"):
             step = np.where(gap == 0, 0.0, np.clip(gap / pdf, -reach, reach))
-        done = np.isnan(gap) | (np.abs(gap) <= CLOSE * np.minimum(probability, 1 - probability))
+        done = np.isnan(gap) | (np.abs(gap) <= close * np.minimum(probability, 1 - probability))
         done |= upper - lower <= 4 * EPSILON * np.abs(x)
         result[which] = np.clip(x + step, lower, upper)
         if done.all():

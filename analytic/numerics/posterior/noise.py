@@ -14,6 +14,10 @@ class Noise:
     Results have the draws' leading axes, then one entry for each row.
     """
 
+    @property
+    def has_variance(self) -> bool:
+        return True
+
     def scale(self, draws: Draws, rows: Covariates) -> Array:
         sigma = draws["sigma"][..., None]
         scale = sigma if rows.weights is None else sigma / np.sqrt(rows.weights)

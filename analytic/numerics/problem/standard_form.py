@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import NARROW, Array, Indices
+from linzoo.analytic.numerics.arrays import LOG_2PI, NARROW, Array, Indices
 from linzoo.analytic.numerics.problem.spectrum import Spectrum, decompose
 from linzoo.analytic.numerics.summary import Summary
 
@@ -111,6 +111,19 @@ class Problem:
     def total_squares(self) -> float:
         """The sum of squares when γ is zero."""
         return self.spectrum.residual + float(self.spectrum.target @ self.spectrum.target)
+
+    def with_all_coefficients(self) -> "Problem":
+        """The same rows with nothing integrated out, so that γ is θ itself."""
+        size, none = self.size, np.zeros(0, dtype=np.intp)
+        return replace(
+            self,
+            design=np.zeros((0, size)),
+            target=np.zeros(0),
+            base=np.zeros(size),
+            lift=Lift(np.arange(size), np.ones(size), none, np.zeros((0, size))),
+            flat_root=np.zeros((size, 0)),
+            log_constant=(self.summary.log_weight - self.dof * LOG_2PI) / 2,
+        )
 
     def rounding_at(self, coefficients: Array) -> Array:
         """The length of the residual vector that rounding alone could leave, for each θ."""

@@ -81,7 +81,9 @@ def _summary(fit: Fit, facts: list[str], prob: float) -> str:
         r2 = fit.r2(prob, groups=groups)
         return f"{label}: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
 
-    if fit.solved.summary.groups:
+    if not fit.posterior.noise.has_variance:
+        shares = []
+    elif fit.solved.summary.groups:
         shares = [
             explained("Conditional R², of the columns and the groups", groups=True),
             explained("Marginal R², of the columns alone", groups=False),

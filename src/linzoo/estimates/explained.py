@@ -22,6 +22,8 @@ BLOCK_NUMBERS = 2_000_000
 def r2(
     source: Source, summary: Summary, prob: float, seed: int, groups: bool
 ) -> "pd.Series[float]":
+    if not source.noise.has_variance:
+        raise ValueError("This noise has tails too heavy for a variance, so there is no R².")
     levels, rng = [0.5, *interval_levels(prob)], Stream.R_SQUARED.generator(seed)
     size = summary.columns + 1
     count, parts = int(np.clip(BLOCK_NUMBERS // size**2, FEWEST_DRAWS, MOST_DRAWS)), []

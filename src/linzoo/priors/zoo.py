@@ -253,6 +253,30 @@ class Heteroskedastic(NormalCoefficients):
         return posterior
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class StudentT(NormalCoefficients):
+    """The noise is σ times a t variate with `nu` degrees of freedom, so outliers count for little.
+
+    With None, ν − 2 ~ Gamma(2, rate 0.1). The other keywords are those of `IndependentNormal`, and
+    by default the coefficients are flat.
+    """
+
+    name = "student_t"
+    needs_rows = True
+    nu: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu is not None:
+            self._numbers("positive", "nu")
+
+    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
+        posterior: Posterior = self.twin.posterior(
+            summary, intercept=intercept, simulation=simulation, **self.keywords
+        )
+        return posterior
+
+
 ZOO: tuple[type[InZoo], ...] = (
     Reference,
     NIG,
@@ -262,6 +286,7 @@ ZOO: tuple[type[InZoo], ...] = (
     Horseshoe,
     IndependentNormal,
     GPrior,
+    StudentT,
 )
 
 

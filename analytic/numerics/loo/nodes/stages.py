@@ -17,6 +17,7 @@ from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, worth_re
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, reweighted
 from linzoo.analytic.numerics.maths import psis
 from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.points.posterior import OverPoints
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.nodes.rule import LEAST_SECONDS, WORK_PER_SECOND, Nodes
@@ -49,7 +50,7 @@ class Stages:
         rows: how many rows the units hold between them.
     """
 
-    posterior: OverNodes
+    posterior: OverNodes | OverPoints
     result: LeaveOneOut
     counts: Array
     rows: int
@@ -67,7 +68,7 @@ class Stages:
             if isinstance(stage, Sketch):
                 components = self.posterior.components.take(stage.chosen)
             else:
-                components = self.posterior.regression.components(stage.points, stage.kept)
+                components = self.posterior.components_at(stage)
             waiting = []
             for block in blocks(len(units), TABLE_NUMBERS // len(components)):
                 waiting.append(self._fill(units[block], stage, components, fill))
@@ -94,8 +95,7 @@ class Stages:
 
     @property
     def _node_seconds(self) -> float:
-        work = self.posterior.regression.covariance.work + self.posterior.size**3
-        return LEAST_SECONDS + work / WORK_PER_SECOND
+        return LEAST_SECONDS + self.posterior.node_work / WORK_PER_SECOND
 
     def _stages(self) -> Iterator[Nodes | Sketch]:
         nodes = self.posterior.nodes

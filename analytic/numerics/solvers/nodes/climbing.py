@@ -39,6 +39,8 @@ class Peak:
 
 def search(integrand: Integrand, rng: np.random.Generator) -> list[Peak]:
     """The peaks above the guess, and above as many points across the box as can be afforded."""
+    if integrand.modes is not None:
+        return climb(integrand, integrand.modes)
     size, side = len(integrand.start), integrand.high - integrand.low
     wanted = BASE_STARTS + size
     per_climb = USUAL_STEPS * (len(_stencil(size)) + len(MULTIPLES))

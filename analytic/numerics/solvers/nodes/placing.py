@@ -58,6 +58,12 @@ def _grid(integrand: Integrand, counted: Integrand, most: int) -> GridNodes:
         mesh = refined(counted, mesh, SHRINKING, most)
 
 
+def sample_nodes(integrand: Integrand, simulation: Simulation) -> SampledNodes:
+    """Never a grid, for a model that needs nodes of which any prefix will do."""
+    with progress_bar("Nodes", simulation.progress) as bar:
+        return sample(_counted(integrand, bar), simulation)
+
+
 def _counted(integrand: Integrand, bar: Bar) -> Integrand:
     """The same integrand, which moves the bar. Any density that is not finite becomes zero."""
 

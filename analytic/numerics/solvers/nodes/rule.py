@@ -34,6 +34,7 @@ class Integrand:
         tilts: any other directions u (rows) for which E[exp(u · point)] is wanted.
         reads_rows: whether `evaluate` does, so that a saved fit must do without it.
         work: roughly the multiplications that one point takes.
+        modes: a point (row) near each mode, if the model has searched for them itself.
     """
 
     evaluate: Callable[[Array], tuple[Array, Array]]
@@ -45,6 +46,7 @@ class Integrand:
     tilts: Array | None = field(default=None, kw_only=True)
     reads_rows: bool = field(default=False, kw_only=True)
     work: float
+    modes: Array | None = None
 
     def affordable(self, seconds: float) -> int:
         """Roughly how many points can be evaluated in so many seconds."""

@@ -101,12 +101,15 @@ class SampledNodes(Nodes):
         return np.asarray(np.sqrt(variances))
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Nodes at evenly spaced places in the running total of the weights, in random order."""
+        chosen = self.choose(rng.permutation(n), rng)
+        return self.points[chosen], self.kept[chosen]
+
+    def choose(self, ranks: Indices, rng: np.random.Generator) -> Indices:
+        """Nodes at evenly spaced places in the running total of the weights, in the given order."""
         # The points' own order is periodic, and could fall in step with the spacing.
         order = rng.permutation(len(self.weights))
-        places = (rng.permutation(n) + rng.random()) / max(n, 1)
-        chosen = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], places)]
-        return self.points[chosen], self.kept[chosen]
+        places = (ranks + rng.random()) / max(len(ranks), 1)
+        return order[np.searchsorted(np.cumsum(self.weights[order])[:-1], places)]
 
     def at_draws(self, values: Array, points: Array) -> Array:
         """Each draw is a node."""

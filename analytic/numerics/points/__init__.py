@@ -1,0 +1,1 @@
+"""Posteriors with no Gaussian block to integrate out. Each node fixes every parameter."""

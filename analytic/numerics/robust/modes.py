@@ -1,0 +1,159 @@
+"""Find the modes: one that follows a cluster of outliers, one that ignores it, and any others.
+
+A t variate is a normal one of random precision. So EM fits θ by weighted least squares, giving each
+row the weight (ν + 1)/(ν + residual²/σ²). Many starts are run together, and merge as they meet.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.robust.density import Density
+
+# Starts are first run on at most this many rows and so many for each coefficient, in so many steps.
+SCREENED_ROWS, ROWS_PER_COEFFICIENT, SCREENING_STEPS = 500, 10, 6
+# Lines through as few rows as fix one: as many as have this many numbers, within these bounds.
+ELEMENTAL_NUMBERS, FEWEST_ELEMENTAL, MOST_ELEMENTAL = 80_000, 12, 100
+# Other starts keep these shares of the rows, those of the least leverage.
+KEPT_SHARES = np.array([0.5, 0.75, 0.9, 0.97])
+# A row that a start leaves out keeps this weight, so that a rare level still has a coefficient.
+LEFT_OUT = 1e-9
+# A learned ν starts at the first of these, and from least squares also at the second.
+HEAVY_NU, LIGHT_NU = 2.2, 20.0
+# A row with this leverage can make a mode by itself. So many are each taken in, and left out.
+HIGH_LEVERAGE, MOST_TURNED = 0.2, 12
+# At most so many runs go on, and none that is so many nats below the best at the end.
+MOST_RUNS, DEPTH = 12, 20.0
+# A run ends when it gains fewer nats in a step. Runs merge within this squared distance, in sds.
+SETTLED, MOST_STEPS, SAME = 0.01, 200, 0.5
+# Newton's method for the scales: the span of its differences, and its longest step.
+SPAN, LONGEST_STEP = 0.02, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """One row for each run: u, the scales' coordinates, and roughly the log of the mass there."""
+
+    u: Array
+    scales: Array
+    heights: Array
+
+    def take(self, which: Indices | slice) -> Self:
+        return type(self)(self.u[which], self.scales[which], self.heights[which])
+
+    def plus(self, other: Self) -> Self:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(np.concatenate(pair) for pair in pairs))
+
+
+def screened(density: Density, rng: np.random.Generator) -> Runs:
+    """A few steps from every start, with ν held low. The distinct runs, the highest first."""
+    count, size = density.design.shape
+    most = SCREENED_ROWS + ROWS_PER_COEFFICIENT * size
+    some = density.take(rng.choice(count, most, replace=False)) if count > most else density
+    count = len(some.rows)
+    elemental = np.clip(ELEMENTAL_NUMBERS // some.rows.size, FEWEST_ELEMENTAL, MOST_ELEMENTAL)
+    central = np.argsort(np.argsort(row_squares(some.design))) < count * KEPT_SHARES[:, None]
+    chosen = rng.permuted(np.tile(np.arange(count) < size, (elemental, 1)), axis=1)
+    runs = _started(some, np.where(np.vstack([np.ones(count), central, chosen]), 1.0, LEFT_OUT))
+    for _ in range(SCREENING_STEPS):
+        runs = _step(some, runs, hold_nu=True)
+    return _distinct(some, runs)
+
+
+def modes(density: Density, runs: Runs) -> Runs:
+    """Those that some runs or least squares lead to, or that differ from the best by one row."""
+    everything = np.ones((1, len(density.rows)))
+    runs = _settled(density, runs.plus(_started(density, everything, LIGHT_NU)))
+    suspects = np.flatnonzero(density.leverages > HIGH_LEVERAGE)
+    suspects = suspects[np.argsort(-density.leverages[suspects])[:MOST_TURNED]]
+    if len(suspects):
+        weights = np.tile(row_weights(density, runs.take(slice(1))), (2 * len(suspects), 1))
+        turned = np.repeat([LEFT_OUT, LEFT_OUT**-0.5], len(suspects))
+        weights[np.arange(len(weights)), np.tile(suspects, 2)] = turned
+        runs = _settled(density, runs.plus(_started(density, weights)))
+    return runs
+
+
+def row_weights(density: Density, runs: Runs) -> Array:
+    sigma, nu, _ = density.scales.at(runs.scales)
+    squares = (density.residuals(runs.u) / sigma[:, None]) ** 2
+    return np.asarray((nu[:, None] + 1) / (nu[:, None] + squares))
+
+
+def damped(information: Array) -> Array:
+    """Raised by its rounding error, so that a direction which no row sees can be solved for."""
+    size = information.shape[-1]
+    floor = EPSILON * size * information.diagonal(axis1=-2, axis2=-1).max(axis=-1)
+    return np.asarray(information + floor[..., None, None] * np.eye(size))
+
+
+def _weighted_fit(density: Density, weights: Array, sigma: Array) -> Array:
+    prior = sigma[:, None, None] ** 2 * (density.prior.T @ density.prior)
+    products = density.information(weights) + prior
+    return np.linalg.solve(damped(products[:, :-1, :-1]), products[:, :-1, -1:])[:, :, 0]
+
+
+def _started(density: Density, weights: Array, nu: float = HEAVY_NU) -> Runs:
+    count, size = density.design.shape
+    # The prior is given no more say than a row that is left out.
+    typical = np.sqrt(np.mean(density.rows[:, -1] ** 2)) or 1.0
+    u = _weighted_fit(density, weights, np.full(len(weights), typical * LEFT_OUT**0.5))
+    # The middle residual, among those that the coefficients cannot remove.
+    middle = min((count + size) // 2, count - 1)
+    tau = 2 * np.partition(np.abs(density.residuals(u)), middle)[:, middle]
+    tau = np.maximum(tau, typical * LEFT_OUT)
+    return Runs(u, density.scales.coordinates(tau, nu), np.full(len(u), -np.inf))
+
+
+def _heights(density: Density, u: Array, scales: Array) -> Array:
+    """The density times the width of θ, without which every exact fit would look like a mode."""
+    sigma, nu, tau = density.scales.at(scales)
+    of_prior = row_squares(density.prior[:, :-1].T)
+    of_rows = density.counts @ np.square(density.design)
+    widths = -np.log(of_rows / tau[:, None] ** 2 + of_prior + EPSILON / tau[:, None] ** 2) / 2
+    return np.asarray(density.log_density(u, sigma, nu) + widths.sum(axis=1))
+
+
+def _step(density: Density, runs: Runs, hold_nu: bool = False) -> Runs:
+    """EM's step for θ, then Newton's for each scale."""
+    u = _weighted_fit(density, row_weights(density, runs), density.scales.at(runs.scales)[0])
+    count, size = runs.scales.shape
+    moved = int(density.scales.learns_sigma) if hold_nu else size
+    stencil = SPAN * np.vstack([np.zeros(size), np.eye(moved, size), -np.eye(moved, size)])
+    trials = (runs.scales + stencil[:, None]).reshape(len(stencil) * count, size)
+    values = _heights(density, np.tile(u, (len(stencil), 1)), trials).reshape(-1, count)
+    up, down = values[1 : 1 + moved] - values[0], values[1 + moved :] - values[0]
+    steps = SPAN * (up - down) / 2 / np.maximum(-(up + down), EPSILON)
+    scales = runs.scales.copy()
+    scales[:, :moved] += np.clip(np.nan_to_num(steps.T), -LONGEST_STEP, LONGEST_STEP)
+    return Runs(u, scales, values[0])
+
+
+def _distinct(density: Density, runs: Runs) -> Runs:
+    runs = runs.take(np.argsort(-runs.heights))
+    sigma, nu, tau = density.scales.at(runs.scales)
+    information = density.information(row_weights(density, runs))[:, :-1, :-1]
+    gaps = runs.u - runs.u[:, None]
+    distances = np.vecdot(gaps @ information, gaps) / tau[:, None] ** 2
+    distances += np.log(sigma / sigma[:, None]) ** 2 + np.log(nu / nu[:, None]) ** 2
+    repeats = np.triu(distances < SAME, 1).any(axis=0)
+    return runs.take(np.flatnonzero(~repeats)[:MOST_RUNS])
+
+
+def _settled(density: Density, runs: Runs) -> Runs:
+    """Step until each run has stopped rising, or rises too slowly ever to matter."""
+    done, going = runs.take(slice(0)), Runs(runs.u, runs.scales, np.full(len(runs.u), -np.inf))
+    for _ in range(MOST_STEPS):
+        after = _step(density, going)
+        gains = np.abs(after.heights - going.heights)
+        best = np.append(done.heights, after.heights).max()
+        hopeful = after.heights + MOST_STEPS * gains > best - DEPTH
+        done = done.plus(after.take(np.flatnonzero(gains <= SETTLED)))
+        going = after.take(np.flatnonzero(hopeful & (gains > SETTLED)))
+        if not len(going.u):
+            break
+    runs = done.plus(going)
+    return _distinct(density, runs.take(np.flatnonzero(runs.heights > runs.heights.max() - DEPTH)))
