@@ -22,6 +22,8 @@ from linzoo.analytic.numerics.summary.observations import Observations
 
 # The chart is centred on the narrowest mode within so many nats of the highest.
 RIVAL = 7.0
+# It stretches with σ, unless that would bend another of them by more than so many sds.
+MOST_BEND = 1.0
 # The box around it reaches so many rough sds each way.
 REACH = 25.0
 # A row's logarithm costs about as much as so many multiplications.
@@ -68,10 +70,13 @@ class RobustRegression(PointModel):
         if exact is None:
             exact = exact_fit(density, normal, data, found.u[:1])
         tau = self.scales.at(found.scales)[2]
-        narrowest = np.where(found.heights > found.heights[0] - RIVAL, tau, np.inf).argmin()
+        rivals = found.heights > found.heights[0] - RIVAL
+        narrowest = np.where(rivals, tau, np.inf).argmin()
         centre = found.take(np.array([narrowest]))
         origin = centre.u[0] if exact is None else exact
         frame = _Frame.at(density.about(origin, normal, data), replace(centre, u=centre.u - origin))
+        if frame.bend(found.take(np.flatnonzero(rivals)), origin) > MOST_BEND:
+            frame = frame.rigid()
         starts = frame.coordinates(found.u - origin, found.scales)
 
         start, size = starts[narrowest], normal.size
@@ -148,6 +153,16 @@ class _Frame:
         prior = prior @ inverse
         shares = np.minimum(row_squares(prior.T), 1.0)
         return cls(density, inverse, tau, shares, density.prior[:, -1] @ prior * (1 - shares))
+
+    def bend(self, runs: Runs, origin: Array) -> float:
+        """A mode at a distance z curves, since z ∝ 1/τ, by about z times the variance of log τ."""
+        z = self.coordinates(runs.u - origin, runs.scales)[:, : len(origin)]
+        nu = self.density.scales.at(runs.scales)[1]
+        return float(np.max(np.sqrt(row_squares(z)) * (nu + 3) / (2 * nu * self.density.count)))
+
+    def rigid(self) -> Self:
+        """Coordinates that ignore the scales."""
+        return replace(self, prior_shares=np.ones(len(self.pull)), pull=np.zeros(len(self.pull)))
 
     def _moments(self, scales: Array) -> tuple[Array, Array]:
         """The rough mean and sd of Ru, given the scales."""
