@@ -106,6 +106,20 @@ def real_data():
     table(["Pair", "Penguins", "Diabetes"], rows)
 
 
+def groups():
+    def outcome(*case):
+        verdict = planted.grouped(*case).crosscheck()
+        if {layer.status for layer in verdict.layers.values()} != {"pass"}:
+            print(case, verdict, file=sys.stderr)
+        return verdict.status, verdict.divergences, f"{verdict.effective_draws:,.0f}"
+
+    rows = (
+        [case[0], f"`{case[2]}`".replace("|", "\\|"), *outcome(*case, True), *outcome(*case, False)]
+        for case in planted.GROUPED
+    )
+    table(["Data", "Terms", "As given", "Divergences", "ESS", "Weak", "Divergences", "ESS"], rows)
+
+
 def power(trials=300):
     rows = []
     for name, (fault, *size) in planted.FAULTY_DRAWS.items():
@@ -273,6 +287,7 @@ STUDIES = [
     false_alarms,
     nuts,
     real_data,
+    groups,
     power,
     planted_mistakes,
     evidence,

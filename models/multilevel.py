@@ -328,7 +328,7 @@ class JointWhitening(Transform):  # type: ignore[misc]
         """The Cholesky factor's rows for each effect of the largest factor, and C for the rest."""
         (sigma, root), q = inputs[-2:], self.q
         # The root scales the effects' columns, and 1/σ the others.
-        scaling = self.same_level * root[self.term[:, None], self.term]
+        scaling = self.same_level * root[self.term][:, self.term]
         scaling += np.diag(1 - self.same_level.diagonal()) / sigma
         squares = scaling.T @ pt.dot(self.squares, scaling)
         rows: list[Any] = []

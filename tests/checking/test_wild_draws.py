@@ -70,7 +70,7 @@ def test_the_error_of_an_average_is_the_twins():
     series[0, ::40] = 6.0
     batch = Batch(["x"], ["mean"], np.zeros(1), series.mean(axis=1), (series, reference), 0.0)
     # The draws' own sd is 1.37. The tolerance is for the estimated autocorrelation time.
-    assert gaps(batch, 4, False)[0] == pytest.approx(series.mean() * 4000**0.5, rel=0.1)
+    assert gaps(batch, 4, 0.0)[0] == pytest.approx(series.mean() * 4000**0.5, rel=0.1)
 
 
 def test_a_light_mode_that_the_twins_draws_missed_decides_no_average():
@@ -78,4 +78,4 @@ def test_a_light_mode_that_the_twins_draws_missed_decides_no_average():
     series, reference = rng.normal(size=(1, 4000)), rng.normal(size=(1, 16_000))
     series[0, 100:102] = 1000.0
     batch = Batch(["x"], ["mean"], np.zeros(1), series.mean(axis=1), (series, reference))
-    assert abs(gaps(batch, 4, True)[0][0]) < zoo.Z
+    assert abs(gaps(batch, 4, 1e-4)[0][0]) < zoo.Z

@@ -27,7 +27,7 @@ def identity_gap(fit, rng):
     layout = Layout(fit.solved.parameters, sources)
     identity = Identity(fit.posterior, layout, density, sources, rng)
     # Well away from the posterior too, where the densities are huge and only relatively precise.
-    steps, scales = 2 * (identity.targets - identity.targets[::-1]), identity.layout.positive
+    steps, scales = 2 * (identity.targets - identity.targets[::-1]), identity.layout.bounded
     # A factor of 20 at most: prior variances of 1e9 on wide data cost the twin digits.
     steps[:, scales] = np.clip(steps[:, scales], -3, 3)
     far = identity.at((identity.targets + steps)[:4])

@@ -1,12 +1,13 @@
 """Integrating out, one dimension at a time, what only one side of a comparison has."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics import Array, Draws, Indices, Parameter, Posterior, Role
-from linzoo.checking.variables import Layout
+from linzoo.checking.variables import SCALES, Layout
 
 # Logs, and a bound on the error of each.
 type Logs = tuple[Array, Array]
@@ -21,6 +22,8 @@ DEPTH, TRUNCATION = 20.0, 1e-7
 NODES, SETTLED = (49, 97, 193), 1e-3
 # The error of an integral whose mass was never enclosed. Finite, so that a zero weight cancels it.
 UNBOUNDED = 100.0
+# Each hidden hyperparameter makes the twin's integral about a hundred times as slow.
+MAX_HIDDEN = 2
 
 
 @np.errstate(all="ignore")
@@ -67,25 +70,43 @@ def _on_grid(integrand: Integrand, which: Indices, low: Array, high: Array, coun
     return heights.reshape(nodes.shape), errors.reshape(nodes.shape)
 
 
+def can_integrate(layout: Layout) -> bool:
+    """Whether few enough hyperparameters are hidden for `twin_log_density`."""
+    return sum(len(each.labels) for each in layout.hidden(Role.HYPERPARAMETER)) <= MAX_HIDDEN
+
+
+def with_medians(layout: Layout, coordinates: Array) -> dict[str, Array]:
+    """The draws at these coordinates, with each hidden hyperparameter at its median."""
+    draws = layout.draws_at(coordinates)
+    for each in layout.hidden(Role.HYPERPARAMETER):
+        medians = [each.marginal(k).median() for k in range(len(each.labels))]
+        values = np.tile(medians, (len(coordinates), 1))
+        draws[each.name] = values if each.dims else values[:, 0]
+    return draws
+
+
 def twin_log_density(posterior: Posterior, layout: Layout, coordinates: Array) -> Logs:
     """The twin's log posterior plus its log normaliser, per unit of the layout's coordinates."""
-    hidden = layout.hidden(Role.HYPERPARAMETER)
-    logs, errors = _integrated(posterior, layout.draws_at(coordinates), hidden)
-    return logs + coordinates[:, layout.positive].sum(axis=1), errors
+    hidden = [(p, k) for p in layout.hidden(Role.HYPERPARAMETER) for k in range(len(p.labels))]
+    logs, errors = _integrated(posterior, with_medians(layout, coordinates), hidden)
+    return logs + layout.log_jacobian(coordinates), errors
 
 
-def _integrated(posterior: Posterior, draws: Draws, hidden: Sequence[Parameter]) -> Logs:
+def _integrated(
+    posterior: Posterior, draws: Draws, hidden: Sequence[tuple[Parameter, int]]
+) -> Logs:
+    """Each hidden value is a parameter and a position in it. Its draws say where to look."""
     if not hidden:
         logs = posterior.log_joint(draws)
         return logs, np.zeros(len(logs))
-    first, *rest = hidden
-    positive, median = first.support == "positive", first.marginal(0).median()
+    (parameter, position), *rest = hidden
+    scale = SCALES[parameter.support]
+    column: Any = (slice(None), position) if parameter.dims else slice(None)
 
     def integrand(which: Indices, x: Array) -> Logs:
         given = {name: values[which] for name, values in draws.items()}
-        given[first.name] = np.exp(x) if positive else x
+        given[parameter.name][column] = scale.value(x)
         logs, errors = _integrated(posterior, given, rest)
-        return (logs + x if positive else logs), errors
+        return logs + scale.log_slope(x), errors
 
-    count = len(next(iter(draws.values())))
-    return log_integrals(integrand, np.full(count, np.log(median) if positive else median))
+    return log_integrals(integrand, scale.coordinate(draws[parameter.name][column]))

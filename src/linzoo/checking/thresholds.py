@@ -28,6 +28,9 @@ SHAPE_FREQUENCY = 2.0
 
 # The most correlated pairs are tested. More would cost time and, through the correction, power.
 MAX_PAIRS = 80
+# Of a longer vector, such as the effects of many groups, this many evenly spaced values are
+# compared, for the same reasons. Coefficients are all compared.
+MAX_COMPARED = 100
 
 # Draws from the twin, for expectations with no formula. They add a tenth to the errors of 4,000.
 REFERENCE_DRAWS = 16_000

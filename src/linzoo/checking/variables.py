@@ -1,19 +1,35 @@
 """Which of a user's variables are the twin's parameters, and their draws side by side."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linzoo.analytic.numerics import Array, Draws, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Parameter, Posterior, Role
 from linzoo.mcmc.traces import Trace
 
 type Names = Mapping[str, str | Sequence[str]]
 
 # The twin can integrate these out, so a model or its draws need not show them.
-OPTIONAL = (Role.HYPERPARAMETER, Role.LATENT)
+OPTIONAL = (Role.HYPERPARAMETER, Role.GROUP_EFFECT, Role.LATENT)
+
+
+class Scale(NamedTuple):
+    """A map from a support onto the real line, its inverse, and the log of the inverse's slope."""
+
+    coordinate: Callable[[Array], Array]
+    value: Callable[[Array], Array]
+    log_slope: Callable[[Array], Array]
+
+
+SCALES: dict[str, Scale] = {
+    "real": Scale(lambda value: value, lambda x: x, np.zeros_like),
+    "positive": Scale(np.log, np.exp, lambda x: x),
+    "correlation": Scale(np.arctanh, np.tanh, lambda x: np.log(4) - 2 * np.logaddexp(x, -x)),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +47,7 @@ type Sources = Mapping[str, Source]
 class Layout:
     """The values of the `shown` parameters as the columns of one array, with a row per draw.
 
-    `parameters` is the twin's whole list. Coordinates are values, with logs for the positive ones.
+    `parameters` is the twin's whole list. Coordinates are values on the scale of their support.
     """
 
     parameters: Sequence[Parameter]
@@ -51,8 +67,9 @@ class Layout:
         return [each for each in self.listed for _ in each.labels]
 
     @cached_property
-    def positive(self) -> NDArray[np.bool_]:
-        return np.array([each.support == "positive" for each in self.owners], dtype=bool)
+    def bounded(self) -> NDArray[np.bool_]:
+        """The columns whose coordinates are not their values."""
+        return np.array([each.support != "real" for each in self.owners], dtype=bool)
 
     @cached_property
     def logged(self) -> NDArray[np.bool_]:
@@ -77,16 +94,25 @@ class Layout:
             p for p in self.parameters if p.role is role and _varies(p) and p not in self.listed
         ]
 
-    def without(self, role: Role) -> "Layout":
-        return Layout(self.parameters, [each.name for each in self.listed if each.role is not role])
+    def without(self, *roles: Role) -> "Layout":
+        return Layout(self.parameters, [p.name for p in self.listed if p.role not in roles])
+
+    def draw_from(self, posterior: Posterior, n: int, rng: np.random.Generator) -> Draws:
+        """The twin's draws of at least what is shown."""
+        if self.shows(Role.GROUP_EFFECT):
+            return posterior.draw(n, rng, self.shows(Role.LATENT), effects=True)
+        return posterior.draw(n, rng, self.shows(Role.LATENT))
 
     def values(self, draws: Draws) -> Array:
         return np.column_stack([draws[each.name] for each in self.listed])
 
     def coordinates(self, draws: Draws) -> Array:
-        values = self.values(draws)
-        values[:, self.positive] = np.log(values[:, self.positive])
-        return values
+        return np.column_stack([SCALES[p.support].coordinate(draws[p.name]) for p in self.listed])
+
+    def log_jacobian(self, coordinates: Array) -> Array:
+        """What takes a log density per unit of the values to one per unit of the coordinates."""
+        slopes = [SCALES[p.support].log_slope(coordinates[:, self.columns(p)]) for p in self.listed]
+        return np.asarray(np.hstack(slopes).sum(axis=1))
 
     def draws(self, values: Array) -> dict[str, Array]:
         """The inverse of `values`, with the parameters that never vary filled in."""
@@ -103,9 +129,8 @@ class Layout:
         return draws
 
     def draws_at(self, coordinates: Array) -> dict[str, Array]:
-        values = coordinates.copy()
-        values[:, self.positive] = np.exp(values[:, self.positive])
-        return self.draws(values)
+        values = [SCALES[p.support].value(coordinates[:, self.columns(p)]) for p in self.listed]
+        return self.draws(np.hstack(values))
 
 
 def on_log_scale(parameter: Parameter) -> bool:
@@ -153,6 +178,10 @@ def gather(layout: Layout, trace: Trace, sources: Sources) -> Draws:
         if each.support == "positive" and not np.all(values > 0):
             raise ValueError(
                 f"{source.variables[0]!r} must be positive. Is it {each.name} on a log scale?"
+            )
+        if each.support == "correlation" and not np.all(np.abs(values) <= 1):
+            raise ValueError(
+                f"{source.variables[0]!r} must lie between −1 and 1, as {each.name} does."
             )
         blocks.append(values**source.power)
     return layout.draws(np.hstack(blocks))

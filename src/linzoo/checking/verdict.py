@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics import Draws
+from linzoo.analytic.numerics import Draws, Role
 from linzoo.checking.variables import Layout
 from linzoo.display import as_html, number
 
@@ -76,8 +76,9 @@ class Verdict:
         return [finding for layer in self.layers.values() for finding in layer.findings]
 
     def overview(self) -> pd.DataFrame:
-        """Each parameter's mean and sd, as exact, sampled and gap."""
-        table, parts = self.table, {}
+        """Each parameter's mean and sd, as exact, sampled and gap. Group effects are left out."""
+        listed = self.layout.without(Role.GROUP_EFFECT).quantities
+        table, parts = self.table[self.table["quantity"].isin(listed)], {}
         for statistic in ("mean", "sd"):
             rows = table[table["statistic"].isin([statistic, f"clipped {statistic}"])]
             labels = rows["quantity"] + np.where(rows["statistic"] == statistic, "", " *")
@@ -152,5 +153,5 @@ class Verdict:
             marginal, logged = owner.marginal(owner.labels.index(name)), bool(layout.logged[k])
             off = title in failed or name in failed
             panels.append(densities.Panel(title, marginal, values[:, k], logged, off))
-        twin = "Gibbs twin" if self.simulated else "Exact"
+        twin = "Simulated twin" if self.simulated else "Exact"
         return densities.over_draws(panels, f"{self.title}: {self.status}", twin)

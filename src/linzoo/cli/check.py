@@ -18,11 +18,12 @@ from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Reading
 from linzoo.datasets import PENGUINS
 from linzoo.estimates.solved import Solved
-from linzoo.priors.families import InZoo
+from linzoo.priors.families import InZoo, as_plain_data
 from linzoo.priors.zoo import ZOO, prior_named
 from linzoo.result import Fit
 
 PENGUIN_FORMULA = "body_mass_g ~ flipper_length_mm + bill_length_mm + species"
+PENGUINS_IN_GROUPS = f"{PENGUIN_FORMULA} + (1|island:year)"
 PENGUIN_CREDIT = "Data: Palmer penguins (Horst, Hill and Gorman 2020; CC0)"
 
 
@@ -34,31 +35,48 @@ def run(options: Namespace) -> int:
     names = parse_names(options.names)
     chosen = [parse_prior(text) for text in options.prior or []]
     build = _load_build(options.model) if options.model else None
-    reading = read(options, options.file or PENGUINS, options.formula or PENGUIN_FORMULA, True)
-    kinds = [_kind_of(options.model)] if options.model and not chosen else ZOO
-    priors = chosen or [kind.suited_to(reading.summary, reading.design.intercept) for kind in kinds]
+    pairs: Sequence[InZoo | type[InZoo]] = chosen or ([_kind_of(options.model)] if build else ZOO)
 
-    print(reading.design.formula)
-    print(f"Data: {options.file}" if options.file else PENGUIN_CREDIT)
-    print(display.rows_used(round(reading.summary.count), reading.omitted), flush=True)
+    readings: dict[str, Reading] = {}
     outcomes: Counter[str] = Counter()
-    for number, prior in enumerate(priors, start=1):
+    for number, pair in enumerate(pairs, start=1):
+        formula = options.formula or (PENGUINS_IN_GROUPS if pair.takes_groups else PENGUIN_FORMULA)
+        if formula not in readings:
+            readings[formula] = _announced(options, formula, first=not readings)
+        reading = readings[formula]
+        if len(pairs) > 1 and pair.takes_groups != (reading.summary.groups is not None):
+            why = (
+                "needs a group term, such as (1|g)" if pair.takes_groups else "has no group effects"
+            )
+            print(f"\n== {pair.name} ==\nSkipped: it {why}.")
+            outcomes["skipped"] += 1
+            continue
+        prior = pair
+        if not isinstance(prior, InZoo):
+            prior = prior.suited_to(reading.summary, reading.design.intercept)
         print(
-            f"[{number}/{len(priors)}] {prior.name}: solving, compiling and sampling",
-            file=sys.stderr,
+            f"[{number}/{len(pairs)}] {pair.name}: solving, compiling and sampling", file=sys.stderr
         )
         try:
             status, text = _check_pair(reading, prior, build, names, options.seed)
         except NoPosteriorError as error:
-            if len(priors) == 1:
+            if len(pairs) == 1:
                 raise
             status, text = "skipped", f"Skipped: {error}"
         outcomes[status] += 1
         print(f"\n== {prior!r} ==\n{text}", flush=True)
-    if outcomes["skipped"] == len(priors):
+    if outcomes["skipped"] == len(pairs):
         raise ValueError("No prior has a posterior on these data.")
     print("\nPairs: " + ", ".join(f"{count} {status}" for status, count in outcomes.items()))
     return int(outcomes["fail"] + outcomes["inconclusive"] > 0)
+
+
+def _announced(options: Namespace, formula: str, first: bool) -> Reading:
+    reading = read(options, options.file or PENGUINS, formula, True)
+    print(reading.design.formula if first else f"\n{reading.design.formula}")
+    print(f"Data: {options.file}" if options.file else PENGUIN_CREDIT)
+    print(display.rows_used(round(reading.summary.count), reading.omitted), flush=True)
+    return reading
 
 
 def parse_names(texts: Sequence[str]) -> Names:
@@ -120,11 +138,10 @@ def _users_model(fit: Fit, build: Any) -> Any:
 
     rows, parameters = fit.rows(), inspect.signature(build).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    given = {
-        name: value
-        for name, value in (arguments(fit.solved, rows) | fit.fixed_prior.hyperparameters).items()
-        if takes_any or name in parameters
-    }
+    offered = arguments(fit.solved, rows) | fit.fixed_prior.hyperparameters
+    if rows.groups:
+        offered["groups"] = [as_plain_data(each) for each in rows.groups]
+    given = {name: value for name, value in offered.items() if takes_any or name in parameters}
     try:
         model = build(rows.X, rows.y, **given)
     except Exception as error:

@@ -4,10 +4,13 @@ from typing import Any
 
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import Add, Cast, Mul, Neg, Sub, TrueDiv
+from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.subtensor import Subtensor
 
 
 def is_affine(expression: Any, variable: Any) -> bool:
@@ -32,6 +35,8 @@ def _is_linear(op: Any, positions: list[int]) -> bool:
         return bool(op.o_type.dtype.startswith("float"))
     if isinstance(op, Mul | Dot):
         return len(positions) == 1
-    if isinstance(op, TrueDiv | SpecifyShape):
+    if isinstance(op, TrueDiv | SpecifyShape | Subtensor):
         return positions == [0]
-    return isinstance(op, Add | Sub | Neg | DimShuffle)
+    if isinstance(op, SolveTriangular):
+        return positions == [1]
+    return isinstance(op, Add | Sub | Neg | DimShuffle | Join)

@@ -31,6 +31,11 @@ class Sampled:
     real: Density
 
 
+def compressible(solved: Solved) -> bool:
+    """A pseudo-row is in no group."""
+    return not solved.prior.takes_groups
+
+
 def pseudo_rows(summary: Summary) -> tuple[Rows, float]:
     """The rows, and the constant that the real weights add to the log likelihood."""
     count, weight = len(summary.factor) + 1, summary.weight / summary.count
@@ -49,7 +54,7 @@ def sample_template(
     summary would reach both sides of the pair.
     """
     real, summary = Density(build(rows)), solved.summary
-    if len(summary.factor) > summary.columns:
+    if compressible(solved) and len(summary.factor) > summary.columns:
         few, offset = pseudo_rows(summary)
         compressed = Density(build(few), offset)
         run = nuts.sample(compressed, settings)

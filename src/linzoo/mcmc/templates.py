@@ -30,12 +30,14 @@ SMALL_GROUP = 5_000_000
 
 
 def arguments(solved: Solved, rows: Rows) -> dict[str, Any]:
-    """What every template takes, beside X and y."""
+    """What the prior's `build` takes, beside X and y."""
+    groups = {"groups": rows.groups} if solved.prior.takes_groups else {}
     return {
         "intercept": solved.design.intercept,
         "weights": rows.weights,
         "counts": rows.counts,
         "coords": {"predictor": list(solved.design.names)},
+        **groups,
     }
 
 

@@ -56,7 +56,7 @@ class InZoo(Prior):
     ) -> Any:
         rows: dict[str, Any] = {"intercept": intercept, "weights": weights, "counts": counts}
         if groups:
-            rows["groups"] = [_as_plain_data(each) for each in groups]
+            rows["groups"] = [as_plain_data(each) for each in groups]
         return self.template.build(X, y, coords=coords, **rows, **self.keywords)
 
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
@@ -72,7 +72,7 @@ class InZoo(Prior):
         return f"To make it proper, {', and '.join(steps)}."
 
 
-def _as_plain_data(members: Membership) -> dict[str, Any]:
+def as_plain_data(members: Membership) -> dict[str, Any]:
     """A template can import nothing of the twins', so it takes each factor as a dict."""
     rows = {"levels": members.levels.tolist(), "codes": members.codes, "Z": members.values}
     return asdict(members.grouping) | rows

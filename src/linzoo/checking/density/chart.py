@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.gradient import grad
 from scipy import linalg
 
 from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
-from linzoo.checking.variables import Layout, Sources
+from linzoo.checking.variables import SCALES, Layout, Sources
 from linzoo.mcmc.batches import Batched
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.traces import label_order
@@ -50,9 +49,7 @@ class Chart:
             for k in label_order(density.labels, sources[each.name].variables, each.labels)
         ]
         variables = tuple(
-            (name, each.support == "positive")
-            for each in layout.listed
-            for name in sources[each.name].variables
+            (name, each.support) for each in layout.listed for name in sources[each.name].variables
         )
         names, size, free = [name for name, _ in variables], len(sd), len(density.start)
         values = density.values(density.start[None], list(dict.fromkeys(names)))
@@ -118,7 +115,7 @@ class Chart:
     def _newton(self, targets: Array, points: Array) -> tuple[Array, Array, Array]:
         coordinates, slopes, log_jacobian = self._evaluate(points)
         close = CLOSE * self.sd + ROUNDINGS * self.epsilon * (np.abs(targets) + self.sd)
-        positive, pace = self.layout.positive, np.ones((len(targets), 1))
+        bounded, pace = self.layout.bounded, np.ones((len(targets), 1))
         for step in range(1, NEWTON_STEPS + 1):
             far = np.any(np.abs(targets - coordinates) > close, axis=1)
             moving = np.flatnonzero(far & np.isfinite(log_jacobian))
@@ -126,7 +123,7 @@ class Chart:
                 break
             gap = targets[moving] - coordinates[moving]
             # Scales move a few log units at a time, since other values' units depend on them.
-            gap[:, positive] = np.clip(gap[:, positive], -step, step)
+            gap[:, bounded] = np.clip(gap[:, bounded], -step, step)
             trial = points[moving]
             move = np.linalg.solve(slopes[moving], gap[..., None])[..., 0]
             trial[:, self.solved] += pace[moving] * move
@@ -140,15 +137,15 @@ class Chart:
         return points, coordinates, log_jacobian
 
 
-def _compile(density: Density, variables: tuple[tuple[str, bool], ...]) -> Batched:
-    """The gradient of a combination of the variables or their logs, and then each of those.
+def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> Batched:
+    """The gradient of a combination of the variables' coordinates, and then each of those.
 
     They stay apart, since PyTensor would split and reshape them one point at a time.
     """
     graph, parts = density.graph, []
-    for name, logged in variables:
-        values = graph.values[name].astype("float64")
-        parts.append(pt.log(values) if logged else values)
+    for name, support in variables:
+        # NumPy's functions take PyTensor's variables too.
+        parts.append(SCALES[support].coordinate(graph.values[name].astype("float64")))
     directions = [part.type() for part in parts]
     combination: Any = sum((x * d).sum() for x, d in zip(parts, directions, strict=True))
     slope = grad(combination, graph.point, disconnected_inputs="ignore")

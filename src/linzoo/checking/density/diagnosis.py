@@ -4,17 +4,21 @@ The likelihood is compared first. Then moving one parameter at a time shows whos
 """
 
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
 
-from linzoo.analytic.numerics import Array, Draws, Indices, Parameter, Role
+from linzoo.analytic.numerics import Array, Draws, Indices, Parameter, Posterior, Role
 from linzoo.checking.density.identity import Differences, Identity
 from linzoo.checking.draws.causes import swap_cause
+from linzoo.checking.variables import OPTIONAL, Layout
+from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.batches import tensor
-from linzoo.mcmc.compression import pseudo_rows
+from linzoo.mcmc.compression import compressible, pseudo_rows
 from linzoo.mcmc.density import LOG_LIKELIHOOD, Density
 
 STEPS = np.array([-0.4, 0.0, 0.4])
@@ -31,13 +35,13 @@ class Diagnosis:
 
 
 def larger_model(identity: Identity, differs: bool) -> Diagnosis | None:
-    """Spare values may only stand for what the twin hides: its hyperparameters and latents.
+    """Spare values may only stand for what the twin hides: its optional parameters.
 
     Several may stand for one, so mere number counts only once the densities are known to differ.
     """
     if not identity.spare:
         return None
-    hidden = [*identity.layout.hidden(Role.HYPERPARAMETER), *identity.layout.hidden(Role.LATENT)]
+    hidden = [each for role in OPTIONAL for each in identity.layout.hidden(role)]
     too_many = len(identity.chart.spare) > sum(len(each.labels) for each in hidden)
     if hidden and not identity.spare.in_likelihood and not (differs and too_many):
         return None
@@ -78,11 +82,12 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
             "broadcast against the mean, so one of them has shape (n, 1)"
         )
         return Diagnosis((finding,))
-    if terms < count or not identity.density.model.observed_RVs:
+    log_likelihood = identity.log_likelihood
+    if terms < count or not identity.density.model.observed_RVs or log_likelihood is None:
         return None
 
     def matches(draws: Draws) -> bool:
-        expected, tolerance = log_likelihood(solved, draws), result.tolerance.max()
+        expected, tolerance = log_likelihood(draws), result.tolerance.max()
         return np.allclose(values[LOG_LIKELIHOOD], expected, rtol=1e-9, atol=tolerance)
 
     posterior, draws = solved.posterior, identity.layout.draws_at(result.places.coordinates)
@@ -93,7 +98,7 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
         if matches({**draws, noise: draws[noise] ** power}):
             finding = f"the likelihood's sd is {slip}, not σ: a variance, sd or precision mixed up"
             return Diagnosis((finding,))
-    order = _order(solved, identity)
+    order = _order(identity, log_likelihood)
     if matches(draws | posterior.name_coefficients(posterior.coefficients(draws)[:, order])):
         return Diagnosis((swap_cause(solved.names, order),), complete=True)
     named = " and ".join(p.name for p in identity.layout.listed if p.role is Role.COEFFICIENT)
@@ -101,15 +106,26 @@ def _likelihood(solved: Solved, identity: Identity) -> Diagnosis | None:
         "the likelihood differs: check the noise distribution, the weights, the rows, and that "
         f"{named} are in the data's own units"
     )
+    for each in identity.layout.listed:
+        if each.role is Role.GROUP_EFFECT:
+            finding += f"; so must {each.name} be, and in the order {', '.join(each.labels[:3])}, …"
     return Diagnosis((finding,))
 
 
-def log_likelihood(solved: Solved, draws: Draws) -> Array:
-    """On a few rows that have the data's means and covariances, since a fit may hold no others."""
-    posterior, (rows, offset) = solved.posterior, pseudo_rows(solved.summary)
-    residuals = rows.y - posterior.line(posterior.coefficients(draws), rows.X)
+def likelihood_of(solved: Solved, layout: Layout) -> Callable[[Draws], Array] | None:
+    """The twin's log likelihood, on pseudo-rows if those will do: a fit may hold no others."""
+    if compressible(solved):
+        return partial(_log_likelihood, solved.posterior, *pseudo_rows(solved.summary))
+    if solved.parts is None or layout.hidden(Role.GROUP_EFFECT):
+        return None
+    return lambda draws: _log_likelihood(solved.posterior, solved.rows(), 0.0, draws)
+
+
+def _log_likelihood(posterior: Posterior, rows: Rows, offset: float, draws: Draws) -> Array:
+    residuals = rows.y - posterior.mean_response(draws, rows.X, rows.groups)
     densities = posterior.noise.log_density(residuals, draws, rows.X, rows.weights)
-    return np.asarray(solved.summary.count * densities.mean(axis=1) + offset)
+    counted = densities if rows.counts is None else densities * rows.counts
+    return np.asarray(counted.sum(axis=1) + offset)
 
 
 def _largest_term(density: Density) -> int:
@@ -121,17 +137,17 @@ def _largest_term(density: Density) -> int:
     return int(density.evaluate(density.start[None], pt.stack(sizes)).max())
 
 
-def _order(solved: Solved, identity: Identity) -> Indices:
+def _order(identity: Identity, log_likelihood: Callable[[Draws], Array]) -> Indices:
     """Where the model keeps each coefficient, if it has the twin's columns in another order.
 
     With one coefficient set and the others at zero, the likelihood tells which column that is.
     """
-    size, targets = solved.posterior.size, identity.targets
+    size, targets = identity.posterior.size, identity.targets
     probes = np.tile(targets[0], (size, 1))
     probes[:, :size] = np.median(np.abs(targets[:, :size])) * np.eye(size)
     points = identity.chart.reach(probes).points
     model = identity.density.values(points, [LOG_LIKELIHOOD])[LOG_LIKELIHOOD]
-    twin = log_likelihood(solved, identity.layout.draws_at(probes))
+    twin = log_likelihood(identity.layout.draws_at(probes))
     order = np.empty(size, dtype=np.intp)
     order[np.argsort(twin)] = np.argsort(model)
     return order
@@ -140,7 +156,8 @@ def _order(solved: Solved, identity: Identity) -> Indices:
 def _priors(solved: Solved, identity: Identity) -> list[str]:
     layout = identity.layout
     # A wrong prior also shows along the parameters that it depends on, where it would mislead.
-    for roles in ((Role.COEFFICIENT,), (Role.LATENT,), (Role.NOISE, Role.HYPERPARAMETER)):
+    below, above = (Role.GROUP_EFFECT, Role.LATENT), (Role.NOISE, Role.HYPERPARAMETER)
+    for roles in ((Role.COEFFICIENT,), below, above):
         findings = []
         for parameter in layout.listed:
             if parameter.role in roles:
@@ -182,6 +199,13 @@ def _prior_finding(identity: Identity, parameter: Parameter, moved: Differences)
         )
     if parameter.role is Role.COEFFICIENT:
         return "the prior on the intercept differs: check its mean, its scale and the centring"
+    if parameter.role is Role.GROUP_EFFECT:
+        return (
+            f"the prior on {parameter.name} differs: check its family, and that the sds and "
+            "correlations that the model reports are its own, in the data's units"
+        )
+    if parameter.support == "correlation":
+        return f"the prior on {parameter.name} differs: check its shape, and the columns' centring"
     if parameter.role is Role.LATENT:
         return (
             "the prior on the slopes' own scales differs: check sd against variance, and the "

@@ -14,7 +14,7 @@ from linzoo.analytic.numerics import EPSILON, Array, Draws, Posterior, Role
 from linzoo.checking import thresholds
 from linzoo.checking.density.chart import ROUNDINGS, Chart, NotComparableError, Places
 from linzoo.checking.density.spare import Spare
-from linzoo.checking.integrals import twin_log_density
+from linzoo.checking.integrals import can_integrate, twin_log_density
 from linzoo.checking.variables import Layout, Sources
 from linzoo.mcmc.density import LOG_LIKELIHOOD, Density
 
@@ -78,8 +78,10 @@ class Identity:
             layout = layout.without(Role.LATENT)
         self.posterior, self.layout, self.density = posterior, layout, density
         self.sources, self.log_likelihood = sources, log_likelihood
-        latent = layout.shows(Role.LATENT)
-        self.targets = layout.coordinates(posterior.draw(thresholds.IDENTITY_POINTS, rng, latent))
+        if not can_integrate(layout):
+            raise NotComparableError("the twin has too many hyperparameters to integrate out")
+        draws = layout.draw_from(posterior, thresholds.IDENTITY_POINTS, rng)
+        self.targets = layout.coordinates(draws)
         self.chart = Chart(density, layout, sources, self.targets.std(axis=0))
         self.spare = None
         if len(self.chart.spare):

@@ -1,15 +1,14 @@
 """The identity as a layer of the verdict."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from linzoo.analytic.numerics import Array, Role, Stream
 from linzoo.checking.density.chart import NotComparableError
-from linzoo.checking.density.diagnosis import Diagnosis, diagnose, larger_model, log_likelihood
+from linzoo.checking.density.diagnosis import Diagnosis, diagnose, larger_model, likelihood_of
 from linzoo.checking.density.identity import SINGLE_EPSILON, Differences, Identity
-from linzoo.checking.variables import Layout, Source, Sources
+from linzoo.checking.variables import OPTIONAL, Layout, Source, Sources
 from linzoo.checking.verdict import Layer
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.density import Density
@@ -53,9 +52,7 @@ def identity_layer(
 
 def _identity(solved: Solved, density: Density, sources: Sources, seed: int) -> Identity:
     layout, rng = Layout(solved.parameters, sources), Stream.IDENTITY.generator(seed)
-    return Identity(
-        solved.posterior, layout, density, sources, rng, partial(log_likelihood, solved)
-    )
+    return Identity(solved.posterior, layout, density, sources, rng, likelihood_of(solved, layout))
 
 
 def _with_hyperparameter(
@@ -65,7 +62,8 @@ def _with_hyperparameter(
 
     That is quicker than integrating both out, and lets the hyperparameter's draws be judged.
     """
-    hidden = [p for p in identity.layout.hidden(Role.HYPERPARAMETER) if p.support == "positive"]
+    hidden = identity.layout.hidden(Role.HYPERPARAMETER)
+    hidden = [each for each in hidden if each.support == "positive" and len(each.labels) == 1]
     if not hidden or not identity.spare or identity.spare.in_likelihood:
         return None
     scalars = [name for name, x in identity.spare.variables.items() if x.size == 1 and x > 0]
@@ -122,7 +120,7 @@ def _judge(solved: Solved, identity: Identity, improper: bool) -> Outcome:
 
 def _advice(solved: Solved, sources: Sources) -> Diagnosis:
     layout = Layout(solved.parameters, sources)
-    hidden = [p.name for role in (Role.HYPERPARAMETER, Role.LATENT) for p in layout.hidden(role)]
+    hidden = [each.name for role in OPTIONAL for each in layout.hidden(role)]
     finding = "draws alone can miss a slip in a prior"
     if hidden:
         finding += f", so expose {' and '.join(hidden)} in the model, or map them with names="

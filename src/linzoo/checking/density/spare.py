@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array, Indices
+from linzoo.analytic.numerics import Array, Indices, Role
 from linzoo.checking.density.chart import Chart, NotComparableError, Places
 from linzoo.checking.integrals import Logs, log_integrals
 from linzoo.mcmc.density import LOG_LIKELIHOOD
@@ -46,6 +46,9 @@ class Spare:
     @cached_property
     def in_likelihood(self) -> bool:
         """Whether they matter to the data even at given values of the twin's parameters."""
+        if self.chart.layout.hidden(Role.GROUP_EFFECT):
+            # They may be those parameters themselves.
+            return False
         moved = self.chart.reach(self.base.coordinates, self.base.points + self.steps)
         points = np.vstack([self.base.points, moved.points])
         before, after = self.density.values(points, [LOG_LIKELIHOOD])[LOG_LIKELIHOOD]

@@ -41,16 +41,19 @@ class Quantities:
 def quantities(posterior: Posterior, layout: Layout, draws: Draws, reference: Draws) -> Quantities:
     # There may be thousands of coefficients, so the posterior describes them all at once.
     described = [posterior.mean, posterior.sd, posterior.tail_indices, posterior.quantiles(LEVELS)]
-    facts = [np.column_stack(described)]
+    facts, columns = [np.column_stack(described)], list(range(posterior.size))
     for each in layout.listed:
         if each.role is not Role.COEFFICIENT:
-            facts += [_facts(each, k) for k in range(len(each.labels))]
-    known = np.vstack(facts)
-    logged = layout.logged
-    sampled, exact = (np.ascontiguousarray(layout.values(side).T) for side in (draws, reference))
+            count, first = len(each.labels), layout.columns(each).start
+            chosen = np.linspace(0, count - 1, min(count, thresholds.MAX_COMPARED)).round()
+            facts += [_facts(each, int(k)) for k in chosen]
+            columns += [first + int(k) for k in chosen]
+    known, logged = np.vstack(facts), layout.logged[columns]
+    sampled, exact = (layout.values(side).T[columns] for side in (draws, reference))
     sampled[logged], exact[logged] = np.log(sampled[logged]), np.log(exact[logged])
     mean, sd, tail_index = known[:, :3].T
-    return Quantities(layout.quantities, sampled, exact, mean, sd, tail_index, known[:, 3:])
+    names = [layout.quantities[k] for k in columns]
+    return Quantities(names, sampled, exact, mean, sd, tail_index, known[:, 3:])
 
 
 def _facts(parameter: Parameter, position: int) -> Array:

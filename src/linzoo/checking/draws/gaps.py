@@ -33,8 +33,11 @@ class Batch:
     expected: Array | float = np.nan
 
 
-def gaps(batch: Batch, chains: int, simulated: bool) -> tuple[Array, Array]:
-    """Each comparison's gap in standard errors of both sides, and its two-sided p-value."""
+def gaps(batch: Batch, chains: int, tolerance: float) -> tuple[Array, Array]:
+    """Each comparison's gap in standard errors of both sides, and its two-sided p-value.
+
+    `tolerance` is the share of an sd to which the twin's own Monte Carlo error was held.
+    """
     series, reference = batch.functions
     count, mean = series.shape[1], reference.mean(axis=1, keepdims=True)
     centred, series = reference - mean, series - mean
@@ -49,9 +52,9 @@ def gaps(batch: Batch, chains: int, simulated: bool) -> tuple[Array, Array]:
     tamed = np.clip(series, -bound, bound).reshape(len(series), chains, -1)
     times, lags = autocorrelation_time(tamed)
 
-    own = spread / reference.shape[1]
+    own, simulated = spread * (1 / reference.shape[1] + tolerance**2), tolerance > 0
     if simulated:
-        # The twin's draws follow its chains in order, so batch means carry its error too.
+        # Where the twin's draws follow its chains in order, batch means show any larger error.
         means = centred.reshape(len(series), thresholds.REFERENCE_BATCHES, -1).mean(axis=2)
         own = np.maximum(own, means.var(axis=1, ddof=1) / thresholds.REFERENCE_BATCHES)
     estimated = np.isnan(batch.expected) | simulated

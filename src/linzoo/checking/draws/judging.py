@@ -89,7 +89,8 @@ def judge(twin: Twin, trace: Trace, sources: Sources, seed: int) -> Judgement:
     if swap := bench.swap(known, draws, failed):
         layer = Layer("fail", detail, (swap,))
     elif wild or len(failed):
-        cause = causes.cause(failed, wild, known.names[posterior.size :], length)
+        scales = drawn.without(Role.COEFFICIENT, Role.GROUP_EFFECT).quantities
+        cause = causes.cause(failed, wild, scales, length)
         layer = Layer("fail", detail, (cause, *doubts))
     else:
         layer = Layer("inconclusive" if doubts else "pass", detail, doubts)
@@ -110,9 +111,9 @@ class _Bench:
         affordable = thresholds.REFERENCE_NUMBERS // len(self.layout.labels)
         count = int(np.clip(affordable, MIN_REFERENCE_DRAWS, thresholds.REFERENCE_DRAWS))
         count -= count % thresholds.REFERENCE_BATCHES
-        rng, latent = Stream.REFERENCE_DRAWS.generator(seed), drawn.shows(Role.LATENT)
-        self.reference = self.posterior.draw(count, rng)
-        self.pilot = self.posterior.draw(count // REFERENCE_PER_PILOT, rng, latent)
+        rng = Stream.REFERENCE_DRAWS.generator(seed)
+        self.reference = self.layout.draw_from(self.posterior, count, rng)
+        self.pilot = drawn.draw_from(self.posterior, count // REFERENCE_PER_PILOT, rng)
 
     def quantities(self, draws: Draws) -> comparisons.Quantities:
         return comparisons.quantities(self.posterior, self.layout, draws, self.reference)
@@ -124,7 +125,7 @@ class _Bench:
         further = [self.twin.further(draws, self.reference)] if self.twin.further else []
         for batch in chain(general, further):
             if batch.quantity:
-                scores = gaps(batch, self.chains, self.posterior.tolerance > 0)
+                scores = gaps(batch, self.chains, self.posterior.tolerance)
                 columns = batch.quantity, batch.statistic, batch.exact, batch.sampled, *scores
                 rows += zip(*columns, strict=True)
         return rows
@@ -138,7 +139,8 @@ class _Bench:
         order = causes.best_order(known.sampled, known.quantiles, off)
         if np.array_equal(order[off], off):
             return None
-        mended = self.layout.draws(self.layout.values(draws)[:, order])
+        coefficients = self.posterior.coefficients(draws)[:, order[: len(names)]]
+        mended = {**draws, **self.posterior.name_coefficients(coefficients)}
         p_values = [row[-1] for row in self.compare(self.quantities(mended), mended)]
         if min(p_values) < thresholds.FALSE_ALARM_RATE / len(p_values):
             return None

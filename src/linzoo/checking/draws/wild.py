@@ -14,7 +14,7 @@ from scipy import special
 
 from linzoo.analytic.numerics import Array, Draws, Indices, Posterior, Role, row_squares, student
 from linzoo.checking import thresholds
-from linzoo.checking.integrals import twin_log_density
+from linzoo.checking.integrals import can_integrate, twin_log_density, with_medians
 from linzoo.checking.variables import Layout
 
 # A normal's interquartile range, in sds.
@@ -90,8 +90,11 @@ class Wild:
 
 
 def find_wild(posterior: Posterior, layout: Layout, draws: Draws, pilot: Draws) -> Wild | None:
-    """`pilot` is the twin's own draws. Latents blunt the test, so it is run without them first."""
-    layouts = [layout.without(Role.LATENT), layout] if layout.shows(Role.LATENT) else [layout]
+    """`pilot` is the twin's own draws. Many values blunt the test, so it starts with the fewest."""
+    if not can_integrate(layout):
+        return None
+    fewest = layout.without(Role.GROUP_EFFECT, Role.LATENT)
+    layouts = [layout] if fewest.listed == layout.listed else [fewest, layout]
     for each in layouts:
         points, typical = each.coordinates(draws), each.coordinates(pilot)
         ellipsoid = Ellipsoid.around(typical)
@@ -116,10 +119,7 @@ def _suspects(
 ) -> Indices:
     """The draws with the highest ratios, by a rough one that needs no integral or normaliser."""
     both = np.vstack([points, typical[:: max(len(typical) // ORDINARY_DRAWS, 1)]])
-    draws = layout.draws_at(both)
-    for each in layout.hidden(Role.HYPERPARAMETER):
-        draws[each.name] = np.full(len(both), each.marginal(0).median())
-    twin = posterior.log_joint(draws) + both[:, layout.positive].sum(axis=1)
+    twin = posterior.log_joint(with_medians(layout, both)) + layout.log_jacobian(both)
     ratios = ellipsoid.log_heavy_density(both) - twin
     sampled, ordinary = np.split(np.nan_to_num(ratios, nan=np.inf), [len(points)])
     highest = np.argsort(-sampled)[:MAX_SUSPECTS]
