@@ -29,6 +29,7 @@ nav:
       - pairs/horseshoe.md
       - pairs/independent_normal.md
       - pairs/g_prior.md
+      - pairs/multilevel.md
   - Using it:
       - questions.md
       - groups.md

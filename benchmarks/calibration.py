@@ -56,7 +56,7 @@ def false_alarms(trials=2000):
         trace = draw(source, rng)
         return fit.crosscheck(trace).status
 
-    exact = [kind for kind in lz.ZOO if not issubclass(kind, WithLocalScales)]
+    exact = [kind for kind in planted.ON_ARRAYS if not issubclass(kind, WithLocalScales)]
     studies = {
         "Independent": (exact, planted.independent, trials),
         "Sticky, repeating 60% of draws": (exact, planted.sticky, trials),
@@ -76,7 +76,7 @@ def false_alarms(trials=2000):
 
 def nuts(trials=75):
     rows = []
-    for kind in lz.ZOO:
+    for kind in planted.ON_ARRAYS:
         verdicts = [
             new_fit(kind, k, ((12, 4), (30, 4), (200, 4))[k % 3])[0].crosscheck()
             for k in range(trials)
@@ -95,7 +95,7 @@ def real_data():
     X, y = load_diabetes(return_X_y=True)
     birds = lz.fit("body_mass_g ~ flipper_length_mm + bill_length_mm + species", penguins()).rows()
     rows = []
-    for kind in lz.ZOO:
+    for kind in planted.ON_ARRAYS:
         verdicts = [
             lz.fit_arrays(*each, planted.weak(kind, *each)).crosscheck()
             for each in ((birds.X, birds.y), (X, y))
@@ -114,7 +114,7 @@ def groups():
         return verdict.status, verdict.divergences, f"{verdict.effective_draws:,.0f}"
 
     rows = (
-        [case[0], f"`{case[2]}`".replace("|", "\\|"), *outcome(*case, True), *outcome(*case, False)]
+        [case[0], f"`{case[2]}`", *outcome(*case, True), *outcome(*case, False)]
         for case in planted.GROUPED
     )
     table(["Data", "Terms", "As given", "Divergences", "ESS", "Weak", "Divergences", "ESS"], rows)

@@ -11,6 +11,7 @@ import linzoo as lz
 from linzoo.analytic.numerics.summary import summarise
 
 CHAINS, DRAWS = 4, 1000
+ON_ARRAYS = [kind for kind in lz.ZOO if not kind.takes_groups]
 
 
 def regression(n, d, rng, correlation=0.5):
@@ -22,12 +23,14 @@ def regression(n, d, rng, correlation=0.5):
 
 
 # Data sets from R's lme4, each with the left side of its formula and the group terms.
+SLEEP_SLOPES = ("sleepstudy", "Reaction ~ Days", "(Days|Subject)")
+PENICILLIN = ("Penicillin", "diameter ~ 1", "(1|plate) + (1|sample)")
 GROUPED = [
     ("Dyestuff", "Yield ~ 1", "(1|Batch)"),
     ("sleepstudy", "Reaction ~ Days", "(1|Subject)"),
-    ("sleepstudy", "Reaction ~ Days", "(Days|Subject)"),
+    SLEEP_SLOPES,
     ("sleepstudy", "Reaction ~ Days", "(Days||Subject)"),
-    ("Penicillin", "diameter ~ 1", "(1|plate) + (1|sample)"),
+    PENICILLIN,
     ("Pastes", "strength ~ 1", "(1|batch/cask)"),
 ]
 

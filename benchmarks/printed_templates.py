@@ -17,16 +17,28 @@ from linzoo.cli.template import standalone
 from linzoo.datasets import penguins
 
 
-def outcome(kind, X, y):
+def on_arrays(kind, X, y):
+    return outcome(lz.fit_arrays(X, y, planted.weak(kind, X, y)))
+
+
+def outcome(fit):
     """The verdict, the divergences, and the least effective sample size of what users read."""
-    prior, printed = planted.weak(kind, X, y), {}
-    exec(standalone(kind.name), printed)
-    with printed["build"](X, y, **prior.hyperparameters) as model:
+    rows, keywords, printed = fit.rows(), fit.prior.hyperparameters, {}
+    if rows.groups:
+        keywords["groups"] = [{"codes": each.codes, "Z": each.values} for each in rows.groups]
+    exec(standalone(fit.prior.name), printed)
+    with printed["build"](rows.X, rows.y, **keywords) as model:
         idata = pm.sample(random_seed=0, progressbar=False)
-    verdict = lz.fit_arrays(X, y, prior).crosscheck(idata, model)
+    verdict = fit.crosscheck(idata, model)
     if not verdict.passed:
         print(verdict, file=sys.stderr)
-    sizes = az.ess(idata, var_names=["intercept", "beta", "sigma"])
+    shown = ["intercept", "beta", "sigma", "group_sd", "group_cor"]
+    sizes = az.ess(
+        idata,
+        var_names=[
+            name for name in shown if name in idata.posterior and idata.posterior[name].size
+        ],
+    )
     least = min(float(size.min()) for size in sizes.data_vars.values())
     return verdict.status, verdict.divergences, f"{least:,.0f}"
 
@@ -39,7 +51,16 @@ if __name__ == "__main__":
     table(
         ["Template", "Penguins", "Divergences", "ESS", "Diabetes", "Divergences", "ESS"],
         (
-            [f"`{kind.name}`", *outcome(kind, birds.X, birds.y), *outcome(kind, *diabetes)]
+            [f"`{kind.name}`", *on_arrays(kind, birds.X, birds.y), *on_arrays(kind, *diabetes)]
             for kind in kinds
+            if not kind.takes_groups
         ),
     )
+    if lz.Multilevel in kinds:
+        table(
+            ["Data", "Terms", "Verdict", "Divergences", "ESS"],
+            (
+                [name, f"`{terms}`", *outcome(planted.grouped(name, line, terms))]
+                for name, line, terms in [planted.SLEEP_SLOPES, planted.PENICILLIN]
+            ),
+        )

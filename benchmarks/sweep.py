@@ -105,12 +105,13 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     plt.switch_backend("Agg")
     with tempfile.TemporaryDirectory() as name:
+        kinds = [kind for kind in lz.ZOO if not kind.takes_groups]
         # Imports and compiling are not what this measures.
-        for kind in lz.ZOO:
+        for kind in kinds:
             methods(CASES["small"](), kind, Path(name))
         for case in sys.argv[1:] or CASES:
             rows = CASES[case]()
-            results = {kind.__name__: methods(rows, kind, Path(name)) for kind in lz.ZOO}
+            results = {kind.__name__: methods(rows, kind, Path(name)) for kind in kinds}
             header = max(map(list, results.values()), key=len)
             table([case, *header], [[kind, *times.values()] for kind, times in results.items()])
             others(rows, Path(name))

@@ -86,6 +86,7 @@ def build(
     return model
 
 
+# "Data" and "Scales" are in quotes because a printed template has its parts at the end.
 class Factor:
     """One grouping factor. Only `codes` is needed.
 
@@ -101,7 +102,7 @@ class Factor:
 
     def __init__(
         self,
-        data: Data,
+        data: "Data",
         codes: ArrayLike,
         name: str,
         levels: Any = None,
@@ -132,7 +133,7 @@ class Factor:
         self.standardizer = self._standardizer(data)
         self.standardized = self.Z @ self.standardizer
 
-    def _standardizer(self, data: Data) -> Any:
+    def _standardizer(self, data: "Data") -> Any:
         """Z @ this is standardised. A column is centred if it is correlated with the intercept."""
         center, matrix = np.zeros(self.shape[0]), np.eye(self.shape[0])
         if self.intercept:
@@ -157,7 +158,7 @@ class Factor:
 class Terms:
     """The columns of every factor's Z, side by side. τ has a value for each, and L a row."""
 
-    def __init__(self, data: Data, groups: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, data: "Data", groups: Sequence[Mapping[str, Any]]) -> None:
         if isinstance(groups, Mapping) or not groups:
             raise ValueError('groups must be a list with a dict for each factor: [{"codes": g}].')
         self.factors = [Factor(data, **{"name": f"g{k}", **each}) for k, each in enumerate(groups)]
@@ -205,7 +206,13 @@ class Terms:
 
 
 def joint_normals(
-    mean: ArrayLike, sd: ArrayLike, data: Data, scales: Scales, terms: Terms, sigma: Any, root: Any
+    mean: ArrayLike,
+    sd: ArrayLike,
+    data: "Data",
+    scales: "Scales",
+    terms: Terms,
+    sigma: Any,
+    root: Any,
 ) -> tuple[Any, dict[Factor, Any]]:
     """pm.Normal("coefficients", mean, sd), and for each factor pm.Normal("z", shape=(q, levels)).
 
@@ -258,7 +265,7 @@ class JointWhitening(Transform):  # type: ignore[misc]
     # Keeps the precision positive when τ is so large that rounding would not.
     FLOOR = 1e-12
 
-    def __init__(self, data: Data, scales: Scales, terms: Terms, mean: Any, sd: Any) -> None:
+    def __init__(self, data: "Data", scales: "Scales", terms: Terms, mean: Any, sd: Any) -> None:
         X, y, mass, d = data.X.get_value(), data.y.get_value(), data.mass, len(sd)
         if data.intercept:
             X = np.insert(X, 0, 1, axis=1)

@@ -25,7 +25,7 @@ def test_the_command_line_page_is_complete():
         )
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_each_pair_has_a_page(kind):
     assert f'--8<-- "models/{kind.name}.py"' in (DOCS / f"pairs/{kind.name}.md").read_text(
         encoding="utf-8"

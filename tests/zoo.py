@@ -1,6 +1,7 @@
 """What the suites over the whole zoo share. A new pair is tested by being listed in lz.ZOO."""
 
 import numpy as np
+import pandas as pd
 import planted
 import pytest
 from scipy import stats
@@ -15,8 +16,10 @@ D_X = np.arange(1.0, 7.0)
 D_Y = np.array([1.1, 1.9, 3.4, 3.8, 5.3, 5.7])
 N0 = lz.NIG(mean=0, precision=1, a0=2, b0=1)
 
-every_pair = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
-EXACT = [kind for kind in lz.ZOO if not issubclass(kind, WithLocalScales)]
+whole_zoo = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
+# Most suites fit arrays, which have no groups.
+every_pair = pytest.mark.parametrize("kind", planted.ON_ARRAYS, ids=lambda kind: kind.name)
+EXACT = [kind for kind in planted.ON_ARRAYS if not issubclass(kind, WithLocalScales)]
 SIMULATED = [kind for kind in lz.ZOO if issubclass(kind, WithLocalScales)]
 
 # The branches that the defaults do not reach.
@@ -44,7 +47,9 @@ VARIANTS = [
     lz.GPrior(5.0, intercept_mean=2, intercept_precision=0.1, a0=2, b0=2),
 ]
 every_variant = pytest.mark.parametrize(
-    "kind", [*lz.ZOO, *VARIANTS], ids=lambda k: k.name if isinstance(k, type) else repr(k)
+    "kind",
+    [*planted.ON_ARRAYS, *VARIANTS],
+    ids=lambda k: k.name if isinstance(k, type) else repr(k),
 )
 
 
@@ -59,6 +64,15 @@ def prior_for(kind, X, y):
 def fit(kind, n=20, d=3, seed=0, **options):
     X, y = data(n, d, seed)
     return lz.fit_arrays(X, y, prior_for(kind, X, y), **options)
+
+
+def fit_any(kind, n=20, **options):
+    """As `fit`, and with varying slopes for a pair that takes groups."""
+    if not kind.takes_groups:
+        return fit(kind, n, **options)
+    X, y = data(n)
+    table = pd.DataFrame({"y": y, "x": X[:, 0], "g": np.arange(len(y)) % 4})
+    return lz.fit("y ~ x + (x||g)", table, prior_for(kind, X, y), **options)
 
 
 def assert_same_posterior(first, second, scale=1.0, tolerance=1e-7):

@@ -27,7 +27,7 @@ LEVEL_OF_TEST = 1e-4
 
 
 def test_every_proper_pair_is_listed():
-    assert {type(prior) for prior in PROPER} == set(lz.ZOO) - {lz.Reference}
+    assert {type(prior) for prior in PROPER} == set(lz.ZOO) - {lz.Reference, lz.Multilevel}
 
 
 def assert_uniform(ranks):

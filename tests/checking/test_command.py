@@ -1,9 +1,12 @@
-"""`linzoo check --names`."""
+"""`linzoo check`: its `--names`, and which pairs it checks."""
 
+import planted
 import pytest
 
-from linzoo.cli import main
+import linzoo as lz
+from linzoo.cli import check, main
 from linzoo.cli.check import parse_names
+from linzoo.datasets import PENGUINS
 
 MODEL = """
 import pymc as pm
@@ -42,3 +45,23 @@ def test_a_build_that_returns_nothing_is_refused(tmp_path, capsys):
     (tmp_path / "reference.py").write_text("def build(X, y):\n    pass\n")
     assert main(["check", "--model", str(tmp_path / "reference.py")]) != 0
     assert "must return its pm.Model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("formula", "checked", "why"),
+    [
+        ("body_mass_g ~ sex + (1|island)", ["multilevel"], "it has no group effects"),
+        ("body_mass_g ~ sex", [each.name for each in planted.ON_ARRAYS], "it needs a group term"),
+    ],
+)
+def test_the_formula_chooses_the_pairs(formula, checked, why, monkeypatch, capsys):
+    seen = []
+
+    def record(reading, prior, *_):
+        seen.append(prior.name)
+        return "pass", ""
+
+    monkeypatch.setattr(check, "_check_pair", record)
+    assert main(["check", str(PENGUINS), formula]) == 0
+    assert seen == checked
+    assert capsys.readouterr().out.count(why) == len(lz.ZOO) - len(checked)

@@ -73,18 +73,26 @@ def test_several_variables_may_make_up_the_sds_and_the_effects():
 @pytest.mark.parametrize(
     ("terms", "effects", "status", "words"),
     [
-        (SLOPES, slopes, "pass", "agree"),
         (ONE, lambda s: pm.Normal("u", 0, pm.HalfCauchy("w", s), shape=6)[G], "pass", "u integr"),
         (SLOPES, lambda s: slopes(s, eta=2), "fail", "the prior on group_cor differs"),
         (ONE, lambda s: intercepts(1), "fail", "the prior on group_sd differs"),
         (ONE, lambda s: intercepts(s, 5 - G), "fail", "in the order Intercept|g[0], "),
         (SLOPES, lambda s: slopes(s, exposed=False), "inconclusive", "expose group_sd and group_c"),
     ],
-    ids=["slopes", "unnamed", "wrong eta", "not scaled", "other order", "too much unnamed"],
+    ids=["unnamed", "wrong eta", "not scaled", "other order", "too much unnamed"],
 )
 def test_hand_written_models(terms, effects, status, words):
     layer = identity(terms, effects)
     assert layer.status == status and words in " ".join([layer.detail, *layer.findings])
+
+
+def test_a_correlation_next_to_one_is_allowed_its_rounding():
+    """Far from the origin of x, the intercept's and the slope's effects are almost opposite."""
+    fit = lz.fit("y ~ x + (far|g)", TABLE.assign(far=X + 1e4), tolerance=0.1)
+    density = Density(fit.to_pymc())
+    sources = find_sources(fit.solved.parameters, density.names, {}, "It has")
+    layer = identity_layer(fit.solved, density, sources, seed=0, own=True).layer
+    assert layer.status == "pass" and "single" not in layer.detail
 
 
 def test_effects_are_judged_if_the_draws_have_them():
@@ -108,9 +116,7 @@ def test_only_so_many_effects_are_compared(monkeypatch):
 @pytest.mark.xdist_group("groups")
 @pytest.mark.parametrize("strong", [True, False], ids=["strong", "weak"])
 def test_nuts_passes_on_crossed_factors(strong):
-    verdict = planted.grouped(
-        "Penicillin", "diameter ~ 1", "(1|plate) + (1|sample)", strong
-    ).crosscheck()
+    verdict = planted.grouped(*planted.PENICILLIN, strong).crosscheck()
     assert [layer.status for layer in verdict.layers.values()] == ["pass"] * 3, verdict
     assert "Intercept|sample[F]" in set(verdict.table["quantity"])
 

@@ -10,13 +10,13 @@ from linzoo.checking.draws.gaps import Batch, gaps
 
 
 def drawn(fit, latent=False):
-    draws = fit.posterior.draw(4000, np.random.default_rng(1), latent)
+    draws = fit.posterior.draw(4000, np.random.default_rng(1), latent, effects=True)
     return {name: x.reshape(4, 1000, *x.shape[1:]).copy() for name, x in draws.items()}
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_one_wild_value_of_any_parameter_fails(kind):
-    fit = zoo.fit(kind, n=40, tolerance=0.03)
+    fit = zoo.fit_any(kind, n=40, tolerance=0.03)
     assert fit.crosscheck(drawn(fit, latent=True)).passed
     for name in drawn(fit, latent=True):
         draws = drawn(fit, latent=True)

@@ -39,6 +39,8 @@ def test_a_printed_template_is_the_packaged_one_without_linzoo(kind, printed, mo
     prior = zoo.prior_for(kind, X, y)
     keywords = {"weights": rng.uniform(0.2, 3, 20), "counts": rng.integers(0, 4, 20)}
     keywords |= prior.hyperparameters
+    if prior.takes_groups:
+        keywords["groups"] = [{"codes": np.arange(20) % 4}]
     source, namespace = printed(prior.name), {}
     with monkeypatch.context() as patch:
         for name in [name for name in sys.modules if name.startswith("linzoo")]:
@@ -51,7 +53,7 @@ def test_a_printed_template_is_the_packaged_one_without_linzoo(kind, printed, mo
     assert_array_equal(copy.log_density(points), packaged.log_density(points))
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_the_model_comes_first_and_nothing_is_unused(kind, printed):
     tree = ast.parse(printed(kind.name))
     defined = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]

@@ -35,7 +35,7 @@ def test_check_passes_every_pair_on_the_penguins(capsys):
         == out.count("Evidence: pass")
         == len(lz.ZOO)
     )
-    assert "Palmer penguins" in out and "[8/8]" in err
+    assert "Palmer penguins" in out and "[9/9]" in err
 
 
 @pytest.mark.xdist_group("second")

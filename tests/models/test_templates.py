@@ -100,9 +100,9 @@ def test_a_template_predicts_any_number_of_new_rows(kind):
         )
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_the_docstrings_call_draws_from_the_prior(kind):
-    template = zoo.fit(kind, tolerance=0.1).prior.template
+    template = zoo.prior_for(kind, *zoo.data()).template
     calls = [
         line.strip()
         for line in template.__doc__.splitlines()
@@ -112,20 +112,20 @@ def test_the_docstrings_call_draws_from_the_prior(kind):
         assert "improper" in template.__doc__ and "nig" in template.__doc__
         return
     X, y = zoo.data()
-    names = {"X": X, "y": y, "build": template.build, "scipy": scipy}
+    names = {"X": X, "y": y, "build": template.build, "scipy": scipy, "np": np}
     exec(calls[0], names)
     drawn = pm.sample_prior_predictive(5, names["model"], compile_kwargs={"mode": "FAST_COMPILE"})
     assert drawn.prior_predictive["y"].shape == (1, 5, 20)
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_build_has_at_most_twenty_statements(kind):
     build = ast.parse(inspect.getsource(zoo.prior_for(kind, *zoo.data()).template.build)).body[0]
     statements = [node for node in ast.walk(build) if isinstance(node, ast.stmt)]
     assert len(statements[1:]) <= 20
 
 
-@zoo.every_pair
+@zoo.whole_zoo
 def test_a_pair_shares_its_keywords(kind):
     prior = zoo.prior_for(kind, *zoo.data())
     template, twin = (

@@ -99,9 +99,7 @@ class Layout:
 
     def draw_from(self, posterior: Posterior, n: int, rng: np.random.Generator) -> Draws:
         """The twin's draws of at least what is shown."""
-        if self.shows(Role.GROUP_EFFECT):
-            return posterior.draw(n, rng, self.shows(Role.LATENT), effects=True)
-        return posterior.draw(n, rng, self.shows(Role.LATENT))
+        return posterior.draw(n, rng, self.shows(Role.LATENT), self.shows(Role.GROUP_EFFECT))
 
     def values(self, draws: Draws) -> Array:
         return np.column_stack([draws[each.name] for each in self.listed])

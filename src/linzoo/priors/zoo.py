@@ -226,6 +226,7 @@ ZOO: tuple[type[InZoo], ...] = (
     Horseshoe,
     IndependentNormal,
     GPrior,
+    Multilevel,
 )
 
 

@@ -114,6 +114,7 @@ class Identity:
             model = self.density.log_density(places.points) - places.log_jacobian
         rounding = self.posterior.log_joint_rounding(self.layout.draws_at(places.coordinates))
         allowed = thresholds.IDENTITY_TOLERANCE + 1e-12 * np.abs(twin) + rounding + error
+        allowed += self._correlation_rounding(places)
         values = np.where(np.isnan(model - twin), -np.inf, model - twin)
         single = np.zeros(len(values))
         if not np.all(np.abs(values) <= allowed):
@@ -121,6 +122,13 @@ class Identity:
         gaps = np.abs(places.coordinates - targets) - ROUNDINGS * self.chart.epsilon * abs(targets)
         reached = bool(np.all(gaps <= NEAR * self.chart.sd))
         return Differences(places, values, allowed, single, reached)
+
+    def _correlation_rounding(self, places: Places) -> Array:
+        """Next to ±1, a correlation holds few digits of 1 − ρ², on which every value may depend."""
+        columns = [each.support == "correlation" for each in self.layout.owners]
+        lost = (np.cosh(places.coordinates[:, columns]) ** 2).sum(axis=1)
+        rounding = STEPS_ROUNDED * EPSILON * len(columns) * lost
+        return np.asarray(np.minimum(rounding, thresholds.MAX_SINGLE_ROUNDING))
 
     def _single_rounding(self, places: Places, twin: Array, rounding: Array) -> Array:
         """How far single precision could move the model's log density.
