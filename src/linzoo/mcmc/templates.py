@@ -30,9 +30,9 @@ SMALL_GROUP = 5_000_000
 
 
 def arguments(solved: Solved, rows: Rows) -> dict[str, Any]:
-    """What the template takes, beside X and y."""
+    """What the prior's `build` takes, beside X and y."""
     coords = {"predictor": list(solved.design.names)}
-    beside = {}
+    beside: dict[str, Any] = {"groups": rows.groups} if solved.prior.takes_groups else {}
     if rows.spread is not None:
         beside["spread"], coords["spread_column"] = rows.spread, list(solved.design.spread_names)
     if rows.times is not None:

@@ -286,6 +286,7 @@ ZOO: tuple[type[InZoo], ...] = (
     Horseshoe,
     IndependentNormal,
     GPrior,
+    Multilevel,
     StudentT,
 )
 
