@@ -38,6 +38,7 @@ nav:
       - crosscheck.md
       - evidence.md
       - comparing.md
+      - cures.md
       - loo.md
       - selection.md
       - data.md

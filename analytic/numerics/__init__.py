@@ -51,6 +51,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.precision import split_precision
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
+from linzoo.analytic.numerics.spread.scaling import MAX_SPREAD_COLUMNS
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.space import ModelSpace
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
@@ -70,6 +71,7 @@ __all__ = [
     "MAX_PARETO_K",
     "MAX_RESULT_BYTES",
     "MAX_R_HAT",
+    "MAX_SPREAD_COLUMNS",
     "MIN_EFFECTIVE_DRAWS",
     "UNRELIABLE",
     "Array",

@@ -10,7 +10,7 @@ from linzoo.analytic.numerics.arrays import EPSILON, Array
 from linzoo.analytic.numerics.posterior.simulation import State
 from linzoo.analytic.numerics.summary.rows import Covariates
 
-MAX_COLUMNS = 30
+MAX_SPREAD_COLUMNS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +90,8 @@ class Scaling:
 def require_columns(count: int) -> None:
     if count == 0:
         raise ValueError('The noise has no column to change with. Name some, as in spread="x + g".')
-    if count > MAX_COLUMNS:
+    if count > MAX_SPREAD_COLUMNS:
         raise ValueError(
-            f"There are {count:,} spread columns, past the limit of {MAX_COLUMNS}. Name the few "
-            'terms that the noise changes with, as in spread="x + g".'
+            f"There are {count:,} spread columns, past the limit of {MAX_SPREAD_COLUMNS}. Name "
+            'the few terms that the noise changes with, as in spread="x + g".'
         )

@@ -1,18 +1,20 @@
 """Predictive checks for what breaks regressions, as a table with a sentence for each."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from linzoo.analytic.numerics import Array, NoPosteriorError, Stream, blocks
+from linzoo.assess.advice import Advice
 from linzoo.assess.residuals import nulls
 from linzoo.assess.residuals.holding_out import held_out_residuals
 from linzoo.assess.residuals.measures import Measures, furthest, strongest
 from linzoo.assess.residuals.neighbours import within_groups
 from linzoo.assess.residuals.record import MAX_SDS, Residuals, rows_named
-from linzoo.assess.residuals.trends import Directions, Trends
+from linzoo.assess.residuals.trends import CURVE_POWERS, SPREAD_POWERS, Directions, Trends
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved
@@ -38,6 +40,7 @@ class Check:
     """`along` is the column along which a trend is strongest; None is the fitted value.
 
     For dependence it is the grouping factor within which rows are neighbours; None is their order.
+    `cure` gives what to try, and is called only if the check is flagged.
     """
 
     statistic: float
@@ -45,6 +48,7 @@ class Check:
     if_flagged: str
     otherwise: str
     along: str | None = None
+    cure: Callable[[], str] | None = None
 
 
 def ppc(solved: Solved, rows: Rows, statistics: Statistics) -> pd.DataFrame:
@@ -62,6 +66,7 @@ def checked(
         raise ValueError(f"{taken[0]!r} is a built-in check. Give your statistic another name.")
     if solved.n_rows < MIN_ROWS:
         raise ValueError(f"Predictive checks need {MIN_ROWS} rows; the fit has {solved.n_rows}.")
+    advice = Advice(solved, rows)
     ordered, rows = rows.counts is None or rows.counts.max() <= 1, repeated(rows)
     rng = Stream.PREDICTIVE_CHECKS.generator(solved.seed)
     level = flagging_level(statistics)
@@ -74,7 +79,7 @@ def checked(
     except NoPosteriorError as error:
         checks = dict.fromkeys(BUILT_IN, _not_checked(str(error)))
     if residuals is not None:
-        checks = _built_in(solved, residuals, level, max(RESIDUAL_REPLICATES, fewest), rng)
+        checks = _built_in(advice, residuals, level, max(RESIDUAL_REPLICATES, fewest), rng)
     if not ordered:
         checks["dependence"] = _not_checked("Rows with counts have no order.")
     if statistics:
@@ -83,6 +88,8 @@ def checked(
     def row(check: Check) -> tuple[float, float, bool, str]:
         flagged = check.p_value < level
         meaning = check.if_flagged if flagged else check.otherwise
+        if flagged and check.cure:
+            meaning = f"{meaning} {check.cure()}".strip()
         return check.statistic, check.p_value, flagged, meaning
 
     columns = ["statistic", "p_value", "flagged", "meaning"]
@@ -100,8 +107,9 @@ def _not_checked(reason: str) -> Check:
 
 
 def _built_in(
-    solved: Solved, residuals: Residuals, level: float, count: int, rng: np.random.Generator
+    advice: Advice, residuals: Residuals, level: float, count: int, rng: np.random.Generator
 ) -> dict[str, Check]:
+    solved = advice.solved
     slopes = residuals.coefficients[int(solved.design.intercept) :]
     trends = Trends.of(Directions.of(residuals, slopes))
     seen = Measures.of(residuals, trends)
@@ -112,34 +120,38 @@ def _built_in(
         "skew": Check(
             skew,
             p.skewness,
-            f"The residuals lean to the {'right' if skew > 0 else 'left'}. Try transforming "
-            "the response.",
+            f"The residuals lean to the {'right' if skew > 0 else 'left'}.",
             "Skew was not detected.",
+            cure=partial(advice.skew, skew > 0),
         ),
         "heavy tails": Check(
             seen.kurtosis[0] - 3,
             p.kurtosis,
-            "Large residuals are too common for normal noise. Try Student-t noise.",
+            "Large residuals are too common for normal noise.",
             "Heavy tails were not detected.",
+            cure=advice.heavy_tails,
         ),
-        "outliers": _outliers(residuals, level),
+        "outliers": replace(_outliers(residuals, level), cure=advice.outliers),
         "changing spread": Check(
             strongest(seen.spread)[0],
             p.spread,
-            f"The noise changes with {spread_along or FITTED}. Try weights, or transforming "
-            "the response.",
+            f"The noise changes with {spread_along or FITTED}.",
             "Changing spread was not detected.",
             spread_along,
+            partial(advice.spread, spread_along, _degree(seen.spread, SPREAD_POWERS[1:])),
         ),
         "curvature": Check(
             strongest(seen.curvature)[0],
             p.curvature,
-            f"The residuals curve with {curve_along or FITTED}. Try a polynomial, a spline or an "
-            "interaction.",
+            f"The residuals curve with {curve_along or FITTED}.",
             "Curvature was not detected.",
             curve_along,
+            partial(advice.curvature, curve_along, _degree(seen.curvature, CURVE_POWERS)),
         ),
-        "dependence": _dependence(residuals, seen.autocorrelation[0], p.autocorrelation),
+        "dependence": replace(
+            _dependence(residuals, seen.autocorrelation[0], p.autocorrelation),
+            cure=advice.dependence,
+        ),
     }
     if not trends.spreads.any():
         checks["changing spread"] = _not_checked("No column varies.")
@@ -155,14 +167,11 @@ def _dependence(residuals: Residuals, lag: float, p_value: float) -> Check:
         if each.p_value < p_value:
             lag, usual, p_value, along = each.correlation, each.usual, each.p_value, name
     where = f" within each level of {along}" if along else ""
-    advice = "Look for a trend in the row order. If the rows come in groups, add a term like (1|g)."
-    if residuals.rows.groups:
-        advice = "Look for a trend within the groups, such as a slope (x|g), or another grouping."
     return Check(
         lag,
         min(1.0, (1 + len(grouped)) * p_value),
         f"Neighbouring rows' residuals{where} have correlation {lag:.2f}, where the model expects "
-        f"{usual:z.2f}. {advice}",
+        f"{usual:z.2f}.",
         "Dependence between neighbouring rows was not detected.",
         along,
     )
@@ -186,6 +195,11 @@ def _along(solved: Solved, scores: Array) -> str | None:
     if not scores.any():
         return None
     return [*solved.design.names, None][int(np.abs(scores).max(axis=(1, 2)).argmax())]
+
+
+def _degree(scores: Array, degrees: Array) -> int:
+    """Of the polynomial with the strongest trend."""
+    return int(degrees[np.abs(scores).max(axis=(0, 2)).argmax()])
 
 
 def _users_own(

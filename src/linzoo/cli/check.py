@@ -37,8 +37,6 @@ def run(options: Namespace) -> int:
     chosen = [parse_prior(text) for text in options.prior or []]
     build = _load_build(options.model) if options.model else None
     pairs: Sequence[InZoo | type[InZoo]] = chosen or ([_kind_of(options.model)] if build else ZOO)
-    if len(pairs) > 1 and not chosen and (options.weights or options.counts):
-        pairs = [pair for pair in pairs if not pair.in_time_order]
 
     @cache
     def read_for(formula: str, needs: Needs | None) -> Reading:
@@ -66,11 +64,14 @@ def run(options: Namespace) -> int:
         print(
             f"[{number}/{len(pairs)}] {pair.name}: solving, compiling and sampling", file=sys.stderr
         )
+        fit = None
         try:
-            reading = read_for(formula, prior.needs)
-            status, text = _check_pair(reading, prior, build, names, options.seed)
-        except NoPosteriorError as error:
-            if len(pairs) == 1:
+            fit, seconds = _solve(read_for(formula, prior.needs), prior, options.seed)
+            status, text = _check_pair(fit, seconds, build, names)
+        except ValueError as error:
+            # A pair that reads the rows has limits of its own, as on columns or weights.
+            past_limits = fit is None and prior.needs and not chosen
+            if len(pairs) == 1 or not (past_limits or isinstance(error, NoPosteriorError)):
                 raise
             status, text = "skipped", f"Skipped: {error}"
         outcomes[status] += 1
@@ -101,15 +102,16 @@ def parse_names(texts: Sequence[str]) -> Names:
     return names
 
 
-def _check_pair(
-    reading: Reading, prior: InZoo, build: Any, names: Names, seed: int
-) -> tuple[str, str]:
+def _solve(reading: Reading, prior: InZoo, seed: int) -> tuple[Fit, float]:
     # Importing the twin is start-up, and no part of its time.
     prior.twin  # noqa: B018
     began = time.perf_counter()
     fit = Fit(Solved.of(reading, prior, Simulation(seed)))
     fit.summary()
-    exact = time.perf_counter() - began
+    return fit, time.perf_counter() - began
+
+
+def _check_pair(fit: Fit, exact: float, build: Any, names: Names) -> tuple[str, str]:
     verdict = fit.crosscheck(model=build and _users_model(fit, build), names=names)
     sampling, compiling = verdict.seconds or (0.0, 0.0)
     *body, last = str(verdict).splitlines()

@@ -2,6 +2,7 @@
 
 from linzoo.data.arrays import read_arrays
 from linzoo.data.cleaning.chunks import Omitted
+from linzoo.data.cleaning.columns import quoted
 from linzoo.data.cleaning.table import suggest
 from linzoo.data.csv_output import write_csv
 from linzoo.data.design_json import design_from_json, design_to_json
@@ -41,6 +42,7 @@ __all__ = [
     "join_rows",
     "merge_more",
     "parse_formula",
+    "quoted",
     "read_again",
     "read_arrays",
     "read_formula",
