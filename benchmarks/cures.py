@@ -8,6 +8,64 @@ import logging
 import sys
 import warnings
 
+import numpy as np
+import speed
+from tabulation import table
+
+import linzoo as lz
+
+
+def coverage_student_t(sets=1000, n=100, new=20):
+    cases = [
+        ("Normal", "`Reference()`", lz.Reference()),
+        ("t, 3 df", "`Reference()`", lz.Reference()),
+        ("t, 3 df", "`StudentT()`", lz.StudentT()),
+    ]
+
+    def one(noise, prior, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n + new, 2))
+        errors = rng.normal(size=n + new) if noise == "Normal" else rng.standard_t(3, n + new)
+        y = 1 + X @ [2, -1] + errors
+        fit = lz.fit_arrays(X[:n], y[:n], prior, seed=seed)
+        slope, ahead = fit.summary().loc["x0"], fit.predict(X[n:])
+        return [
+            slope["lower"] < 2 < slope["upper"],
+            np.mean((ahead["lower"] < y[n:]) & (y[n:] < ahead["upper"])),
+            fit.ppc()["flagged"].any(),
+            slope["upper"] - slope["lower"],
+        ]
+
+    def cells(noise, name, prior):
+        *shares, width = np.mean([one(noise, prior, seed) for seed in range(sets)], axis=0)
+        return [noise, name, *(f"{share:.1%}" for share in shares), f"{width:.3f}"]
+
+    print(f"{sets:,} sets of {n} rows, each with {new} more to predict.\n")
+    header = ["Noise", "Model", "Slope covered", "Predictions covered", "Flagged", "Slope's width"]
+    table(header, (cells(*case) for case in cases))
+
+
+def speed_student_t():
+    import arviz as az
+    import bambi as bmb
+
+    def ours(text, data):
+        return speed.seconds(lambda: lz.fit(text, data, lz.StudentT(), progress=False).summary())
+
+    def theirs():
+        model = bmb.Model(text, data, family="t")
+        return az.summary(model.fit(random_seed=1, progressbar=False, inference_method="nutpie"))
+
+    text, data = speed.framed(*speed.DIABETES)
+    work = "`StudentT`, formula to summary, diabetes"
+    speed.row(work, "Bambi with nutpie", ours(text, data), speed.seconds(theirs), 30)
+    for n in (4420, 10**5, 10**6):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n, 10))
+        took = ours(*speed.framed(X, X.sum(axis=1) + rng.standard_t(4, n)))
+        print(f"{n:,} rows and 10 columns: {speed.clock(took)}", flush=True)
+
+
 # Each study is a function above this line.
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

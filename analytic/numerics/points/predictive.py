@@ -47,7 +47,7 @@ class PointPredictive(PointCombinations, Predictive):
             return np.hstack(self.mixture.components.map_rows(of_block, len(which)))
         spreads = np.sqrt(self.noise[which])
         rows = self.rows(which) / spreads[:, None]
-        return np.array([noisy_quantiles(self.mixture, rows, each) for each in levels]) * spreads
+        return np.array([spreads * noisy_quantiles(self.mixture, rows, each) for each in levels])
 
     def _binned_quantiles(self, levels: Array, waiting: Indices, block: slice) -> Array:
         """From a histogram of each row's values, which is ten times as quick as sorting them."""
@@ -58,8 +58,8 @@ class PointPredictive(PointCombinations, Predictive):
         np.clip(places, -BINS / 2, BINS / 2 - 1, out=places)
         places += BINS * (each[:, None] + 0.5)
         weights = np.tile(posterior.weights, len(which))
-        masses = np.bincount(places.astype(np.intp).ravel(), weights, BINS * len(which))
-        masses = masses.reshape(-1, BINS)
+        totals = np.bincount(places.astype(np.intp).ravel(), weights, BINS * len(which))
+        masses = totals.reshape(-1, BINS)
         below = masses.cumsum(axis=1)
         wanted = np.append(levels, [0.25, 0.75])[:, None]
         bins = np.minimum((below < wanted[:, :, None]).sum(axis=2), BINS - 1)

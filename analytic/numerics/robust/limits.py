@@ -92,7 +92,7 @@ def loose_directions(density: Density, flat: int, nu: float) -> tuple[Array, Arr
     suspects = suspects[np.argsort(-leverages[suspects])[: SUSPECTS_PER_COEFFICIENT * flat]]
     directions, indices = [], []
     for row in suspects:
-        inverse, removed = np.eye(flat), []
+        inverse, removed = np.eye(flat), list[int]()
         # Remove the row, and then whichever most takes its place, until the columns lose a rank.
         while density.counts[[*removed, row]].sum() <= most:
             removed.append(row)

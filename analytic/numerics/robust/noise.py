@@ -76,7 +76,7 @@ class Scales:
         return LEAST_NU if self.nu is None else self.nu
 
     def coordinates(self, tau: Array, nu: float) -> Array:
-        columns = [np.zeros((len(tau), 0))]
+        columns: list[Array] = [np.zeros((len(tau), 0))]
         if self.learns_sigma:
             columns.append(np.log(tau))
         if self.nu is None:

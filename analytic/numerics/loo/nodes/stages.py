@@ -6,11 +6,11 @@ enough. Those that even all the nodes do not cover are left for a refit.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
-from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.loo.nodes.sketch import Sketch
 from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, worth_refitting
@@ -18,6 +18,7 @@ from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh,
 from linzoo.analytic.numerics.maths import psis
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.points.posterior import OverPoints
+from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.nodes.rule import LEAST_SECONDS, WORK_PER_SECOND, Nodes
@@ -39,7 +40,7 @@ ROUGH = 3
 TABLE_NUMBERS = 10_000_000
 
 # Enters some units in the result, from these components, their weights and a way to reweigh them.
-type Fill = Callable[[Indices, Triangles, Array, Reweigh], None]
+type Fill = Callable[[Indices, Any, Array, Reweigh], None]
 
 
 @dataclass(eq=False)
@@ -109,7 +110,7 @@ class Stages:
                 wanted = (GROWTH - 1) * len(some.weights)
 
     def _fill(
-        self, units: Indices, stage: Nodes | Sketch, components: Triangles, fill: Fill
+        self, units: Indices, stage: Nodes | Sketch, components: Components, fill: Fill
     ) -> Indices:
         """Enter some units, and return those that need more nodes."""
         result, nodes, sums = self.result, self.posterior.nodes, dict[int, Array]()

@@ -59,7 +59,7 @@ def _grid(integrand: Integrand, counted: Integrand, most: int) -> GridNodes:
 
 
 def sample_nodes(integrand: Integrand, simulation: Simulation) -> SampledNodes:
-    """Never a grid, for a model that needs nodes of which any prefix will do."""
+    """Never a grid, since costly work on points must be able to stop at a few of them."""
     with progress_bar("Nodes", simulation.progress) as bar:
         return sample(_counted(integrand, bar), simulation)
 
