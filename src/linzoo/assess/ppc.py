@@ -199,7 +199,7 @@ def _along(solved: Solved, scores: Array) -> str | None:
 
 def _degree(scores: Array, degrees: Array) -> int:
     """Of the polynomial with the strongest trend."""
-    return int(degrees[np.abs(scores).max(axis=(0, 2)).argmax()])
+    return int(degrees[np.abs(scores).max(axis=(0, 2), initial=0).argmax()])
 
 
 def _users_own(
