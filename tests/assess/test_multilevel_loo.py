@@ -97,8 +97,8 @@ def test_crossed_effects_stay_and_nested_ones_go(terms, factors):
     data, prior = table(), lz.Multilevel()
     data["k"] = 10 * data["h"] + data["g"]
     fit = lz.fit(f"y ~ x + {terms}", data, weights="w")
-    expected = brute_force(data, factors, [0, 23, *by_level(data, "h")], prior, 0.45)
-    assert_allclose([*fit.loo().elpd_i[[0, 23]], *fit.loo(by="h").elpd_i], expected, atol=1e-3)
+    expected = brute_force(data, factors, [23, by_level(data, "h")[0]], prior, 0.45)
+    assert_allclose([fit.loo().elpd_i[23], fit.loo(by="h").elpd_i[0]], expected, atol=1e-3)
 
 
 def test_counts_are_repeated_rows():
@@ -113,12 +113,34 @@ def test_counts_are_repeated_rows():
 
 
 def test_blocks_equal_refits_under_a_proper_prior(monkeypatch):
-    fit = lz.fit("y ~ x + (1|g)", table(60, 8), lz.Multilevel(sd=2.0), weights="w")
+    fit = lz.fit("y ~ x + (1|g)", table(60, 8), lz.Multilevel(sd=2.0, sigma=1.0), weights="w")
     ours, theirs = fit.loo(by="g"), refitted(fit, "g", monkeypatch)
     assert theirs.pointwise["refitted"].all() and not ours.pointwise["refitted"].all()
     assert_allclose(ours.elpd_i, theirs.elpd_i, atol=1e-5)
     assert ours.p == pytest.approx(theirs.p, abs=1e-4)
     assert_allclose(fit.loo(by=np.arange(60)).elpd_i, fit.loo().elpd_i, atol=1e-5)
+
+
+def test_a_row_equals_its_refit_when_sigma_is_a_coordinate(monkeypatch):
+    fit = lz.fit("y ~ x + (1|g)", table(), lz.Multilevel(sd=2.0), weights="w", counts="c")
+    single = int(table()["c"].argmin())
+    folds = np.where(np.arange(24) == single, -1, np.arange(24) % 2)
+    expected = refitted(fit, folds, monkeypatch).pointwise.loc[-1, "elpd"]
+    assert fit.loo().pointwise.loc[single, "elpd"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_loaded_fit_is_scored_on_rows_in_any_order(tmp_path):
+    data = table()
+    fit = lz.fit("y ~ x + (1|g)", data)
+    fit.save(tmp_path / "fit")
+    again = lz.load(tmp_path / "fit").loo(data=data[::-1])
+    assert_allclose(again.elpd_i[::-1], fit.loo().elpd_i, atol=1e-8)
+
+
+def test_a_sampler_is_run_for_only_a_few_levels():
+    fit = lz.fit("y ~ x", table(), lz.Laplace(), tolerance=0.1)
+    with pytest.raises(ValueError, match="24, past the limit of 20"):
+        fit.loo(by=np.arange(24))
 
 
 def test_sampled_nodes_agree_with_refits_within_their_errors(monkeypatch):

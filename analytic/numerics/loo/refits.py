@@ -84,8 +84,5 @@ def solved_without[T](
         ) from None
     try:
         return solve(without)
-    except NoPosteriorError:
-        raise NoPosteriorError(
-            f"Without {what} the others fit exactly and have no posterior, so they cannot predict "
-            "it. Use a prior with a0 and b0 above zero."
-        ) from None
+    except NoPosteriorError as reason:
+        raise NoPosteriorError(f"Without {what} the others cannot predict it. {reason}") from None

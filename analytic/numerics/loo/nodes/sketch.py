@@ -1,7 +1,7 @@
 """A few of a grid's nodes, weighted so that they integrate polynomials as the whole grid does.
 
 Among many rows each moves the nodes' weights little, and smoothly, so such a rule suffices. It
-needs no more nodes than there are polynomials (Tchakaloff 1957). A cruder rule measures its error.
+needs no more nodes than there are polynomials. A cruder rule measures its error.
 """
 
 from dataclasses import dataclass

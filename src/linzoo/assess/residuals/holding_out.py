@@ -5,7 +5,7 @@ one known distribution under every prior, and a poor prior cannot pass for a fla
 Where the columns leave too few rows for that, the prior must help to predict each row.
 
 A model with group effects, or other noise, first makes its rows an ordinary regression, given one
-draw from its posterior (Yuan and Johnson 2012). Each check then judges that model's own noise.
+draw from its posterior. Each check then judges that model's own noise.
 """
 
 import warnings
