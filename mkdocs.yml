@@ -31,6 +31,7 @@ nav:
       - pairs/g_prior.md
       - pairs/multilevel.md
       - pairs/student_t.md
+      - pairs/heteroskedastic.md
   - Using it:
       - questions.md
       - groups.md

@@ -23,17 +23,17 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.distributions.transforms import Transform
 
 from linzoo.models.parts import (
     Data,
     Scales,
     given_sigma,
     noise_prior,
-    partly_flat_normal,
     repeat_rows,
     split_coefficients,
-    whiten_coefficients,
 )
 
 
@@ -56,20 +56,14 @@ def build(
     """Row i has its variance divided by weights[i], and occurs counts[i] times."""
     with pm.Model(coords=coords) as model:
         data = Data(X, y, weights, counts, intercept)
-        Z, units = standardized_spread(data, spread, counts)
-        mean = np.full(data.n_coefficients, mean, dtype=float)
-        sd = np.full(data.n_coefficients, sd, dtype=float)
+        Z, fitted_Z, units = standardized_spread(data, spread, counts)
         scales = Scales(data, standardize=False, b0=b0)
-        whiten = whiten_coefficients(data, scales, sd)
 
         sigma = noise_prior(a0, b0, guess=scales.variance) if sigma is None else given_sigma(sigma)
-        if np.isfinite(sd).all():
-            coefficients = pm.Normal("coefficients", mean, sd, transform=whiten)
-        else:
-            coefficients = partly_flat_normal(mean, sd, whiten)
-        level, beta = split_coefficients(data, coefficients)
         gamma = pm.Normal("gamma", 0, scale, dims="spread_column")
         pm.Deterministic("log_sd", gamma / units, dims="spread_column")
+        coefficients = normal_coefficients(mean, sd, data, scales, fitted_Z, sigma, gamma)
+        level, beta = split_coefficients(data, coefficients)
 
         mu, noise = level + data.X @ beta, sigma * pm.math.exp(Z @ gamma) / data.root_weights
         pm.Normal("y", mu, noise, observed=data.y, shape=mu.shape, dims="row")
@@ -78,9 +72,12 @@ def build(
 
 
 def standardized_spread(
-    data: Data, spread: ArrayLike | None, counts: ArrayLike | None
-) -> tuple[Any, Any]:
-    """scipy.stats.zscore(spread) and spread.std(axis=0). Setting the data later moves neither."""
+    data: "Data", spread: ArrayLike | None, counts: ArrayLike | None
+) -> tuple[Any, Any, Any]:
+    """scipy.stats.zscore(spread), as data that can be set and as numbers; and spread.std(axis=0).
+
+    Setting the data later does not move the columns' means or sds.
+    """
     model = pm.modelcontext(None)
     values = data.X.get_value() if spread is None else np.asarray(spread, dtype=float)
     if "spread_column" not in model.coords:
@@ -92,4 +89,82 @@ def standardized_spread(
     center = np.average(values, axis=0, weights=counts)
     units = np.sqrt(np.average((values - center) ** 2, axis=0, weights=counts))
     columns = data.X if spread is None else pm.Data("spread", values, dims=("row", "spread_column"))
-    return (columns - center) / units, units
+    return (columns - center) / units, (values - center) / units, units
+
+
+def normal_coefficients(
+    mean: ArrayLike, sd: ArrayLike, data: "Data", scales: "Scales", Z: Any, sigma: Any, gamma: Any
+) -> Any:
+    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite.
+
+    It is a pm.CustomDist because a transform sees only its own variable's parameters, and this one
+    needs σ and γ.
+    """
+    means, sds = (np.full(data.n_coefficients, each, dtype=float) for each in (mean, sd))
+    whiten, proper = WeightedWhitening(data, scales, Z, means, sds), np.flatnonzero(sds < np.inf)
+
+    def logp(value: Any, *_: Any) -> Any:
+        return pm.logp(pm.Normal.dist(means[proper], sds[proper]), value[proper]).sum()
+
+    def random(*_: Any, rng: np.random.Generator, size: Any) -> Any:
+        if len(proper) < len(sds):
+            raise ValueError("A flat prior cannot be drawn. Give every coefficient a finite sd.")
+        return rng.normal(means, sds, size=(*(size or ()), len(sds)))
+
+    def start(_: Any, size: Any, *inputs: Any) -> Any:
+        return whiten.backward(pt.zeros(len(sds)), *inputs)
+
+    return pm.CustomDist(
+        "coefficients",
+        *(means, sigma, gamma),
+        signature="(n),(),(q)->(n)",
+        logp=logp,
+        random=random,
+        support_point=start,
+        transform=whiten,
+    )
+
+
+class WeightedWhitening(Transform):  # type: ignore[misc]
+    """transform=None. NUTS moves θ from its mean given σ and γ, in units of its sd given them.
+
+    Otherwise there is a funnel: as γ makes a few rows precise, they pin the line to themselves.
+    """
+
+    name = "whitened"
+    # Keeps the precision positive when the sds are so unequal that rounding would not.
+    FLOOR = 1e-12
+
+    def __init__(self, data: "Data", scales: "Scales", Z: Any, mean: Any, sd: Any) -> None:
+        X, y, root = data.X.get_value(), data.y.get_value(), np.sqrt(data.mass / scales.variance)
+        if data.intercept:
+            X = np.insert(X, 0, 1, axis=1)
+        # θ is measured from a rough fit, along axes in which its columns are orthonormal. The
+        # prior is one more row for each coefficient, and the last column is the residual.
+        Q, self.R = np.linalg.qr(np.vstack([X * root[:, None], np.diag(1 / sd)]))
+        target = np.append(y * root, mean / sd)
+        self.axes, self.Z, self.variance = np.linalg.inv(self.R), Z, scales.variance
+        self.rough = self.axes @ (Q.T @ target)
+        self.rows, prior = np.split(np.column_stack([Q, target - Q @ (Q.T @ target)]), [len(y)])
+        self.prior = prior.T @ prior
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        C, centre = self._factorise(inputs)
+        steps = pt.linalg.solve_triangular(C.T, value + centre, lower=False)
+        return self.rough + pt.dot(self.axes, steps)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        C, centre = self._factorise(inputs)
+        return C.T @ pt.dot(self.R, value - self.rough) - centre
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        C, _ = self._factorise(inputs)
+        return -pt.log(pt.diagonal(C) * np.abs(self.R.diagonal())).sum()
+
+    def _factorise(self, inputs: Any) -> tuple[Any, Any]:
+        """The Cholesky factor C of the precision, and Cᵀ times the mean."""
+        sigma, gamma = inputs[-2:]
+        precisions = self.variance / sigma**2 * pt.exp(-2 * pt.dot(self.Z, gamma))
+        squares = pt.dot(self.rows.T, precisions[:, None] * self.rows) + self.prior
+        C = pt.linalg.cholesky(squares[:-1, :-1] * (1 + self.FLOOR * np.eye(len(self.R))))
+        return C, pt.linalg.solve_triangular(C, squares[:-1, -1], lower=True)

@@ -22,6 +22,7 @@ PROPER = [
     lz.IndependentNormal(0, 1, stats.halfnorm(scale=2)),
     lz.GPrior(**LEVEL),
     lz.StudentT(sd=1, **NOISE),
+    lz.Heteroskedastic(scale=0.5, sd=1, **NOISE),
 ]
 TRIALS = 250
 LEVEL_OF_TEST = 1e-4

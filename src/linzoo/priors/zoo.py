@@ -288,6 +288,7 @@ ZOO: tuple[type[InZoo], ...] = (
     GPrior,
     Multilevel,
     StudentT,
+    Heteroskedastic,
 )
 
 
