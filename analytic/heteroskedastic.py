@@ -36,6 +36,7 @@ def posterior(
     summary: Summary,
     *,
     intercept: bool = True,
+    spread: str | None = None,
     scale: float = 1.0,
     mean: ArrayLike = 0.0,
     sd: ArrayLike = np.inf,
@@ -44,7 +45,9 @@ def posterior(
     b0: float = 0.0,
     simulation: Simulation | None = None,
 ) -> Posterior:
-    """`summary.rows` holds the rows. If they have no spread columns, those of X serve."""
+    """`summary.rows` holds the rows, with the columns of any `spread` terms. Else X's serve."""
+    if spread is not None and summary.rows is not None and summary.rows.spread is None:
+        raise ValueError(f"The rows do not hold the columns of spread={spread!r}.")
     simulation = simulation or Simulation()
     noise = NoisePrior(a0, b0) if sigma is None else sigma
     if simulation.saved:

@@ -158,6 +158,8 @@ def test_any_number_of_new_rows(kind):
 
 @zoo.every_pair
 def test_a_model_with_only_an_intercept(kind):
+    if kind is lz.Heteroskedastic:
+        pytest.skip("It needs a column for its spread.")
     X, y = zoo.data(d=0)
     fit = lz.fit_arrays(X, y, zoo.prior_for(kind, X, y))
     assert fit.posterior.mean[0] == pytest.approx(y.mean(), rel=0.05)

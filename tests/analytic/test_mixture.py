@@ -234,8 +234,9 @@ def test_densities_beyond_the_grid(prior, case):
 def test_the_ends_of_a_marginal(kind):
     fit = zoo.fit(kind)
     assert fit.marginal("x0").ppf([0, 1]).tolist() == [-np.inf, np.inf]
-    for name in ("sigma", *fit.posterior.hyperparameters):
-        assert fit.marginal(name).ppf([0, 1]).tolist() == [0, np.inf]
+    ends = {"real": [-np.inf, np.inf], "positive": [0, np.inf], "correlation": [-1, 1]}
+    for each in fit.posterior.parameters:
+        assert each.marginal(0).ppf([0, 1]).tolist() == ends[each.support]
 
 
 HALVES = np.full(2, 0.5)

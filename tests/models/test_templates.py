@@ -61,6 +61,8 @@ def test_template_minus_twin_is_the_evidence(kind):
 @zoo.every_pair
 @pytest.mark.parametrize("case", ["no intercept", "no columns", "wide"])
 def test_the_identity_at_the_edges(kind, case):
+    if (kind, case) == (lz.Heteroskedastic, "no columns"):
+        pytest.skip("It needs a column for its spread.")
     X, y = zoo.data(*{"no intercept": (20, 3), "no columns": (20, 0), "wide": (5, 8)}[case])
     intercept = case != "no intercept"
     prior = kind.suited_to(summarise(X, y), intercept)

@@ -155,6 +155,11 @@ class OverNodes(Posterior):
         means, _, indices = _conditional_moments(self.regression, self.tails, self.components)
         return np.where(indices > 2, self.nodes.errors(means), np.nan)
 
+    @property
+    def mcse(self) -> Array:
+        """The Monte Carlo error of each coefficient's mean."""
+        return self.nodes.errors(self.components.means().T)
+
     def chain_errors(self, rows: Array) -> Array | None:
         return self.nodes.errors(rows @ self.components.means().T) if self.tolerance else None
 

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.arrays import Array, read_only
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.generalised.regression import Regression
 from linzoo.analytic.numerics.posterior.noise import Noise
 from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
+from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
 from linzoo.analytic.numerics.spread.prediction import WithOwnSpread
 from linzoo.analytic.numerics.spread.reach import TailsInReach
 from linzoo.analytic.numerics.spread.variances import RowVariances
@@ -22,11 +23,12 @@ from linzoo.analytic.numerics.summary.rows import Covariates
 
 class WithSpread(OverNodes):
     tails: TailsInReach
+    noise: "SpreadNoise"
 
     def __init__(self, regression: Regression, simulation: Simulation) -> None:
         super().__init__(regression, simulation)
         self.tails = TailsInReach(**vars(self.tails), nodes=self.nodes, components=self.components)
-        self.noise = SpreadNoise(self)
+        self.noise = SpreadNoise(self.regression, self.variances_of_rows, self.nodes)
 
     @property
     def variances_of_rows(self) -> RowVariances:
@@ -35,15 +37,8 @@ class WithSpread(OverNodes):
             raise TypeError("A posterior of changing spread needs RowVariances.")
         return covariance
 
-    @cached_property
-    def log_average_variance(self) -> Array:
-        """Over the fitted rows, in units of σ², at each node."""
-        if saved := self.regression.saved:
-            return np.asarray(saved["log_average_variance"].reshape(self.weights.shape))
-        return self.variances_of_rows.log_average(self.regression.split(self.nodes.points)[0])
-
     def state(self) -> State:
-        return {**super().state(), "log_average_variance": self.log_average_variance}
+        return {**super().state(), "log_average_variance": self.noise.log_average}
 
     def predictive(self, rows: Covariates, noise: bool, levels: ArrayLike = ()) -> WithOwnSpread:
         variances = self.variances_of_rows
@@ -53,12 +48,12 @@ class WithSpread(OverNodes):
             spread = variances.scaling.columns(rows)
         return WithOwnSpread(
             self,
-            self.problem.rows(rows.X),
-            rows.variances(noise),
+            read_only(self.problem.rows(rows.X)),
+            read_only(rows.variances(noise)),
             posterior=self,
             variances=variances,
             tails=self.tails,
-            spread=spread,
+            spread=read_only(spread),
         )
 
     def _variances(self, rows: Covariates, points: Array) -> Array:
@@ -87,18 +82,26 @@ class WithSpread(OverNodes):
 class SpreadNoise(Noise):
     """Row i's noise is normal, with the sd σ exp((spread[i] − centre) @ log_sd)/√weights[i]."""
 
-    posterior: WithSpread
+    regression: Regression
+    variances: RowVariances
+    nodes: Nodes
+
+    @cached_property
+    def log_average(self) -> Array:
+        """Of the fitted rows' variances, in units of σ², at each node."""
+        if saved := self.regression.saved:
+            return np.asarray(saved["log_average_variance"].reshape(self.nodes.weights.shape))
+        return self.variances.log_average(self.regression.split(self.nodes.points)[0])
 
     def scale(self, draws: Draws, rows: Covariates) -> Array:
-        scaling = self.posterior.variances_of_rows.scaling
+        scaling = self.variances.scaling
         gaps = scaling.columns(rows) - scaling.centre
         return np.asarray(super().scale(draws, rows) * np.exp(draws["log_sd"] @ gaps.T))
 
     def variance(self, draws: Draws) -> Array:
         """The mean over the fitted rows. A saved fit knows it only at the nodes."""
-        posterior, sigma = self.posterior, draws["sigma"]
-        points, _ = posterior.variances_of_rows.locate(draws)
-        if posterior.regression.sigma_is_coordinate:
+        sigma, (points, _) = draws["sigma"], self.variances.locate(draws)
+        if self.regression.sigma_is_coordinate:
             points = np.column_stack([points, np.log(sigma.ravel())])
-        logs = posterior.nodes.at_draws(posterior.log_average_variance, points)
+        logs = self.nodes.at_draws(self.log_average, points)
         return np.asarray(sigma**2 * np.exp(logs.reshape(sigma.shape)))

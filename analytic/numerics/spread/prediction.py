@@ -71,9 +71,15 @@ class WithOwnSpread(NodeByNode):
         return capped(super().tail_indices, self._beyond)
 
     def _table(self, probabilities: ArrayLike) -> Array:
-        table, sigma = super().table(probabilities), np.sqrt(self.mixture.noise_variance)
-        table[2:][np.abs(table[2:]) > OVERFLOW * sigma] *= np.inf
-        return table
+        mixture, table = self.mixture, np.empty((2, len(self)))
+        if np.size(probabilities):
+            table = super().table(probabilities)
+            table[2:][np.abs(table[2:]) > OVERFLOW * np.sqrt(mixture.noise_variance)] *= np.inf
+        # Quantiles may stop at some of the nodes. Moments are cheap enough to take them all.
+        table[1] = np.sqrt(mixture.variances(self.matrix) + self._mean_noise)
+        table[0] = self.matrix @ mixture.centre + self._shift(slice(None))
+        table[0, np.isnan(table[1])] = np.nan
+        return self._without_missing_moments(table)
 
     def quantiles(self, probabilities: ArrayLike) -> Array:
         return self._table(probabilities)[2:].T
@@ -96,6 +102,8 @@ class WithOwnSpread(NodeByNode):
     @cached_property
     def _mean_noise(self) -> Array:
         """Over the nodes, so it is finite even where the posterior's is not."""
+        if not self.noise.any():
+            return np.zeros(len(self))
         components = self.posterior.components
         weights = self.posterior.weights * components.noise_variance
         parts = blocks(len(self), BLOCK_NUMBERS // len(components))
