@@ -89,16 +89,20 @@ class Density:
         """Of all the copies of each row together."""
         return np.asarray(self.counts * row_squares(self.design))
 
+    @cached_property
+    def column_squares(self) -> Array:
+        return np.asarray(self.counts @ np.square(self.design))
+
     def coefficients(self, u: Array) -> Array:
         return np.asarray(self.origin + u @ self.basis.T)
 
     def residuals(self, u: Array) -> Array:
         """One row for each u."""
-        return np.asarray(self.rows[:, -1] - u @ self.design.T)
+        return np.asarray(_signed(u) @ self.rows.T)
 
     def log_density(self, u: Array, sigma: Array, nu: Array) -> Array:
         """Per unit of θ and of the scales' coordinates."""
-        signed = np.column_stack([-u, np.ones(len(u))])
+        signed = _signed(u)
         of_rows = partial(self._log_terms, signed / (sigma * np.sqrt(nu))[:, None])
         parts = blocks(len(self.rows), THREAD_ROWS)
         terms = sum(thread_map(of_rows, parts)) if len(parts) > 1 else of_rows(parts[0])
@@ -124,3 +128,8 @@ class Density:
             rows = self.rows[some]
             total += (rows.T * (weights[:, some] * self.counts[some])[:, None]) @ rows
         return total
+
+
+def _signed(u: Array) -> Array:
+    """What multiplies [design, target] to give the residuals."""
+    return np.concatenate([-u, np.ones((*u.shape[:-1], 1))], axis=-1)

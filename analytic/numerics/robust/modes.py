@@ -14,6 +14,8 @@ from linzoo.analytic.numerics.robust.density import Density
 
 # Starts are first run on at most this many rows and so many for each coefficient, in so many steps.
 SCREENED_ROWS, ROWS_PER_COEFFICIENT, SCREENING_STEPS = 500, 10, 6
+# If those are not all the rows, their steps are the cheaper, and go on until runs have merged.
+STEPS_TO_MERGE = 20
 # Lines through as few rows as fix one: as many as have this many numbers, within these bounds.
 ELEMENTAL_NUMBERS, FEWEST_ELEMENTAL, MOST_ELEMENTAL = 80_000, 12, 100
 # Other starts keep these shares of the rows, those of the least leverage.
@@ -58,7 +60,7 @@ def screened(density: Density, rng: np.random.Generator) -> Runs:
     central = np.argsort(np.argsort(row_squares(some.design))) < count * KEPT_SHARES[:, None]
     chosen = rng.permuted(np.tile(np.arange(count) < size, (elemental, 1)), axis=1)
     runs = _started(some, np.where(np.vstack([np.ones(count), central, chosen]), 1.0, LEFT_OUT))
-    for _ in range(SCREENING_STEPS):
+    for _ in range(SCREENING_STEPS if some is density else STEPS_TO_MERGE):
         runs = _step(some, runs, hold_nu=True)
     return _distinct(some, runs)
 
@@ -112,8 +114,7 @@ def _heights(density: Density, u: Array, scales: Array) -> Array:
     """The density times the width of θ, without which every exact fit would look like a mode."""
     sigma, nu, tau = density.scales.at(scales)
     of_prior = row_squares(density.prior[:, :-1].T)
-    of_rows = density.counts @ np.square(density.design)
-    widths = -np.log(of_rows / tau[:, None] ** 2 + of_prior + EPSILON / tau[:, None] ** 2) / 2
+    widths = -np.log((density.column_squares + EPSILON) / tau[:, None] ** 2 + of_prior) / 2
     return np.asarray(density.log_density(u, sigma, nu) + widths.sum(axis=1))
 
 
