@@ -17,14 +17,19 @@ CANCELS = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Points(Components):
-    """Each is one value of θ and σ. They have a weight, but no likelihood or density."""
+    """Each is one value of θ and σ. All of its density is in its weight, so its own is one."""
 
     coefficients: Array
 
     @classmethod
     def at(cls, problem: Problem, coefficients: Array, sigma: Array) -> Self:
-        undefined = np.full(len(sigma), np.nan)
-        return cls(problem, sigma**2, undefined, undefined, coefficients)
+        return cls(problem, sigma**2, np.zeros(len(sigma)), np.zeros(len(sigma)), coefficients)
+
+    def log_likelihood(self) -> Array:
+        return np.zeros(len(self))
+
+    def log_density(self, coefficients: Array, sigma: Array | None) -> Array:
+        return np.zeros(len(self))
 
     def take(self, which: Indices | slice) -> Self:
         fields = ("noise", "log_det", "misfit", "coefficients")

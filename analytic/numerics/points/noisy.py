@@ -115,7 +115,9 @@ def _expansion(cloud: Cloud, rows: Array, alone: float) -> tuple[Array, Array]:
 
     # f″/f is at most this, which does not vanish where the density happens to be straight.
     third = shares * (slope**2 + np.abs(bend)) / 6
-    root = np.linalg.qr(gaps * np.sqrt(shares)[:, None], "r")
+    # A narrow mode has no density here, yet could move here. So no node counts below its weight.
+    third = np.maximum(third, third.sum() * cloud.weights)
+    root = np.linalg.qr(gaps * np.sqrt(third / third.sum())[:, None], "r")
     whitened = gaps @ np.linalg.inv(root)
     furthest = np.argsort(third * row_squares(whitened) ** 1.5)[-FURTHEST:]
     directions = whitened[furthest] / np.sqrt(row_squares(whitened[furthest]))[:, None]

@@ -16,7 +16,7 @@ from linzoo.analytic.numerics.posterior.combinations import Combinations
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
 from linzoo.analytic.numerics.posterior.mixture import Mode
-from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role, positive_scalar
+from linzoo.analytic.numerics.posterior.parameters import Parameter, Role, positive_scalar
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.nodes.placing import sample_nodes
@@ -131,12 +131,6 @@ class OverPoints(Cloud):
         chosen = self.nodes.choose(np.arange(n), rng)
         shapes = {name: self.scales[name][chosen] for name in self.model.shapes}
         yield self.components.take(chosen), shapes
-
-    def log_joint(self, draws: Draws) -> Array:
-        missing = [name for name in self.scales if name not in draws]
-        if missing:
-            raise ValueError(f"The joint density needs a value for {missing[0]}.")
-        return self.model.log_joint(self.coefficients(draws), draws)
 
     def logpdf(
         self, coefficients: ArrayLike, sigma: ArrayLike | None = None, **given: ArrayLike

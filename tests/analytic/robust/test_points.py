@@ -38,6 +38,17 @@ def test_predictions_are_within_the_tolerance_of_the_whole_mixture(n, nu, prob):
         assert_allclose(table["sd"] ** 2, variance)
 
 
+def test_a_narrow_mode_moves_the_predictions_that_it_reaches():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 2))
+    y = np.append(3 * X[:25, 0] + 0.01 * rng.normal(size=25), -3 * X[25:, 0] + rng.normal(size=15))
+    fit, new = lz.fit_arrays(X, y, lz.StudentT(2)), np.outer(np.linspace(0, 4, 9), [1, 0])
+    predictive = fit.predictive(new)
+    exact = np.array([predictive.marginal(row).interval(0.8) for row in range(len(new))])
+    gaps = np.abs(predictive.quantiles([0.1, 0.9]) - exact)
+    assert np.all(gaps < zoo.Z * 0.01 * np.diff(exact) / 2)
+
+
 def test_the_line_alone_has_the_quantiles_of_its_values():
     fit, new = lz.fit_arrays(*heavy(20), lz.StudentT()), heavy(10, seed=1)[0]
     table, alone = fit.predict(new, noise=False), fit.predictive(new, noise=False)
