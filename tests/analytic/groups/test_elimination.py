@@ -163,7 +163,7 @@ def test_slopes_on_dates_are_slopes_on_days():
 
 
 @pytest.mark.parametrize("name", ["crossed", "widely crossed", "nested"])
-@pytest.mark.parametrize("scale", [1e7, 1e12, 1e200, np.nan])
+@pytest.mark.parametrize("scale", [1e16, 1e200, np.nan])
 def test_a_ruined_node_has_no_weight_and_spares_the_rest(name, scale):
     case = design(name)
     solver = case.elimination()

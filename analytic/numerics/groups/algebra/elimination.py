@@ -9,7 +9,7 @@ Reference: Bates and others (2015), "Fitting linear mixed-effects models using l
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -22,12 +22,15 @@ from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
 from linzoo.analytic.numerics.summary.statistics import Summary
 
 if TYPE_CHECKING:
-    from linzoo.analytic.numerics.groups.algebra.henderson import Henderson
+    from linzoo.analytic.numerics.groups.algebra.henderson import Henderson, Solution
+    from linzoo.analytic.numerics.groups.algebra.orthogonal import Orthogonal
 
 # Past this rounding error in its log density, a node is given up.
 RUINOUS_ERROR = 1e-4
-# With one factor, a node is done again by QR past this error.
+# A node is done again by QR past this error.
 NOTICEABLE_ERROR = 1e-8
+# With several factors QR may take so many multiplications. The more it takes, the longer it waits.
+QR_WORK = 100_000_000
 # Nodes are taken in blocks whose largest arrays hold about so many numbers.
 BLOCK_NUMBERS = 1_000_000
 # The multiplications that repay the start of a thread.
@@ -59,16 +62,23 @@ class Elimination:
         columns = Columns(factors[self._first], summary.mean)
         self._leading = LeadingFactor(triangles[self._first], columns)
         self._others: Henderson | None = None
+        self._by_qr: Orthogonal | None = None
+        self._noticeable = NOTICEABLE_ERROR
         self.work = self._leading.work + len(columns.upper) ** 3
         self._numbers = self._leading.weight_count + 4 * columns.upper.size
         if len(factors) > 1:
-            from linzoo.analytic.numerics.groups.algebra import henderson
+            from linzoo.analytic.numerics.groups.algebra import henderson, orthogonal
 
             self._others = henderson.Henderson(
                 summary.groups, triangles, self._first, self._leading
             )
             self.work += self._others.work
             self._numbers += self._others.numbers
+            rank = np.count_nonzero(factors[self._first].triangles.diagonal(axis1=1, axis2=2))
+            by_qr = orthogonal.Orthogonal(self._others, self._leading, summary.count - rank)
+            if by_qr.work <= QR_WORK:
+                self._by_qr = by_qr
+                self._noticeable = max(NOTICEABLE_ERROR, RUINOUS_ERROR * by_qr.work / QR_WORK)
 
     def whiten(self, roots: Sequence[Array]) -> tuple[Array, Array]:
         """K upper triangles with the cross-products DᵀV⁻¹D, and log|V| + Σ log w.
@@ -90,26 +100,37 @@ class Elimination:
         return rows, log_det
 
     def _whiten(self, roots: Sequence[Array]) -> tuple[Array, Array]:
-        root = roots[self._first]
-        weights, log_det = self._leading.weights(root)
-        gram, error = self._leading.gram(root, weights, log_det), np.zeros(len(log_det))
+        rows, log_det, error, _ = self._solve(roots)
+        ruined = ~((error <= RUINOUS_ERROR) & np.isfinite(log_det))
+        upper = self._leading.columns.upper
+        rows[ruined] = np.eye(len(upper))
+        rows = (rows.reshape(-1, len(upper)) @ upper).reshape(rows.shape)
+        return rows, np.where(ruined, np.inf, log_det)
+
+    def _solve(self, roots: Sequence[Array]) -> tuple[Array, Array, Array, "Solution | None"]:
+        """Triangles for D̃, log|V|, the log density's error, and the other factors' solution."""
+        root, columns = roots[self._first], self._leading.columns
+        weights, own_log_det = self._leading.weights(root)
+        gram = self._leading.gram(root, weights, own_log_det)
+        solution, error = None, np.zeros(len(own_log_det))
         if self._others is not None:
             solution = self._others.solve(roots, weights, gram)
             gram, error = solution.gram, solution.error
         lower = stacks.cholesky(gram.products)
-        # The log density has half the log of each pivot, but n/2 times that of y's.
-        losses = EPSILON * gram.sizes / stacks.diagonal(lower) ** 2
-        error = (error + losses[:-1].sum(axis=0) + self._count * losses[-1]) / 2
-        rows = np.ascontiguousarray(lower.T)
-        if self._others is None:
-            doubtful = ~(error <= NOTICEABLE_ERROR) & np.isfinite(log_det)
-            if doubtful.any():
-                rows[doubtful], error[doubtful] = self._leading.triangle(root[..., doubtful]), 0.0
-        ruined = ~((error <= RUINOUS_ERROR) & np.isfinite(gram.log_det))
-        rows[ruined] = np.eye(len(lower))
-        upper = self._leading.columns.upper
-        rows = (rows.reshape(-1, len(upper)) @ upper).reshape(rows.shape)
-        return rows, np.where(ruined, np.inf, gram.log_det)
+        error = error / 2 + self._error(EPSILON * gram.sizes / stacks.diagonal(lower) ** 2)
+        rows, log_det = np.ascontiguousarray(lower.T), gram.log_det
+        doubtful = np.flatnonzero(~(error <= self._noticeable) & np.isfinite(own_log_det))
+        if len(doubtful) and solution is None:
+            again = self._leading.triangle(root[..., doubtful], columns.within, columns.between)
+            rows[doubtful], error[doubtful] = again, 0.0
+        elif len(doubtful) and solution is not None and self._by_qr is not None:
+            rows[doubtful], added, losses = self._by_qr.repair(solution, roots, root, doubtful)
+            log_det[doubtful], error[doubtful] = own_log_det[doubtful] + added, self._error(losses)
+        return rows, log_det, error, solution
+
+    def _error(self, losses: Array) -> Array:
+        """The log density has half the log of each squared pivot, but n/2 times that of y's."""
+        return np.asarray(losses[:-1].sum(axis=0) + self._count * losses[-1]) / 2
 
     def effects(self, roots: Sequence[Array]) -> Effects:
         """The posterior of the effects at these nodes, none of which `whiten` finds ruined."""
@@ -117,10 +138,8 @@ class Elimination:
         if self._others is not None:
             from linzoo.analytic.numerics.groups.algebra.coupled import CoupledEffects
 
-            root = roots[self._first]
-            numbers = 2 * root.shape[2] * self._numbers
+            numbers = 2 * roots[0].shape[2] * self._numbers
             require_room("The crossed effects' posterior", numbers, "Take fewer nodes at a time.")
-            weights, log_det = self._leading.weights(root)
-            gram = self._leading.gram(root, weights, log_det)
-            others = CoupledEffects(self._others, self._others.solve(roots, weights, gram))
+            with np.errstate(all="ignore"):
+                others = CoupledEffects(self._others, cast("Solution", self._solve(roots)[3]))
         return Effects(self._levels, self._bases, roots, self._first, self._leading, others)

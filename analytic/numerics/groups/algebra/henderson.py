@@ -108,6 +108,12 @@ class Henderson:
                 "some of its levels."
             )
 
+    def within(self) -> tuple[Array, Array, Array]:
+        """ZᵀZ, dense, and ZᵀD̃ within the leading levels; and the whole of ZᵀZ's diagonal."""
+        effects = np.arange(self.count)
+        lower = self.layout.look_up(self._matrix, effects[:, None], effects)[..., 0]
+        return np.tril(lower) + np.tril(lower, -1).T, self._right, self._squares
+
     def solve(self, roots: Sequence[Array], weights: Array, gram: Gram) -> Solution:
         """Carry on from the leading factor's M⁻¹ and D̃ᵀV₁⁻¹D̃. The roots are stacks."""
         size, nodes = gram.sizes.shape

@@ -90,7 +90,7 @@ class LeadingFactor:
         size, nodes = len(self._within), root.shape[2]
         if self._table is None:
             between = np.zeros((size, size, nodes))
-            for rows in self._whitened(root):
+            for rows in self._whitened(root, self.columns.between):
                 between += stacks.stacked(rows.mT @ rows)
             sizes = stacks.diagonal(between)
         else:
@@ -99,21 +99,21 @@ class LeadingFactor:
         products = between.reshape(size, size, nodes) + self._within[:, :, None]
         return Gram(products, sizes + self._within.diagonal()[:, None], log_det)
 
-    def triangle(self, root: Array) -> Array:
-        """K triangles with the cross-products D̃ᵀV₁⁻¹D̃, by QR: slower, with half the loss."""
-        found = np.broadcast_to(self.columns.within, (root.shape[2], *self._within.shape))
-        for rows in self._whitened(root):
+    def triangle(self, root: Array, within: Array, between: Array) -> Array:
+        """K triangles for any columns' products under V₁⁻¹, by QR: slower, with half the loss."""
+        found = np.broadcast_to(within, (root.shape[2], *within.shape[-2:]))
+        for rows in self._whitened(root, between):
             found = np.linalg.qr(np.concatenate([found, rows], axis=1), mode="r")
         return found
 
-    def _whitened(self, root: Array) -> Iterator[Array]:
+    def _whitened(self, root: Array, between: Array) -> Iterator[Array]:
         """The rows L_j⁻¹B_j, where L_j L_jᵀ = M_j, for some levels at a time: K by rows by p."""
-        levels, width, size = self.columns.between.shape
+        levels, width, size = between.shape
         nodes = root.shape[2]
         for part in blocks(levels, max(4 * CACHE_NUMBERS // (width * size * nodes), size)):
             lower = stacks.cholesky_plus_identity(self.loadings(root, self.classes[part]))
             inverse = np.ascontiguousarray(np.moveaxis(stacks.invert(lower), -1, 0))
-            rows = np.einsum("kabj,bij->kiaj", inverse, stacks.stacked(self.columns.between[part]))
+            rows = np.einsum("kabj,bij->kiaj", inverse, stacks.stacked(between[part]))
             yield rows.reshape(nodes, size, -1).mT
 
 
