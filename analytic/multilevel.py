@@ -28,10 +28,12 @@ from numpy.typing import ArrayLike
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.generalised.regression import Regression
 from linzoo.analytic.numerics.groups.posterior import WithGroups
+from linzoo.analytic.numerics.groups.scaling import Beliefs
 from linzoo.analytic.numerics.groups.variances import GroupVariances
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import CURE, NoisePrior
+from linzoo.analytic.numerics.problem.precision import per_coefficient
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.analytic.numerics.summary.levels import LevelSummary
 
@@ -52,8 +54,11 @@ def posterior(
     """`summary` comes from `summarise(X, y, groups=...)`."""
     for factor in summary.groups.factors if summary.groups else ():
         _require_replication(factor, known_sigma=isinstance(sigma, Real))
-    variances = GroupVariances(summary, scale, eta)
-    noise = NoisePrior(a0, b0) if sigma is None else sigma
+    noise, size = NoisePrior(a0, b0) if sigma is None else sigma, summary.columns + intercept
+    held = np.zeros(0 if intercept else 1)
+    means = np.append(held, per_coefficient("mean", mean, size))
+    sds = np.append(held, per_coefficient("sd", sd, size))
+    variances = GroupVariances(summary, scale, eta, Beliefs(means, sds, noise))
     regression = Regression.of(summary, intercept, variances, mean, sd, noise)
     try:
         return WithGroups(regression, simulation or Simulation())

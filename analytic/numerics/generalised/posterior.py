@@ -29,6 +29,7 @@ NODES_FOR_ONE, NODES_FOR_MORE = 400, 5000
 BLOCK_NUMBERS = 4_000_000
 # Moments of a lower order than the tail index exist. This allows for the error in measuring that.
 MARGIN = 0.05
+TINY = np.finfo(float).tiny
 
 
 class OverNodes(Posterior):
@@ -47,6 +48,7 @@ class OverNodes(Posterior):
         integrand = Integrand(
             regression.evaluate,
             partial(_watched, regression, self.tails),
+            sizes=partial(_sizes, regression),
             start=np.array([each.start for each in coordinates]),
             low=np.array([each.low for each in coordinates]),
             high=np.array([each.high for each in coordinates]),
@@ -185,6 +187,22 @@ def _powers(regression: Regression, tails: MeasuredTails) -> Array:
     for k, rate in zip(tails.along, tails.rates, strict=True):
         powers[k] = next((p for p in (powers[k], powers[k] / 2) if p < rate - MARGIN), 0.0)
     return powers
+
+
+def _sizes(regression: Regression, points: Array, kept: Array) -> Array:
+    """A variance that grows with a coordinate is in units of σ², which may shrink as fast.
+
+    So it does where the effects can fit every row. There the coordinates alone have no moments.
+    """
+    own, noise = regression.split(points)
+    if isinstance(noise, NoisePrior):
+        shift = np.log(2 * noise.b0 + regression.misfit(kept) + TINY) / 2
+    elif regression.sigma_is_coordinate:
+        # Whether moments exist as σ grows is its own coordinate's concern.
+        shift = -np.logaddexp(0, regression.coordinates[-1].high - points[:, -1])
+    else:
+        return points
+    return np.column_stack([own + shift[:, None], points[:, own.shape[1] :]])
 
 
 def _learned_values(regression: Regression, components: Triangles) -> dict[str, Array]:

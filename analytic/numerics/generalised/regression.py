@@ -95,6 +95,9 @@ class Regression:
         problem = self.independent
         rows, _ = self.covariance.whiten(np.array([[each.start for each in own]]))
         guesses = [rows[0, -1, -1] ** 2, problem.total_squares] / np.maximum(problem.dof, 1)
+        if problem.spectrum.residual == 0:
+            # The columns fit exactly, so the first guess is rounding error.
+            guesses = guesses[1:]
         if isinstance(self.sigma, NoisePrior):
             guesses = np.append(guesses, self.sigma.b0)
         else:
@@ -143,8 +146,13 @@ class Regression:
         log_det = np.where(lost, np.inf, reduced[:, -1] + 2 * np.log(pivots[:, :-1]).sum(axis=1))
         if not isinstance(noise, NoisePrior):
             log_det -= np.log(np.outer(noise, self.precision[self.precision > 0])).sum(axis=1)
-        misfit = pivots[:, -1] ** 2
+        misfit = self.misfit(reduced)
         return Triangles(self.problem, noise, log_det, misfit, points, triangles, self.precision)
+
+    @staticmethod
+    def misfit(reduced: Array) -> Array:
+        """The square of each triangle's last entry."""
+        return reduced[:, -2] ** 2
 
     def at(self, points: Array) -> Triangles:
         return self.components(points, self.reduce(points))

@@ -16,7 +16,7 @@ from scipy import special
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.generalised.covariance import Coordinate, Covariance, Learned
 from linzoo.analytic.numerics.groups.algebra.elimination import Elimination
-from linzoo.analytic.numerics.groups.scaling import guess_scales, standardising
+from linzoo.analytic.numerics.groups.scaling import Beliefs, guess_scales, standardising
 from linzoo.analytic.numerics.posterior.parameters import Draws, Role
 from linzoo.analytic.numerics.solvers.grid import half_cauchy_log_density
 from linzoo.analytic.numerics.summary import Summary
@@ -57,11 +57,17 @@ class GroupVariances(Covariance):
     """V = W⁻¹ + Σ Z ΛΛᵀ Zᵀ. A node has every log τ first, and then the correlations."""
 
     def __init__(
-        self, summary: Summary, scale: float, eta: float, bases: Sequence[Array] | None = None
+        self,
+        summary: Summary,
+        scale: float,
+        eta: float,
+        beliefs: Beliefs,
+        bases: Sequence[Array] | None = None,
     ) -> None:
         if summary.groups is None:
             raise ValueError("A multilevel model needs a group term, as in y ~ x + (1|g).")
         self.factors, self.scale, self.eta = summary.groups.factors, scale, eta
+        self.beliefs = beliefs
         self.bases = bases or [standardising(each, summary) for each in self.factors]
         self.blocks, self.learned = _lay_out(self.factors, self.bases)
         count = sum(len(each.labels) for each in self.learned)
@@ -72,18 +78,23 @@ class GroupVariances(Covariance):
             )
         self.elimination = Elimination(summary, self.bases)
         self.work = self.elimination.work
-        scales = guess_scales(summary, self.factors, self.bases, scale)
+        scales = guess_scales(summary, self.factors, self.bases, scale, beliefs)
         pair = Coordinate(0.0, -CORRELATION_RANGE, CORRELATION_RANGE)
         self.coordinates = scales + [pair] * (count - len(scales))
         self._floor = np.array([each.low for each in scales]) - SCALE_FLOOR
         self._ceiling = np.array([each.high for each in scales]) + SCALE_CEILING
+        columns = (f.triangles @ basis for f, basis in zip(self.factors, self.bases, strict=True))
+        squares = np.concatenate([row_squares(each.mT).max(axis=0) for each in columns])
+        self._log_lengths = np.log(np.maximum(squares, np.finfo(float).tiny)) / 2
+        # The places of each correlation's two sds.
+        self._paired = np.hstack([each.scales[np.array(each.below)] for each in self.blocks])
         # The two shapes of each partial correlation's beta distribution, less eta.
         self._shapes = np.concatenate(
             [(len(each.columns) - 2 - each.below[1]) / 2 for each in self.blocks]
         )
 
     def on(self, summary: Summary) -> Self:
-        return type(self)(summary, self.scale, self.eta, self.bases)
+        return type(self)(summary, self.scale, self.eta, self.beliefs, self.bases)
 
     def _split(self, points: Array) -> tuple[Array, Array]:
         return points[:, : len(self._floor)], points[:, len(self._floor) :]
@@ -92,7 +103,10 @@ class GroupVariances(Covariance):
         """Λ for each factor: nodes by columns by columns."""
         log_scales, angles = self._split(points)
         scales = np.exp(np.clip(log_scales, self._floor, self._ceiling))
-        angles = np.clip(angles, -CORRELATION_FLOOR, CORRELATION_FLOOR)
+        # The more precisely the effects are seen, the less of them may be taken for zero.
+        precision = np.maximum(np.log(scales) + self._log_lengths, 0)
+        bounds = CORRELATION_FLOOR + precision[:, self._paired].min(axis=1)
+        angles = np.clip(angles, -bounds, bounds)
         roots = [np.zeros((len(points), *basis.shape)) for basis in self.bases]
         for each in self.blocks:
             root = scales[:, each.scales, None] * _correlation_root(each, angles)

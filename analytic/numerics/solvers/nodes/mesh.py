@@ -159,7 +159,7 @@ def _around(integrand: Integrand, peaks: list[Peak]) -> Mesh:
 def _grow(integrand: Integrand, mesh: Mesh, most: int) -> tuple[Mesh, Array]:
     """Add nodes until each one that matters has all its neighbours. Also gives their shares."""
     for _ in range(MOST_RUNS):
-        shares = integrand.shares(mesh.points, mesh.values)
+        shares = integrand.shares(mesh.points, mesh.values, mesh.kept)
         depth = np.log(np.maximum(shares.max(axis=0), MATTERS**2) / MATTERS)
         side, axis, node = np.nonzero((mesh.neighbours < 0) & (depth > 0))
         if not len(node):
@@ -168,7 +168,9 @@ def _grow(integrand: Integrand, mesh: Mesh, most: int) -> tuple[Mesh, Array]:
         fall = mesh.changes(depth)[1 - side, axis, node]
         spare = max(integrand.affordable(RUN_SECONDS), len(mesh.cells) // 2)
         longest = max(LONG_RUN, spare // len(node))
-        runs = np.ceil(depth[node] / np.fmax(fall, depth[node] / longest))
+        # A slanting ridge is soon crossed, however much the density still rises along an axis.
+        lengths = np.clip(_line_lengths(mesh, depth > 0)[axis, node], LONG_RUN, longest)
+        runs = np.ceil(depth[node] / np.fmax(fall, depth[node] / lengths))
         runs[np.isnan(fall)] = 1
         run, distance = np.nonzero(np.arange(longest) < runs[:, None])
         cells = mesh.cells[node[run]]
@@ -183,6 +185,15 @@ def _grow(integrand: Integrand, mesh: Mesh, most: int) -> tuple[Mesh, Array]:
     raise UnresolvedError(
         "The posterior spreads too far for a grid. It may be improper, or have very heavy tails."
     )
+
+
+def _line_lengths(mesh: Mesh, matters: Array) -> Array:
+    """How many nodes matter on the line through each node (columns), along each axis."""
+    lengths = []
+    for axis in range(len(mesh.step)):
+        _, line = np.unique(mesh.cells.sum(axis=1) - mesh.cells[:, axis], return_inverse=True)
+        lengths.append(np.bincount(line, matters)[line])
+    return np.array(lengths)
 
 
 def _past_a_wall(mesh: Mesh, shares: Array) -> Array:

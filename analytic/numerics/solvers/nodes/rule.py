@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Integrand:
             Those are smooth functions of the point.
         watched: takes points and their kept rows. It gives the mean and the variance, given each
             point (columns), of the quantities (rows) whose errors are held to the tolerance.
+        sizes: takes the same, and gives what stands for each coordinate under `powers`.
         start: a rough guess at a mode.
         low, high: the corners of a box in which to look for other modes.
         powers: for each coordinate t, the highest p for which E[exp(p · t)] is wanted. It exists.
@@ -36,6 +37,7 @@ class Integrand:
 
     evaluate: Callable[[Array], tuple[Array, Array]]
     watched: Callable[[Array, Array], tuple[Array, Array]]
+    sizes: Callable[[Array, Array], Array] | None = field(default=None, kw_only=True)
     start: Array
     low: Array
     high: Array
@@ -46,9 +48,10 @@ class Integrand:
         """Roughly how many points can be evaluated in so many seconds."""
         return int(seconds / (LEAST_SECONDS + self.work / WORK_PER_SECOND))
 
-    def shares(self, points: Array, log_weights: Array) -> Array:
+    def shares(self, points: Array, log_weights: Array, kept: Array | None = None) -> Array:
         """Each point's share (columns) of the integral, then of each wanted moment (rows)."""
-        tilts = (points * self.powers).T[self.powers != 0]
+        sizes = points if kept is None or self.sizes is None else self.sizes(points, kept)
+        tilts = (sizes * self.powers).T[self.powers != 0]
         tilted = np.vstack([log_weights, log_weights + tilts])
         shares = np.exp(tilted - tilted.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -133,7 +133,8 @@ class _Run:
         points, kept, log_ratios = self._all()
         if not np.isfinite(log_ratios).any():
             raise against_a_wall(points[0])
-        at = np.flatnonzero(self.integrand.shares(points, log_ratios).max(axis=0) > NEGLIGIBLE)
+        shares = self.integrand.shares(points, log_ratios, kept)
+        at = np.flatnonzero(shares.max(axis=0) > NEGLIGIBLE)
         return SampledNodes(points[at], kept[at], log_ratios[at], at, wanted, self.tolerance, bias)
 
     def require_no_wall(self, nodes: SampledNodes) -> None:
