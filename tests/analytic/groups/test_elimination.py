@@ -163,7 +163,7 @@ def test_slopes_on_dates_are_slopes_on_days():
 
 
 @pytest.mark.parametrize("name", ["crossed", "widely crossed", "nested"])
-@pytest.mark.parametrize("scale", [1e16, 1e200, np.nan])
+@pytest.mark.parametrize("scale", [1e200, np.nan])
 def test_a_ruined_node_has_no_weight_and_spares_the_rest(name, scale):
     case = design(name)
     solver = case.elimination()
@@ -173,6 +173,15 @@ def test_a_ruined_node_has_no_weight_and_spares_the_rest(name, scale):
     rows, log_det = solver.whiten(case.roots)
     assert np.isfinite(rows).all()
     assert log_det == pytest.approx([expected[0], np.inf, expected[2]])
+
+
+@pytest.mark.parametrize("name", ["crossed", "nested"])
+def test_the_determinant_of_huge_effects_grows_by_their_rank(name):
+    case = design(name)
+    solver = case.elimination()
+    near, far = (solver.whiten([scale * each for each in case.roots])[1] for scale in (1e7, 1e9))
+    ranks = (far - near) / np.log(1e4)
+    assert ranks == pytest.approx(np.full(len(ranks), round(ranks[0])), abs=1e-5)
 
 
 def test_nested_levels_are_not_limited_as_crossed_ones_are():
