@@ -86,9 +86,10 @@ def test_hand_written_models(terms, effects, status, words):
     assert layer.status == status and words in " ".join([layer.detail, *layer.findings])
 
 
-def test_a_correlation_next_to_one_is_allowed_its_rounding():
-    """Far from the origin of x, the intercept's and the slope's effects are almost opposite."""
-    fit = lz.fit("y ~ x + (far|g)", TABLE.assign(far=X + 1e4), tolerance=0.1)
+@pytest.mark.parametrize("days", ["Days", "I(Days + 1000)"])
+def test_the_identity_holds_at_correlations_next_to_one(days):
+    """Weak groups, or a far origin, make the effects on intercept and slope almost opposite."""
+    fit = planted.grouped("sleepstudy", "Reaction ~ Days", f"({days}|Subject)", strong=False)
     density = Density(fit.to_pymc())
     sources = find_sources(fit.solved.parameters, density.names, {}, "It has")
     layer = identity_layer(fit.solved, density, sources, seed=0, own=True).layer

@@ -17,6 +17,8 @@ from linzoo.mcmc.traces import label_order
 NEWTON_STEPS = 40
 # Newton's method stops within this many sds of its target, or within so many roundings.
 CLOSE, ROUNDINGS = 1e-10, 50
+# A step may not take the scales further from their targets, unless they stay this close.
+HARMLESS = 0.1
 BLOCK_NUMBERS = 1_000_000
 
 
@@ -128,7 +130,12 @@ class Chart:
             move = np.linalg.solve(slopes[moving], gap[..., None])[..., 0]
             trial[:, self.solved] += pace[moving] * move
             new_coordinates, new_slopes, new_log_jacobian = self._evaluate(trial)
-            good = np.isfinite(new_log_jacobian)
+            # An sd in the data's units may nearly cancel, and a full step from there overshoots.
+            before, after = (
+                np.linalg.norm((targets[moving] - each)[:, bounded], axis=1)
+                for each in (coordinates[moving], new_coordinates)
+            )
+            good = np.isfinite(new_log_jacobian) & (after <= np.maximum(before, HARMLESS))
             moved, stuck = moving[good], moving[~good]
             points[moved], coordinates[moved] = trial[good], new_coordinates[good]
             slopes[moved], log_jacobian[moved] = new_slopes[good], new_log_jacobian[good]
