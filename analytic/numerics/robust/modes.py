@@ -24,6 +24,8 @@ KEPT_SHARES = np.array([0.5, 0.75, 0.9, 0.97])
 LEFT_OUT = 1e-9
 # A learned ν starts at the first of these, and from least squares also at the second.
 HEAVY_NU, LIGHT_NU = 2.2, 20.0
+# A shoulder is fitted at this ν in so many steps. It counts if so much wider, and no deeper.
+SHOULDER_NU, SHOULDER_STEPS, WIDER, SHOULDER_DEPTH = 8.0, 3, 1.5, 14.0
 # A row with this leverage can make a mode by itself. So many are each taken in, and left out.
 HIGH_LEVERAGE, MOST_TURNED = 0.2, 12
 # At most so many runs go on, and none that is so many nats below the best at the end.
@@ -77,6 +79,20 @@ def modes(density: Density, runs: Runs) -> Runs:
         weights[np.arange(len(weights)), np.tile(suspects, 2)] = turned
         runs = _settled(density, runs.plus(_started(density, weights)))
     return runs
+
+
+def shoulder(density: Density, found: Runs) -> Runs:
+    """The fit with nearly normal noise, if it has some mass and is far wider than every mode.
+
+    If it is no mode itself, few nodes would visit it. Yet it can hold much of a variance.
+    """
+    if density.scales.nu is not None:
+        return found.take(slice(0))
+    run = _started(density, np.ones((1, len(density.rows))), SHOULDER_NU)
+    for _ in range(SHOULDER_STEPS):
+        run = _step(density, run, hold_nu=True)
+    wide = density.scales.at(run.scales)[2] > WIDER * density.scales.at(found.scales)[2].max()
+    return run.take(np.flatnonzero(wide & (run.heights > found.heights[0] - SHOULDER_DEPTH)))
 
 
 def row_weights(density: Density, runs: Runs) -> Array:

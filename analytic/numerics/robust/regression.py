@@ -15,7 +15,7 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.robust.density import Density
 from linzoo.analytic.numerics.robust.frame import Frame
 from linzoo.analytic.numerics.robust.limits import exact_fit, loose_directions
-from linzoo.analytic.numerics.robust.modes import modes, screened
+from linzoo.analytic.numerics.robust.modes import modes, screened, shoulder
 from linzoo.analytic.numerics.robust.noise import Scales, StudentNoise
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
 from linzoo.analytic.numerics.summary.observations import Observations
@@ -85,8 +85,12 @@ class RobustRegression(PointModel):
             reach[size] /= np.sqrt(max(normal.dof, 1))
             powers[size] = next((power for power in (2, 1) if power < self._sigma_index), 0)
         box, watched = (start - reach, start + reach), partial(self._watched, frame)
-        integrand = Integrand(frame.evaluate, watched, start, *box, powers, self.work, modes=starts)
-        return Chart(integrand, frame.points)
+        integrand = Integrand(frame.evaluate, watched, start, *box, powers, self.work)
+        wide = shoulder(density, found)
+        shoulders = tuple(
+            (each, reach / REACH) for each in frame.coordinates(wide.u - origin, wide.scales)
+        )
+        return Chart(replace(integrand, modes=starts, shoulders=shoulders), frame.points)
 
     def _watched(self, frame: Frame, coordinates: Array, _: Array) -> tuple[Array, Array]:
         """The summary's rows that have a variance."""

@@ -23,6 +23,8 @@ AT_THE_TOP, NEAR_THE_TOP = 0.02, 1.0
 MAX_STEPS, USUAL_STEPS = 60, 10
 # A peak with less than this share of the integral, and of every moment, is left out.
 NEGLIGIBLE = 1e-11
+# The share that a shoulder is first taken to have.
+SHOULDER = 1e-3
 # A search has so many starts, and one more for each dimension, if they cost less than this long.
 # With fewer, it also looks at so many points each way along each axis.
 BASE_STARTS, SEARCH_SECONDS, LOOKS = 4, 2.0, 4
@@ -40,7 +42,8 @@ class Peak:
 def search(integrand: Integrand, rng: np.random.Generator) -> list[Peak]:
     """The peaks above the guess, and above as many points across the box as can be afforded."""
     if integrand.modes is not None:
-        return climb(integrand, integrand.modes)
+        extra = [Peak(centre, np.diag(sds), SHOULDER) for centre, sds in integrand.shoulders]
+        return climb(integrand, integrand.modes) + extra
     size, side = len(integrand.start), integrand.high - integrand.low
     wanted = BASE_STARTS + size
     per_climb = USUAL_STEPS * (len(_stencil(size)) + len(MULTIPLES))

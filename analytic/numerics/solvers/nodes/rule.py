@@ -36,6 +36,7 @@ class Integrand:
         reads_rows: whether `evaluate` does, so that a saved fit must do without it.
         work: roughly the multiplications that one point takes.
         modes: a point (row) near each mode, if the model has searched for them itself.
+        shoulders: beside those, the centre and sds of each far stretch that has mass but no peak.
     """
 
     evaluate: Callable[[Array], tuple[Array, Array]]
@@ -49,6 +50,7 @@ class Integrand:
     reads_rows: bool = field(default=False, kw_only=True)
     work: float
     modes: Array | None = None
+    shoulders: tuple[tuple[Array, Array], ...] = ()
 
     def affordable(self, seconds: float) -> int:
         """Roughly how many points can be evaluated in so many seconds."""
