@@ -19,7 +19,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.summary.triangles import triangular
 
 # Triangles with so many numbers between them stay in the fastest caches.
-CACHED_NUMBERS = 30_000
+CACHED_NUMBERS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,11 @@ class Triangles(Components):
     def take(self, which: Indices | slice) -> Self:
         noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
         fields = ("log_det", "misfit", "points", "triangles")
-        return replace(self, noise=noise, **{name: getattr(self, name)[which] for name in fields})
+        some = replace(self, noise=noise, **{name: getattr(self, name)[which] for name in fields})
+        # Copying the inverses is far quicker than finding them again.
+        if "roots" in vars(self):
+            vars(some)["roots"] = self.roots[which]
+        return some
 
     @cached_property
     def roots(self) -> Array:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -50,9 +50,10 @@ class OverNodes(Posterior):
         require_room(what, count * size**2, "Make a factor with many levels a group term.")
         self.regression, self._simulation = regression, simulation
         self.tails = measure_tails(regression)
+        watcher = _Watcher(regression, self.tails)
         integrand = Integrand(
             regression.evaluate,
-            partial(_watched, regression, self.tails),
+            watcher.watched,
             sizes=partial(_sizes, regression),
             start=np.array([each.start for each in coordinates]),
             low=np.array([each.low for each in coordinates]),
@@ -62,7 +63,7 @@ class OverNodes(Posterior):
             work=self.node_work,
         )
         self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
-        self.components = regression.components(nodes.points, nodes.kept)
+        self.components = watcher.components(nodes.points, nodes.kept)
         self.weights, self.method, self.tolerance = nodes.weights, nodes.method, nodes.tolerance
         noise = regression.sigma
         self.improper_noise = noise.improper if isinstance(noise, NoisePrior) else None
@@ -278,11 +279,22 @@ def _times_chi(values: Array, df: float) -> tuple[Array, Array]:
     return values * mean, values**2 * (df / (df - 2) - mean**2)
 
 
-def _watched(
-    regression: Regression, tails: MeasuredTails, points: Array, kept: Array
-) -> tuple[Array, Array]:
-    """The summary's rows that have a variance. The coordinates stand in for those that do not."""
-    components = regression.components(points, kept)
-    means, variances, indices = _conditional_moments(regression, tails, components)
-    means, variances = means[indices > 2], variances[indices > 2]
-    return np.vstack([means, points.T]), np.vstack([variances, np.zeros(points.T.shape)])
+@dataclass(eq=False)
+class _Watcher:
+    """Sampling ends on the nodes that it last watched, so their components are kept."""
+
+    regression: Regression
+    tails: MeasuredTails
+    _last: tuple[Array, Triangles] | None = None
+
+    def components(self, points: Array, kept: Array) -> Triangles:
+        if not (self._last and self._last[0] is kept and self._last[1].points is points):
+            self._last = kept, self.regression.components(points, kept)
+        return self._last[1]
+
+    def watched(self, points: Array, kept: Array) -> tuple[Array, Array]:
+        """The summary's rows that have a variance. The coordinates stand in for the others."""
+        components = self.components(points, kept)
+        means, variances, indices = _conditional_moments(self.regression, self.tails, components)
+        means, variances = means[indices > 2], variances[indices > 2]
+        return np.vstack([means, points.T]), np.vstack([variances, np.zeros(points.T.shape)])

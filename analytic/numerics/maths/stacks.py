@@ -92,8 +92,15 @@ def solve(lower: Array, right: Array, transposed: bool = False) -> Array:
 
 def invert(lower: Array) -> Array:
     """L⁻¹."""
-    identity = np.eye(len(lower)).reshape(lower.shape[:2] + (1,) * (lower.ndim - 2))
-    return solve(lower, np.broadcast_to(identity, lower.shape))
+    if len(lower) > SMALL:
+        identity = np.eye(len(lower)).reshape(lower.shape[:2] + (1,) * (lower.ndim - 2))
+        return solve(lower, np.broadcast_to(identity, lower.shape))
+    # As `solve`, but with no work on the zeros above the diagonal.
+    inverse = np.zeros(lower.shape)
+    for k, row in enumerate(lower):
+        inverse[k, k] = 1 / row[k]
+        inverse[k, :k] = combine(transpose(inverse[:k, :k]), row[:k] / -row[k])
+    return inverse
 
 
 def invert_product(lower: Array) -> Array:
