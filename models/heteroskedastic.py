@@ -86,8 +86,9 @@ def standardized_spread(
     if not np.ptp(values, axis=0).all():
         name = model.coords["spread_column"][np.ptp(values, axis=0).argmin()]
         raise ValueError(f"The spread column {name!r} is constant.")
-    center = np.average(values, axis=0, weights=counts)
-    units = np.sqrt(np.average((values - center) ** 2, axis=0, weights=counts))
+    repeats = None if counts is None else np.asarray(counts, dtype=float)
+    center = np.average(values, axis=0, weights=repeats)
+    units = np.sqrt(np.average((values - center) ** 2, axis=0, weights=repeats))
     columns = data.X if spread is None else pm.Data("spread", values, dims=("row", "spread_column"))
     return (columns - center) / units, (values - center) / units, units
 

@@ -67,5 +67,5 @@ def _factors(spread: Array) -> Iterator[tuple[slice, Indices]]:
 
 def _described(names: Sequence[str], values: Array) -> str:
     # A level is known by the columns that mark it, unless none does.
-    shown = np.flatnonzero(values) if values.any() else range(len(values))
+    shown = np.flatnonzero(values).tolist() if values.any() else range(len(values))
     return " and ".join(f"{names[column]!r} is {values[column]:g}" for column in shown)

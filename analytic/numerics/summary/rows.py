@@ -60,7 +60,8 @@ class HeldRows(Covariates):
 
     def followed_by(self, others: Sequence["HeldRows"]) -> Self:
         """Weights or counts that only some of the rows have are one in the rest."""
-        parts, joined = [self, *others], dict[str, Any]()
+        parts: list[HeldRows] = [self, *others]
+        joined: dict[str, Any] = {}
         for name in ("X", "y", "weights", "counts", "spread", "times"):
             arrays = [getattr(part, name) for part in parts]
             if any(each is not None for each in arrays):
