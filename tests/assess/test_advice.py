@@ -58,7 +58,9 @@ def test_a_column_of_arrays_is_spelled_as_spread_needs_it():
 
 def test_collinear_columns_are_advised_a_proper_prior():
     fit = lz.fit("y ~ x + I(2 * x)", WIDENING, lz.Ridge())
-    assert advised(advice(fit, "changing spread")).sd == "auto"
+    call = advised(advice(fit, "changing spread"))
+    assert call.sd == "auto"
+    assert not lz.fit(fit.design.formula, WIDENING, call).ppc().loc["changing spread", "flagged"]
 
 
 @pytest.mark.parametrize(

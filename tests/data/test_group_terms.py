@@ -143,7 +143,7 @@ def test_rows_with_other_labels_are_not_the_same_rows():
 
 def test_a_grouping_column_splits_the_inputs_but_is_no_predictor():
     inputs = Observed.read(read_formula("y ~ x + (h|k)", TABLE)).inputs()
-    assert (inputs.names, inputs.group_names) == (("x",), ("k", "h"))
+    assert (inputs.names, inputs.other_names) == (("x",), ("k", "h"))
     sizes = {key: len(rows) for (key,), rows in inputs.groups([inputs.find("k", "by")]).items()}
     assert sizes == {str(k): size for k, size in TABLE.groupby("k").size().items()}
     with pytest.raises(ValueError, match="only a group term uses 'k'"):

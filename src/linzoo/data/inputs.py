@@ -37,7 +37,7 @@ class Inputs:
         return self.design.inputs if isinstance(self.design, FormulaDesign) else self.design.names
 
     @property
-    def group_names(self) -> tuple[str, ...]:
+    def other_names(self) -> tuple[str, ...]:
         """The columns that only group or spread terms use, which do not move the line."""
         if not isinstance(self.design, FormulaDesign):
             return ()
@@ -47,7 +47,7 @@ class Inputs:
 
     def find(self, name: Any, role: str) -> str:
         """The column that a user means by `name`."""
-        if isinstance(name, str) and tidy(name) in self.group_names:
+        if isinstance(name, str) and tidy(name) in self.other_names:
             if role == "by":
                 return tidy(name)
             if self.design.spread_names:

@@ -51,8 +51,8 @@ def population_column(inputs: Inputs, name: Any, role: str) -> str:
     """Averages leave group effects out, so by a grouping column they would hide its differences."""
     if not inputs.design.groupings:
         return inputs.find(name, role)
-    column = name if str(name) in inputs.group_names else inputs.find(name, role)
-    if column in inputs.group_names:
+    column = name if str(name) in inputs.other_names else inputs.find(name, role)
+    if column in inputs.other_names:
         raise ValueError(
             f"{role} cannot be {name!r}, which only a group term uses: means and effects are for "
             "the population. For each level's own intercept and slopes, see "

@@ -31,14 +31,14 @@ def varying_columns(inputs: Inputs) -> list[str]:
 
 def _predictors(inputs: Inputs) -> list[str]:
     """The columns of the population's line, and any others before a | or in the spread."""
-    return [*inputs.names, *(name for name in inputs.group_names if name not in _labels(inputs))]
+    return [*inputs.names, *(name for name in inputs.other_names if name not in _labels(inputs))]
 
 
 def _labels(inputs: Inputs) -> list[str]:
     """The columns that do nothing but name groups."""
     if not isinstance(inputs.design, FormulaDesign):
         return []
-    return [name for name in inputs.group_names if name not in inputs.design.parsed.variables]
+    return [name for name in inputs.other_names if name not in inputs.design.parsed.variables]
 
 
 def _factor_of(solved: Solved, column: str | None) -> LevelSummary | None:
@@ -163,7 +163,7 @@ class View:
         columns |= {**self.typical, self.x: np.asarray(x)}
         if self.by is not None:
             columns[self.by] = by
-        table = pd.DataFrame(columns)[[*self.inputs.names, *self.inputs.group_names]]
+        table = pd.DataFrame(columns)[[*self.inputs.names, *self.inputs.other_names]]
         # Matching spellings is slow for many levels, and only the labels of `by` matter.
         fitted = self.solved.summary if self.own_factor else None
         try:
