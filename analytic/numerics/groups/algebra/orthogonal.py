@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
-from linzoo.analytic.numerics.groups.algebra import stacks
 from linzoo.analytic.numerics.groups.algebra.henderson import Henderson, Solution
 from linzoo.analytic.numerics.groups.algebra.leading import LeadingFactor
+from linzoo.analytic.numerics.maths import stacks
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.summary.levels import ROUNDING
 
