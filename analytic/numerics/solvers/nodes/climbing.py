@@ -26,6 +26,8 @@ NEGLIGIBLE = 1e-11
 # A search has so many starts, and one more for each dimension, if they cost less than this long.
 # With fewer, it also looks at so many points each way along each axis.
 BASE_STARTS, SEARCH_SECONDS, LOOKS = 4, 2.0, 4
+# Of the points where two coordinates have changed places, only so many are climbed from.
+MOST_SWAPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,27 @@ def search(integrand: Integrand, rng: np.random.Generator) -> list[Peak]:
     # A Latin hypercube: along each axis, one start in each of equal stretches.
     spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
     peaks = climb(integrand, np.vstack([integrand.start, integrand.low + side * spread]))
-    if count < wanted and len(rises := _rises_along_axes(integrand, peaks[0].centre)):
+    rises = _rises_on_swapping(integrand, peaks[0].centre)
+    if count < wanted:
+        rises = np.vstack([rises, _rises_along_axes(integrand, peaks[0].centre)])
+    if len(rises):
         peaks = climb(integrand, np.vstack([*(peak.centre for peak in peaks), rises]))
     return peaks
+
+
+def _rises_on_swapping(integrand: Integrand, centre: Array) -> Array:
+    """Where two coordinates of a peak have changed places, and a valley lies between.
+
+    Either of two like terms may explain the data, and no look along one axis finds the other peak.
+    """
+    first, second = np.triu_indices(len(centre), 1)
+    if not len(first):
+        return np.empty((0, len(centre)))
+    points, each = np.tile(centre, (len(first), 1)), np.arange(len(first))
+    points[each, first], points[each, second] = centre[second], centre[first]
+    values = integrand.evaluate(np.vstack([points, (points + centre) / 2]))[0].reshape(2, -1)
+    risen = np.flatnonzero(values[0] > values[1])
+    return np.asarray(points[risen[np.argsort(-values[0, risen])][:MOST_SWAPS]])
 
 
 def _rises_along_axes(integrand: Integrand, centre: Array) -> Array:
