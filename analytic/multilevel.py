@@ -37,6 +37,11 @@ from linzoo.analytic.numerics.problem.precision import per_coefficient
 from linzoo.analytic.numerics.summary import Summary
 from linzoo.analytic.numerics.summary.levels import LevelSummary
 
+TOO_STRONG = (
+    "a factor's effects may be so many times σ that rounding hides the rest. Move that factor "
+    "among the population's terms, as C(g), or check the priors' units."
+)
+
 
 def posterior(
     summary: Summary,
@@ -63,10 +68,20 @@ def posterior(
     try:
         return WithGroups(regression, simulation or Simulation())
     except NoPosteriorError:
-        raise NoPosteriorError(
-            "There is no posterior: the columns and group effects fit the response exactly, or so "
-            f"nearly that rounding hides the noise, and σ collapses to zero. {CURE}"
-        ) from None
+        raise NoPosteriorError(_why_not(summary, noise)) from None
+
+
+def _why_not(summary: Summary, noise: Any) -> str:
+    """The nodes met a place where the density cannot be computed, and there was mass in it."""
+    if not isinstance(noise, NoisePrior) or noise.b0 > 0:
+        return f"The posterior cannot be computed: {TOO_STRONG}"
+    reason = (
+        "There is no posterior: the columns and group effects fit the response exactly, or so "
+        f"nearly that rounding hides the noise, and σ collapses to zero. {CURE}"
+    )
+    if summary.groups and len(summary.groups.factors) > 1:
+        reason += f" Or else {TOO_STRONG}"
+    return reason
 
 
 def _require_replication(factor: LevelSummary, known_sigma: bool) -> None:

@@ -73,9 +73,11 @@ class Solved(Observed):
     def evidence(self) -> tuple[float, float]:
         """The log evidence and its standard error."""
         if self.posterior.improper.slopes:
+            cure = "Use GPrior() to compare models."
+            if self.posterior.problem.summary.groups:
+                cure = "Give the slopes a finite sd, or use compare on fits with the same slopes."
             raise NoEvidenceError(
-                f"{self.prior!r} is flat on a slope, so its evidence is arbitrary. Use GPrior() "
-                "to compare models."
+                f"{self.prior!r} is flat on a slope, so its evidence is arbitrary. {cure}"
             )
         return self.posterior.log_normaliser
 

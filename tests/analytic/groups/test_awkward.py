@@ -8,6 +8,8 @@ import pytest
 from scipy import special, stats
 
 import linzoo as lz
+from linzoo.analytic.numerics.solvers.nodes import climbing
+from linzoo.analytic.numerics.solvers.nodes.sampling import runner
 
 
 def grouped(groups, size, others=3):
@@ -115,3 +117,27 @@ def test_sds_keep_their_proportion_to_effects_that_are_perfectly_correlated():
 
     (small, error), (large, other) = sd(1e3), sd(1e6)
     assert large == pytest.approx(small, abs=4 * np.hypot(error, other))
+
+
+def test_a_search_with_one_start_finds_that_either_factor_may_explain_the_data(monkeypatch):
+    data = grouped(12, 3).eval("k = h")
+    data["y"] += 100 * np.random.default_rng(1).normal(size=12)[data["g"].clip(1)]
+    data["h"] = data["g"].clip(1)
+    formula, row = "y ~ 1 + (1|g) + (1|h) + (1|k)", ("sd(Intercept|g)", ["mean", "mcse"])
+    expected, error = lz.fit(formula, data).summary().loc[row]
+    monkeypatch.setattr(climbing, "SEARCH_SECONDS", 0.0)
+    found, peaks = [], climbing.search
+    monkeypatch.setattr(runner, "search", lambda *given: found.extend(peaks(*given)) or found)
+    mean, other = lz.fit(formula, data).summary().loc[row]
+    assert {peak.centre[:2].argmax() for peak in found} == {0, 1}
+    assert mean == pytest.approx(expected, abs=4 * np.hypot(error, other))
+
+
+def test_errors_name_a_cure_that_suits_group_terms():
+    data = grouped(6, 3)
+    with pytest.raises(lz.NoEvidenceError, match="finite sd"):
+        _ = lz.fit("y ~ x + (1|g)", data).log_evidence
+    data["y"] += 1e8 * (data["g"] ** 2 + data["h"])
+    for prior in (lz.Multilevel(), lz.Multilevel(a0=1, b0=1)):
+        with pytest.raises(lz.NoPosteriorError, match="so many times σ"):
+            lz.fit("y ~ x + (1|g) + (1|h)", data, prior)
