@@ -91,7 +91,7 @@ def loose_directions(density: Density, flat: int, nu: float) -> tuple[Array, Arr
     suspects = np.flatnonzero(leverages * most > 1 - ALL_BUT)
     suspects = suspects[np.argsort(-leverages[suspects])[: SUSPECTS_PER_COEFFICIENT * flat]]
     directions, indices = [], []
-    for row in suspects:
+    for row in suspects.tolist():
         inverse, removed = np.eye(flat), list[int]()
         # Remove the row, and then whichever most takes its place, until the columns lose a rank.
         while density.counts[[*removed, row]].sum() <= most:
@@ -105,7 +105,7 @@ def loose_directions(density: Density, flat: int, nu: float) -> tuple[Array, Arr
             inverse += np.outer(direction, direction) * density.counts[row] / spare
             moved = np.abs(design @ direction)
             moved[removed] = -1
-            row = moved.argmax()
+            row = int(moved.argmax())
     return np.reshape(directions, (-1, len(density.basis))), np.array(indices)
 
 
