@@ -17,6 +17,7 @@ from linzoo.priors.contract import Prior
 from linzoo.priors.zoo import (
     NIG,
     ZOO,
+    Autoregressive,
     GPrior,
     Heteroskedastic,
     HierarchicalScale,
@@ -35,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "NIG",
     "ZOO",
+    "Autoregressive",
     "ConvergenceWarning",
     "Fit",
     "GPrior",

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, row_squares
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.maths import student
@@ -79,6 +79,39 @@ class NodeByNode(Predictive, ABC):
         described = thread_map(lambda part: describe(loc[part], scale[part]), parts)
         table[:, rows] = np.hstack([values for values, _ in described])
         return np.compress(np.concatenate([rough for _, rough in described]), rows)
+
+
+class Decorrelated(NodeByNode):
+    """Rows whose noise can be made independent at each node, which gives their joint density."""
+
+    @abstractmethod
+    def decorrelate(self, components: Triangles, responses: Array) -> tuple[Array, Array, Array]:
+        """The matrix and the responses (columns) so transformed, and each row's noise over σ².
+
+        Each has a first axis for the nodes, if it depends on them. The Jacobian must be one.
+        """
+
+    def _log_densities(self, responses: Array) -> Array:
+        """Given a node, the rows are one more regression, with the posterior as its prior."""
+        components, size, count = self.posterior.components, self.posterior.size, len(self)
+        gaps, terms = responses - self._shift(slice(None)), []
+        numbers = (count + size) * (size + len(gaps))
+        for batch in blocks(len(components), BLOCK_NUMBERS // numbers):
+            some = components.take(batch)
+            matrix, targets, noise = self.decorrelate(some, gaps.T)
+            sds = np.sqrt(noise)[:, :, None]
+            prior = np.broadcast_to(np.eye(size), (len(some), size, size))
+            basis, triangle = np.linalg.qr(np.hstack([matrix @ some.roots / sds, prior]))
+            errors = (targets - matrix @ some.means()[:, :, None]) / sds
+            errors = np.pad(errors, [(0, 0), (0, size), (0, 0)])
+            errors -= basis @ (basis.mT @ errors)
+            pivots = np.abs(triangle.diagonal(axis1=1, axis2=2))
+            log_det = np.log(pivots).sum(axis=1) + np.log(sds).sum(axis=(1, 2))
+            log_det += count / 2 * np.log(some.scale_squared)
+            squares = row_squares(errors.mT).T / some.scale_squared
+            terms.append(student.log_density(squares, some.df, count) - log_det)
+        with np.errstate(divide="ignore"):
+            return log_sum_exp(np.hstack(terms) + np.log(self.posterior.weights))
 
 
 def _describe(

@@ -74,7 +74,7 @@ def measure_tails(regression: Regression) -> MeasuredTails:
     points = np.tile([each.start for each in coordinates], (len(heavy), len(steps), 1))
     for row, k in enumerate(heavy):
         points[row, :, k] = coordinates[k].high + steps
-    points = points.reshape(-1, len(coordinates))
+    points = points.reshape(len(heavy) * len(steps), len(coordinates))
     values, reduced = regression.evaluate(points)
     pairs = values.reshape(len(heavy), len(DISTANCES), 2)
 

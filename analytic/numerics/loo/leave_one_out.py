@@ -25,13 +25,15 @@ def leave_one_out(
     simulation: Simulation | None = None,
     groups: Sequence[Membership] = (),
     spread: Array | None = None,
+    times: Array | None = None,
 ) -> LeaveOneOut:
     """Leave out each row in turn: one of its copies, if it has a count.
 
     `simulation` is the fit's own, and sets how a twin that simulates is refitted.
     """
     components = posterior.components
-    data = Observations.of(X, y, weights, counts, groups, spread).like(posterior.problem.summary)
+    data = Observations.of(X, y, weights, counts, groups, spread, times)
+    data = data.like(posterior.problem.summary)
     if components.df <= 1 or not components.scale_squared.all():
         raise NoPosteriorError("Leaving out a row leaves no posterior: too few rows, or no noise.")
     settings = simulation or Simulation(tolerance=posterior.tolerance or Simulation.tolerance)

@@ -9,20 +9,24 @@ from functools import partial
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.nodes.blocks import Blocks
 from linzoo.analytic.numerics.loo.nodes.stages import Stages, fresh_seeds
 from linzoo.analytic.numerics.loo.refits import MAX_REFITS, solved_without
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
 from linzoo.analytic.numerics.posterior.mixture import Posterior
+from linzoo.analytic.numerics.posterior.parameters import Draws
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import progress_bar
+from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.summary import Summary, merge
 from linzoo.analytic.numerics.summary.observations import Observations
 
 # A larger block takes longer to decompose at every node than its level takes to refit.
 LARGEST_BLOCK = 1000
+# Only the effective number of parameters rests on these draws.
+FITTED_DRAWS = 4000
 
 
 def leave_levels_out(
@@ -53,12 +57,19 @@ def leave_levels_out(
             )
 
         chosen, problem = np.union1d(np.flatnonzero(~reweighted), also_refitted), posterior.problem
+        draws: Draws = {}
+        if data.times is not None:
+            draws = posterior.draw(FITTED_DRAWS, Stream.DRAWS.generator(simulation.seed))
         for level, own, others in _each_without(data, codes, chosen):
             solve = partial(posterior.solve_again, simulation=next(seeds))
             refit = solved_without(f"the level {levels[level]!r}", problem, others, solve)
             (whole, _), (part, errors[level]) = posterior.log_normaliser, refit.log_normaliser
             result.log_density[level] = whole - part
-            if not reweighted[level]:
+            if draws:
+                # A series cannot hold a time twice, so the level's density is averaged over draws.
+                terms = posterior.log_joint(draws) - refit.log_joint(draws)
+                result.fitted_log_density[level] = log_sum_exp(terms) - np.log(FITTED_DRAWS)
+            elif not reweighted[level]:
                 twice = solve(problem.on(merge(problem.summary, own.summary(own.counts))))
                 result.fitted_log_density[level] = twice.log_normaliser[0] - whole
             result.pareto_k[level], result.refitted[level] = 0.0, True

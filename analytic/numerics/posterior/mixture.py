@@ -23,7 +23,7 @@ from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.posterior.simulation import Simulation, State
 from linzoo.analytic.numerics.posterior.weighted import Mixture
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.summary.rows import Covariates
+from linzoo.analytic.numerics.summary.rows import Covariates, HeldRows
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,10 @@ class Posterior(Mixture):
     def state(self) -> State:
         """What a saved fit must hold of this posterior. It comes back as `Simulation.saved`."""
         return {"maximised": dict(self.maximised)}
+
+    def state_after(self, rows: HeldRows) -> State | None:
+        """What `solve` needs for its rows and these, if it can do without the earlier ones."""
+        return None
 
     @abstractmethod
     def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> "Posterior":

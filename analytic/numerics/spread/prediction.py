@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array, log_sum_exp, require_room, row_squares
+from linzoo.analytic.numerics.arrays import Array, require_room, row_squares
 from linzoo.analytic.numerics.errors import warn
 from linzoo.analytic.numerics.generalised.components import Triangles
-from linzoo.analytic.numerics.generalised.prediction import NodeByNode
-from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.generalised.prediction import Decorrelated
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.combinations import Which
 from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS
@@ -25,7 +24,7 @@ OVERFLOW = np.exp(MAX_LOG_VARIANCE / 2 - 10)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WithOwnSpread(NodeByNode):
+class WithOwnSpread(Decorrelated):
     """Row i's noise has the variance σ² · noise[i] · exp(2 zᵀγ), with z from spread[i]."""
 
     variances: RowVariances
@@ -127,23 +126,5 @@ class WithOwnSpread(NodeByNode):
         scales = np.sqrt(self.variances.of_rows(self.spread, points).T) * draws["sigma"][:, None]
         return self.posterior.coefficients(draws) @ self.matrix.T, scales
 
-    def _log_densities(self, responses: Array) -> Array:
-        """Given a node, the rows are one more regression, with the posterior as its prior."""
-        components, size, count = self.posterior.components, self.posterior.size, len(self)
-        gaps, terms = responses - self._shift(slice(None)), []
-        numbers = (count + size) * (size + len(gaps))
-        for batch in blocks(len(components), BLOCK_NUMBERS // numbers):
-            some = components.take(batch)
-            sds = np.sqrt(self._noise_at(some.points, slice(None))).T[:, :, None]
-            prior = np.broadcast_to(np.eye(size), (len(some), size, size))
-            basis, triangle = np.linalg.qr(np.hstack([self.matrix @ some.roots / sds, prior]))
-            errors = (gaps.T - (some.means() @ self.matrix.T)[:, :, None]) / sds
-            errors = np.pad(errors, [(0, 0), (0, size), (0, 0)])
-            errors -= basis @ (basis.mT @ errors)
-            pivots = np.abs(triangle.diagonal(axis1=1, axis2=2))
-            log_det = np.log(pivots).sum(axis=1) + np.log(sds).sum(axis=(1, 2))
-            log_det += count / 2 * np.log(some.scale_squared)
-            squares = row_squares(errors.mT).T / some.scale_squared
-            terms.append(student.log_density(squares, some.df, count) - log_det)
-        with np.errstate(divide="ignore"):
-            return log_sum_exp(np.hstack(terms) + np.log(self.posterior.weights))
+    def decorrelate(self, components: Triangles, responses: Array) -> tuple[Array, Array, Array]:
+        return self.matrix, responses, self._noise_at(components.points, slice(None)).T

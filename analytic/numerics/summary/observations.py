@@ -39,10 +39,13 @@ class Observations(HeldRows):
         counts: Array | None,
         groups: Sequence[Membership] = (),
         spread: Array | None = None,
+        times: Array | None = None,
     ) -> Self:
         ones = np.ones(len(y))
         weights, counts = (ones if each is None else each for each in (weights, counts))
-        return cls(X, y=y, weights=weights, counts=counts, groups=tuple(groups), spread=spread)
+        return cls(
+            X, groups=tuple(groups), spread=spread, times=times, y=y, weights=weights, counts=counts
+        )
 
     def like(self, summary: Summary) -> Self:
         """Rows whose summaries hold them, if this summary holds its own."""

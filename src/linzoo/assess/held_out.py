@@ -88,7 +88,8 @@ def _aligned(by: "pd.Series[Any]", rows: Rows) -> Any:
 
 
 def observations(rows: Rows) -> Observations:
-    return Observations.of(rows.X, rows.y, rows.weights, rows.counts, rows.groups, rows.spread)
+    beside = rows.groups, rows.spread, rows.times
+    return Observations.of(rows.X, rows.y, rows.weights, rows.counts, *beside)
 
 
 def held_out(solved: Solved, rows: Rows, folds: Folds | None = None) -> LeaveOneOut:
@@ -96,7 +97,7 @@ def held_out(solved: Solved, rows: Rows, folds: Folds | None = None) -> LeaveOne
     posterior, settings = solved.posterior, solved.simulation
     if folds is None:
         arrays = rows.X, rows.y, rows.weights, rows.counts
-        result = leave_one_out(posterior, *arrays, settings, rows.groups, rows.spread)
+        result = leave_one_out(posterior, *arrays, settings, rows.groups, rows.spread, rows.times)
     else:
         levels = folds.levels.to_numpy(object)
         result = leave_levels_out(posterior, observations(rows), folds.codes, levels, settings)

@@ -76,10 +76,16 @@ class Observed:
 
     def followed_by(self, *data: Any, **options: Any) -> "Observed":
         """These data and some more, which may bring new groups."""
+        return self._merged(self._read_next(*data, **options))
+
+    def _read_next(self, *data: Any, **options: Any) -> Reading:
         more = read_more(self.design, *data, fitted=self.summary, needs=self.needs, **options)
+        if more.rows is None or more.rows.times is None:
+            return more
+        return replace(more, rows=replace(more.rows, times=self.end + more.rows.times))
+
+    def _merged(self, more: Reading) -> "Observed":
         rows = more.rows
-        if rows is not None and rows.times is not None:
-            rows = replace(rows, times=self.end + rows.times)
         return Observed(
             self.design,
             merge_more(self.design, self.summary, more.summary),

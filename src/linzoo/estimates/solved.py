@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any, Self
 
 from linzoo.analytic.numerics import (
+    HeldRows,
     NoEvidenceError,
     Parameter,
     Posterior,
     Simulation,
     State,
+    merge,
     serial_blas_for,
 )
 from linzoo.data import Needs, Reading, Rows, held_rows, imprint
@@ -88,16 +90,28 @@ class Solved(Observed):
         return self.posterior.log_normaliser
 
     def update(self, *data: Any, **options: Any) -> Self:
+        later = self._read_next(*data, progress=self.simulation.progress, **options)
+        more = self._merged(later)
         if self.needs and self.parts is None:
-            raise ValueError(
-                f"{self.needs.model} needs the earlier rows to update, and this fit holds none, "
-                f"since {self.why_no_rows}. Use fit.with_data(earlier).update(later)."
-            )
-        more = self.followed_by(*data, progress=self.simulation.progress, **options)
+            return self._update_state(self.needs, later, more)
         if self.needs:
             reading = replace(more.reading, rows=joined(more.parts or ()))
             return self.of(reading, self.prior, self.simulation)
         return replace(self.of(more.reading, self.prior, self.simulation), parts=more.parts)
+
+    def _update_state(self, needs: Needs, later: Reading, whole: Observed) -> Self:
+        """A twin that reads the rows may have kept all that it needs of the earlier ones."""
+        assert later.rows is not None
+        rows = HeldRows(**vars(later.rows.covariates), y=later.rows.y, counts=later.rows.counts)
+        state = self.posterior.state_after(rows)
+        if state is None:
+            raise ValueError(
+                f"{needs.model} needs the earlier rows to update, and this fit holds none, "
+                f"since {self.why_no_rows}. Use fit.with_data(earlier).update(later)."
+            )
+        imprints = [each for each in (self.imprint, imprint(later.rows)) if each is not None]
+        reading = replace(whole.reading, imprint=merge(*imprints) if imprints else None)
+        return self.of(reading, self.prior, self.simulation, state)
 
     def with_data(self, *data: Any, **options: Any) -> Self:
         """A twin that reads the rows gets them back too, and is restored from its state."""

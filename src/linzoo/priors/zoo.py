@@ -277,6 +277,36 @@ class StudentT(NormalCoefficients):
         return posterior
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Autoregressive(NormalCoefficients):
+    """The errors are a stationary AR(1) in row order, and σ is the sd of its innovations.
+
+    With `rho=None`, (1 + ρ)/2 ~ Beta(2, 2). The other keywords are those of `IndependentNormal`,
+    and by default the coefficients are flat.
+    """
+
+    name = "autoregressive"
+    needs_rows = True
+    in_time_order = True
+    rho: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rho is not None:
+            self._numbers("finite", "rho")
+            if abs(self.rho) >= 1:
+                raise ValueError(
+                    f"rho must lie between −1 and 1, or be None to learn it; got {self.rho!r}. "
+                    "For a random walk, fit the differences of the rows."
+                )
+
+    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
+        posterior: Posterior = self.twin.posterior(
+            summary, intercept=intercept, simulation=simulation, **self.keywords
+        )
+        return posterior
+
+
 ZOO: tuple[type[InZoo], ...] = (
     Reference,
     NIG,
