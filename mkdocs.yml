@@ -32,6 +32,7 @@ nav:
       - pairs/multilevel.md
       - pairs/student_t.md
       - pairs/heteroskedastic.md
+      - pairs/autoregressive.md
   - Using it:
       - questions.md
       - groups.md

@@ -5,11 +5,14 @@ cure. A `speed_` study times the cure beside a peer, and needs the `benchmark` e
 """
 
 import logging
+import subprocess
 import sys
+import tempfile
 import warnings
 
 import numpy as np
 import speed
+from scipy import signal
 from tabulation import table
 
 import linzoo as lz
@@ -119,6 +122,81 @@ def speed_heteroskedastic():
         rows = speed.framed(X, X.sum(axis=1) + np.exp(X[:, 2] / 2) * rng.normal(size=n))
         times = [f"{name} {speed.clock(ours(*rows, spread))}" for name, spread in spreads.items()]
         print(f"{n:,} rows and 10 columns, spread on {', '.join(times)}", flush=True)
+
+
+def ar_errors(rng, rho, n):
+    innovations = rng.normal(size=n)
+    innovations[0] /= np.sqrt(1 - rho**2)
+    return signal.lfilter([1], [1, -rho], innovations)
+
+
+def coverage_autoregressive(sets=1000, n=100, new=20):
+    cases = [
+        (0.0, "`Reference()`", lz.Reference()),
+        (0.7, "`Reference()`", lz.Reference()),
+        (0.7, "`Autoregressive()`", lz.Autoregressive()),
+    ]
+
+    def one(rho, prior, seed):
+        rng = np.random.default_rng(seed)
+        # Dependent errors narrow a slope's interval falsely only if its column is dependent too.
+        X = np.column_stack([ar_errors(rng, 0.7, n + new), rng.normal(size=n + new)])
+        y = 1 + X @ [2, -1] + ar_errors(rng, rho, n + new)
+        fit = lz.fit_arrays(X[:n], y[:n], prior, seed=seed)
+        slope, ahead = fit.summary().loc["x0"], fit.predict(X[n:])
+        covered = ((ahead["lower"] < y[n:]) & (y[n:] < ahead["upper"])).to_numpy()
+        seen = [slope["lower"] < 2 < slope["upper"], covered.mean(), covered[0]]
+        widths = slope["upper"] - slope["lower"], ahead["upper"][0] - ahead["lower"][0]
+        return [*seen, fit.ppc()["flagged"].any(), *widths]
+
+    def cells(rho, name, prior):
+        means = np.mean([one(rho, prior, seed) for seed in range(sets)], axis=0)
+        shares, widths = [f"{x:.1%}" for x in means[:4]], [f"{x:.3f}" for x in means[4:]]
+        return [f"ρ = {rho:g}", name, *shares, *widths]
+
+    print(f"{sets:,} sets of {n} rows, each with {new} more to predict.\n")
+    covered = ["Slope covered", "Predictions covered", "The next row covered"]
+    header = ["Noise", "Model", *covered, "Flagged", "Slope's width", "The next row's width"]
+    table(header, (cells(*case) for case in cases))
+
+
+ARIMA = """
+data <- read.csv(commandArgs(TRUE)[1])
+once <- function() system.time({
+  arima(data$y, order = c(1, 0, 0), xreg = model.matrix(y ~ ., data)[, -1])
+})[["elapsed"]]
+cat(median(replicate(3, once())))
+"""
+
+
+def speed_autoregressive():
+    import statsmodels.api as sm
+
+    def series(n, d):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n, d))
+        return speed.framed(X, X.sum(axis=1) + ar_errors(rng, 0.7, n))
+
+    def ours(text, data):
+        prior = lz.Autoregressive()
+        return speed.seconds(lambda: lz.fit(text, data, prior, progress=False).summary())
+
+    def glsar(text, data):
+        return speed.seconds(lambda: sm.GLSAR.from_formula(text, data, rho=1).iterative_fit().bse)
+
+    def arima(data):
+        with tempfile.TemporaryDirectory() as folder:
+            data.to_csv(path := f"{folder}/data.csv", index=False)
+            command = ["Rscript", "-e", ARIMA, path]
+            return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    for d in (2, 10):
+        text, data = series(10**5, d)
+        work, took = f"`Autoregressive`, formula to summary, 10⁵ × {d}", ours(text, data)
+        speed.row(work, "statsmodels' `GLSAR`", took, glsar(text, data), 2)
+        speed.row(work, "R's `arima`", took, arima(data), 2)
+    for n in (10**4, 10**5, 10**6):
+        print(f"{n:,} rows and 10 columns: {speed.clock(ours(*series(n, 10)))}", flush=True)
 
 
 # Each study is a function above this line.

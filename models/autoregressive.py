@@ -85,7 +85,7 @@ def series_random(kept: Any, mu: Any, noise: Any, rng: Any, size: Any) -> Any:
     return mu + errors
 
 
-def time_gaps(data: Data, times: ArrayLike | None) -> Any:
+def time_gaps(data: "Data", times: ArrayLike | None) -> Any:
     """np.diff(times), as pm.Data if any is not 1."""
     if np.any(data.mass != 1):
         raise ValueError("Each row is one step in time, so it cannot have a weight or a count.")
@@ -97,7 +97,7 @@ def time_gaps(data: Data, times: ArrayLike | None) -> Any:
     return pm.Data("gaps", gaps.astype(int))
 
 
-def rough_innovations(data: Data, rho: float | None, b0: float) -> tuple[float, Any]:
+def rough_innovations(data: "Data", rho: float | None, b0: float) -> tuple[float, Any]:
     """A guess at σ², and the columns' innovations over σ. They set only the sampler's units."""
     rows = np.column_stack([data.X.get_value() - data.center, data.y.get_value()])
     if data.intercept:
@@ -115,7 +115,7 @@ def rough_innovations(data: Data, rho: float | None, b0: float) -> tuple[float, 
     return variance, columns / np.sqrt(variance)
 
 
-def series_slopes(data: Data, mean: Any, sd: Any, columns: Any) -> Any:
+def series_slopes(data: "Data", mean: Any, sd: Any, columns: Any) -> Any:
     """pm.Normal("beta", mean, sd) without the intercept's entries, and flat where sd is inf."""
     mean, sd = mean[int(data.intercept) :], sd[int(data.intercept) :]
     whiten = Whitening(columns, sd)
@@ -124,7 +124,7 @@ def series_slopes(data: Data, mean: Any, sd: Any, columns: Any) -> Any:
     return pm.Deterministic("beta", partly_flat_normal(mean, sd, whiten), dims="predictor")
 
 
-def series_intercept(data: Data, mean: float, sd: float, beta: Any, rho: Any, sigma: Any) -> Any:
+def series_intercept(data: "Data", mean: float, sd: float, beta: Any, rho: Any, sigma: Any) -> Any:
     """pm.Normal("intercept", mean, sd), or pm.Flat("intercept") if the sd is infinite.
 
     As ρ nears 1 the data say ever less of the level, which makes a funnel. So NUTS samples the

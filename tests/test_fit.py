@@ -85,7 +85,7 @@ def test_updating_keeps_the_correlation():
     )
 
 
-@zoo.every_pair
+@zoo.every_unordered_pair
 def test_an_update_equals_one_fit(kind):
     X, y = zoo.data(30)
     prior, weights = zoo.prior_for(kind, X, y), np.append(np.ones(12), np.linspace(1, 3, 18))
@@ -108,7 +108,7 @@ def test_an_update_freezes_the_transforms():
     assert updated.omitted.rows == 2
 
 
-@zoo.every_pair
+@zoo.every_unordered_pair
 def test_counts_equal_repeated_rows(kind):
     (X, y), counts = zoo.data(), np.arange(20) % 4
     prior, each = zoo.prior_for(kind, X, y), np.repeat(np.arange(20), counts)
@@ -144,7 +144,7 @@ def test_the_same_call_gives_the_same_answer(kind):
     assert first.draws(40).equals(second.draws(40)) and not first.draws(40).equals(
         first.draws(40, seed=1)
     )
-    assert ("mcse" in first.summary()) == (kind not in zoo.EXACT)
+    assert ("mcse" in first.summary()) == (kind not in [*zoo.EXACT, lz.Autoregressive])
 
 
 @zoo.every_pair
@@ -153,7 +153,8 @@ def test_any_number_of_new_rows(kind):
     for count in (0, 1, 4, 9):
         assert fit.predict(np.ones((count, 3))).shape == (count, 4)
     table = fit.predict(np.array([[1, 2, 3], [1, np.nan, 3], [1, 2, 3]]))
-    assert table.iloc[1].isna().all() and np.allclose(table.iloc[0], table.iloc[2])
+    assert table.iloc[1].isna().all()
+    assert np.allclose(table.iloc[0], table.iloc[2]) != kind.in_time_order
 
 
 @zoo.every_pair

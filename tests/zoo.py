@@ -19,6 +19,9 @@ N0 = lz.NIG(mean=0, precision=1, a0=2, b0=1)
 whole_zoo = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
 # Most suites fit arrays, which have no groups.
 every_pair = pytest.mark.parametrize("kind", planted.ON_ARRAYS, ids=lambda kind: kind.name)
+# A series has no weights or counts, and its new rows are not alike.
+IN_ANY_ORDER = [kind for kind in planted.ON_ARRAYS if not kind.in_time_order]
+every_unordered_pair = pytest.mark.parametrize("kind", IN_ANY_ORDER, ids=lambda kind: kind.name)
 # Those with one normal noise, for which a summary is enough.
 FROM_SUMMARY = [kind for kind in planted.ON_ARRAYS if not kind.needs_rows]
 every_normal_pair = pytest.mark.parametrize("kind", FROM_SUMMARY, ids=lambda kind: kind.name)
@@ -62,6 +65,11 @@ def data(n=20, d=3, seed=0):
 
 def prior_for(kind, X, y):
     return kind if isinstance(kind, lz.Prior) else planted.weak(kind, X, y)
+
+
+def unless_series(kind, **options):
+    """Weights and counts, for a pair that takes them."""
+    return {} if kind.in_time_order else options
 
 
 def fit(kind, n=20, d=3, seed=0, **options):

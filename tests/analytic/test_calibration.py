@@ -23,6 +23,7 @@ PROPER = [
     lz.GPrior(**LEVEL),
     lz.StudentT(sd=1, **NOISE),
     lz.Heteroskedastic(scale=0.5, sd=1, **NOISE),
+    lz.Autoregressive(sd=1, **NOISE),
 ]
 TRIALS = 250
 LEVEL_OF_TEST = 1e-4

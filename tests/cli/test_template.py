@@ -38,7 +38,7 @@ def test_a_printed_template_is_the_packaged_one_without_linzoo(kind, printed, mo
     rng, (X, y) = np.random.default_rng(0), zoo.data()
     prior = zoo.prior_for(kind, X, y)
     keywords = {"weights": rng.uniform(0.2, 3, 20), "counts": rng.integers(0, 4, 20)}
-    keywords |= prior.hyperparameters
+    keywords = zoo.unless_series(prior, **keywords) | prior.hyperparameters
     if prior.takes_groups:
         keywords["groups"] = [{"codes": np.arange(20) % 4}]
     source, namespace = printed(prior.name), {}

@@ -44,7 +44,7 @@ def results(fit, predictive):
 @zoo.every_variant
 def test_writing_to_results_changes_nothing(kind):
     new = zoo.data(3)[0]
-    fit = zoo.fit(kind, tolerance=0.1, weights=np.linspace(1, 2, 20))
+    fit = zoo.fit(kind, tolerance=0.1, **zoo.unless_series(kind, weights=np.linspace(1, 2, 20)))
     predictive, summary = fit.predictive(new), fit.summary()
     before = [each.copy() for each in results(fit, predictive)]
     for array in [new, *results(fit, predictive)]:

@@ -57,7 +57,7 @@ def test_a_transform_with_no_inverse_is_named(response):
     assert fit.design.response in str(caught.value)
 
 
-@zoo.every_pair
+@zoo.every_unordered_pair
 def test_the_predictive_without_noise_is_the_line(kind):
     fit, X = zoo.fit(kind), zoo.data(3)[0]
     line = fit.predictive(X, noise=False)

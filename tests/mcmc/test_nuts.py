@@ -1,5 +1,7 @@
 """Real NUTS draws. Compiling dominates, so tests that share a compiled template share a worker."""
 
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import planted
@@ -116,4 +118,6 @@ def test_compression_is_exact(kind):
 def test_new_rows_give_the_same_graph(kind):
     fits = [zoo.fit(kind, n=20 + 7 * seed, seed=seed, tolerance=0.1) for seed in range(6)]
     few = [compression.pseudo_rows(fit.posterior.problem.summary)[0] for fit in fits]
+    if kind.in_time_order:
+        few = [replace(rows, weights=None, counts=None) for rows in few]
     assert len({Density(templates.build(*each)).graph for each in zip(fits, few, strict=True)}) == 1

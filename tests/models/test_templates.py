@@ -47,14 +47,8 @@ def test_template_minus_twin_is_the_evidence(kind):
     for seed in range(2):
         X, y = zoo.data(seed=seed)
         prior = jittered(zoo.prior_for(kind, X, y), rng)
-        fit = lz.fit_arrays(
-            X,
-            y,
-            prior,
-            weights=rng.uniform(0.2, 3, 20),
-            counts=rng.integers(0, 4, 20),
-            tolerance=0.1,
-        )
+        rows = {"weights": rng.uniform(0.2, 3, 20), "counts": rng.integers(0, 4, 20)}
+        fit = lz.fit_arrays(X, y, prior, tolerance=0.1, **zoo.unless_series(prior, **rows))
         assert identity_gap(fit, rng) < 1e-8
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.arrays import Array, read_only
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.generalised.regression import Regression
@@ -37,7 +37,8 @@ class InTimeOrder(OverNodes):
     def _series(self) -> tuple[Array, Array]:
         if self.problem.summary.rows is None:
             raise ValueError("This needs the rows, which a saved fit lacks. Use fit.with_data().")
-        return in_order(self.problem.summary.rows)
+        times, X, y = in_order(self.problem.summary.rows)
+        return times, np.column_stack([np.ones(len(y)), X, y])
 
     def _neighbours(self, rows: Covariates) -> Neighbours:
         steps, first = self.autocorrelation.steps, int(not self.problem.intercept)
@@ -55,8 +56,8 @@ class InTimeOrder(OverNodes):
             raise ValueError("Each new row is one step in time, and has no weight. Leave them out.")
         return Forecast(
             self,
-            self.problem.rows(rows.X),
-            np.ones(len(rows)),
+            read_only(self.problem.rows(rows.X)),
+            read_only(np.ones(len(rows))),
             posterior=self,
             covariance=self.autocorrelation,
             neighbours=self._neighbours(rows),

@@ -5,6 +5,7 @@ earlier row and in the change since, so their cross-products serve for every ρ.
 and not the later row, so that nothing cancels when ρ is near 1.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -37,39 +38,41 @@ class Steps:
 
     @classmethod
     def of(cls, rows: HeldRows) -> Self:
-        times, values = in_order(rows)
-        return cls._joined(values[0], times, values, {})
+        times, X, y = in_order(rows)
+        return cls._joined(np.r_[1.0, X[0], y[0]], times, X, y, {})
 
     def followed_by(self, rows: HeldRows) -> Self:
-        times, values = in_order(rows)
-        times, values = np.append(self.last_time, times), np.vstack([self.ends[1], values])
+        (first, last), (times, X, y) = self.ends, in_order(rows)
+        times, X, y = (
+            np.append(self.last_time, times),
+            np.vstack([last[1:-1], X]),
+            np.r_[last[-1], y],
+        )
         triangles = np.split(self.pairs, np.cumsum(self.sizes))[:-1]
         known = dict(zip(self.gaps.tolist(), zip(self.counts, triangles, strict=True), strict=True))
-        return self._joined(self.ends[0], times, values, known)
+        return self._joined(first, times, X, y, known)
 
     @classmethod
     def _joined(
-        cls, first: Array, times: Array, values: Array, known: dict[float, tuple[int, Array]]
+        cls, first: Array, times: Array, X: Array, y: Array, known: dict[float, tuple[int, Array]]
     ) -> Self:
         """Add the steps between these rows to the count and the triangle of each gap."""
-        gaps, width = np.diff(times), values.shape[1]
-        pairs = np.empty((len(gaps), 2 * width), order="F")
-        pairs[:, :width] = values[:-1]
-        np.subtract(values[1:], values[:-1], out=pairs[:, width:])
-        order = np.argsort(gaps, kind="stable")
-        distinct, starts = np.unique(gaps[order], return_index=True)
-        for gap, which in zip(distinct.tolist(), np.split(order, starts)[1:], strict=True):
-            count, earlier = known.get(gap, (0, pairs[:0]))
-            later = _reduced(pairs if len(distinct) == 1 else pairs[which])
-            known[gap] = count + len(which), triangular(np.vstack([earlier, later]))
+        gaps, width = np.diff(times), X.shape[1] + 1
+        pairs, none = np.empty((len(gaps), 2 * width), order="F"), np.zeros((0, 2 * width + 2))
+        pairs[:, : width - 1], pairs[:, width - 1] = X[:-1], y[:-1]
+        np.subtract(X[1:], X[:-1], out=pairs[:, width:-1])
+        np.subtract(y[1:], y[:-1], out=pairs[:, -1])
+        for gap, own in _by_gap(gaps, pairs):
+            count, earlier = known.get(gap, (0, none))
+            known[gap] = count + len(own), triangular(np.vstack([earlier, _reduced(own)]))
         triangles = [triangle for _, triangle in known.values()]
         return cls(
-            np.array([first, values[-1]]),
+            np.array([first, np.r_[1.0, X[-1], y[-1]]]),
             np.array(times[-1:], dtype=float),
             np.array(list(known), dtype=float),
             np.array([count for count, _ in known.values()], dtype=np.intp),
             np.array([len(each) for each in triangles], dtype=np.intp),
-            np.vstack([pairs[:0], *triangles]),
+            np.vstack([none, *triangles]),
         )
 
     def state(self) -> State:
@@ -91,28 +94,37 @@ class Steps:
         return steps
 
 
-def in_order(rows: HeldRows) -> tuple[Array, Array]:
-    """The times, rising, and [1 X y] at each. Rows without times follow one another."""
+def in_order(rows: HeldRows) -> tuple[Array, Array, Array]:
+    """The times, rising, and X and y at each. Rows without times follow one another."""
     if any(each is not None and np.any(each != 1) for each in (rows.weights, rows.counts)):
         raise ValueError("Each row of a series is one step in time, with no weight or count.")
     times = np.arange(len(rows)) if rows.times is None else rows.times
-    values = np.ones((len(rows), rows.X.shape[1] + 2), order="F")
-    values[:, 1:-1], values[:, -1] = rows.X, rows.y
-    if np.all(np.diff(times) > 0):
-        return times, values
+    X, y = np.asarray(rows.X, dtype=float), np.asarray(rows.y, dtype=float)
+    if np.all(times[1:] > times[:-1]):
+        return times, X, y
     times, order = np.unique(times, return_index=True)
     if len(times) < len(rows):
         raise ValueError("Two rows of a series have the same time.")
-    return times, values[order]
+    return times, X[order], y[order]
+
+
+def _by_gap(gaps: Array, pairs: Array) -> Iterator[tuple[float, Array]]:
+    if len(gaps) and np.all(gaps == gaps[0]):
+        yield float(gaps[0]), pairs
+        return
+    order = np.argsort(gaps, kind="stable")
+    distinct, starts = np.unique(gaps[order], return_index=True)
+    for gap, which in zip(distinct, np.split(order, starts)[1:], strict=True):
+        yield float(gap), pairs.T.take(which, axis=1).T
 
 
 def _reduced(pairs: Array) -> Array:
-    """Few rows with the same cross-products. The columns of ones and of zeros are known."""
+    """Few rows with the same cross-products, and with the intercept: earlier 1, and change 0."""
     count, width = pairs.shape
-    if count <= 2 * width or count * width**2 <= HOUSEHOLDER_WORK:
-        return pairs
-    varying = np.delete(np.arange(width), [0, width // 2])
-    mean, factor = gram_factor(pairs[:, varying[:-1]], pairs[:, -1], None)
-    rows = np.zeros((1 + len(factor), width))
-    rows[0, 0], rows[0, varying], rows[1:, varying] = np.sqrt(count), np.sqrt(count) * mean, factor
-    return rows
+    ones = np.ones(count)
+    if count > 2 * width and count * width**2 > HOUSEHOLDER_WORK:
+        mean, factor = gram_factor(pairs[:, :-1], pairs[:, -1], None)
+        pairs = np.vstack([np.sqrt(count) * mean, factor])
+        ones = np.append(np.sqrt(count), np.zeros(len(factor)))
+    earlier, change = np.hsplit(pairs, 2)
+    return np.column_stack([ones, earlier, np.zeros(len(ones)), change])

@@ -319,6 +319,7 @@ ZOO: tuple[type[InZoo], ...] = (
     Multilevel,
     StudentT,
     Heteroskedastic,
+    Autoregressive,
 )
 
 
