@@ -43,6 +43,7 @@ def advised(meaning):
             "changing spread",
             lz.Heteroskedastic("g"),
         ),
+        ("y ~ x", SERIES, "dependence", lz.Autoregressive()),
     ],
 )
 def test_the_call_cures_its_check(formula, table, check, call):
@@ -84,6 +85,13 @@ def test_no_series_is_advised_with_weights_or_counts(role):
         (WIDENING, lz.Heteroskedastic("g"), "changing spread", "Try x in spread="),
         (BOTH_ENDS, lz.Heteroskedastic(), "changing spread", "Try poly(x, 2) in spread="),
         (WIDENING, lz.Heteroskedastic("x", scale=0.001), "changing spread", "other terms"),
+        (SERIES, lz.Autoregressive(rho=0.1), "dependence", "rho=None"),
+        (
+            TABLE.assign(y=X + np.sin(np.arange(N)) + NOISE / 9),
+            lz.Autoregressive(),
+            "dependence",
+            "cycle",
+        ),
     ],
 )
 def test_the_model_that_was_fitted_is_not_advised(table, prior, check, expected):

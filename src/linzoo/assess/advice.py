@@ -7,7 +7,7 @@ from functools import cached_property
 from linzoo.analytic.numerics import MAX_SPREAD_COLUMNS, NoPosteriorError, Simulation
 from linzoo.data import FormulaDesign, Rows, Term, quoted
 from linzoo.estimates.solved import Solved
-from linzoo.priors.zoo import Heteroskedastic, Reference, StudentT
+from linzoo.priors.zoo import Autoregressive, Heteroskedastic, Reference, StudentT
 
 # With fewer rows than this for each coefficient, flat priors leave the noise too little to go on.
 ROWS_PER_FLAT_COEFFICIENT = 2
@@ -67,13 +67,15 @@ class Advice:
     def dependence(self) -> str:
         if self.solved.design.groupings:
             return "Look for a trend within the groups, such as a slope (x|g), or another grouping."
-        is_series = self.solved.prior.in_time_order
-        if is_series or self.rows.weights is not None or self.rows.counts is not None:
+        prior = self.solved.prior
+        if isinstance(prior, Autoregressive) and prior.rho is not None:
+            in_time = "Try rho=None, to learn it."
+        elif prior.in_time_order or self.rows.weights is not None or self.rows.counts is not None:
             in_time = "Look for a trend or a cycle in the row order."
         else:
-            in_time = f"If the rows are in time order, try {self._call('Autoregressive')}."
+            in_time = f"For a time series, try {self._call('Autoregressive')}."
         term = "add a term" if self.solved.design.formula else "use a formula with a term"
-        return f"{in_time} If they come in groups, {term} like (1|g), under lz.Multilevel()."
+        return f"{in_time} If the rows come in groups, {term} like (1|g), under lz.Multilevel()."
 
     @property
     def _may_try_student(self) -> bool:

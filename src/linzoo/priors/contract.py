@@ -18,6 +18,7 @@ The posterior then describes the model to tables, draws, plots, storage and the 
 
 A twin that must read the rows one by one sets `needs_rows`, and may ask for their `spread_terms`
 or say that they are `in_time_order`. Its noise and predictions get new rows as `Covariates`.
+If its state is enough to take in more rows, `state_after` lets a loaded fit be updated.
 
 Every other method of `Prior` has a default, which a pair overrides if it knows better.
 """
