@@ -149,7 +149,7 @@ def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> Batche
 
     They stay apart, since PyTensor would split and reshape them one point at a time.
     """
-    graph, parts = density.graph, []
+    graph, parts = density.graph, list[Any]()
     for name, support in variables:
         # NumPy's functions take PyTensor's variables too.
         parts.append(SCALES[support].coordinate(graph.values[name].astype("float64")))
