@@ -38,11 +38,12 @@ def test_predictions_are_within_the_tolerance_of_the_whole_mixture(n, nu, prob):
         assert_allclose(table["sd"] ** 2, variance)
 
 
-def test_a_narrow_mode_moves_the_predictions_that_it_reaches():
+def test_predictions_hold_between_a_narrow_mode_and_a_wide_one():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 2))
-    y = np.append(3 * X[:25, 0] + 0.01 * rng.normal(size=25), -3 * X[25:, 0] + rng.normal(size=15))
+    y = np.append(3 * X[:27, 0] + 0.01 * rng.normal(size=27), -3 * X[27:, 0] + rng.normal(size=13))
     fit, new = lz.fit_arrays(X, y, lz.StudentT(2)), np.outer(np.linspace(0, 4, 9), [1, 0])
+    assert 0.1 < fit.marginal("sigma").cdf(0.3) < 0.9
     predictive = fit.predictive(new)
     exact = np.array([predictive.marginal(row).interval(0.8) for row in range(len(new))])
     gaps = np.abs(predictive.quantiles([0.1, 0.9]) - exact)
