@@ -35,7 +35,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.transforms import Transform
-from scipy import linalg, sparse
 
 from linzoo.models.parts import (
     Data,
@@ -148,11 +147,20 @@ class Factor:
         matrix[0] -= center
         return matrix / spread
 
-    def by_effect(self) -> Any:
-        """A sparse column for each effect: the standardised Z in its level's rows, or else zero."""
-        rows = np.arange(len(self.codes)), self.codes
-        shape = len(self.codes), len(self.levels)
-        return sparse.hstack([sparse.csr_array((z, rows), shape) for z in self.standardized.T])
+    def products(self, columns: Any, codes: Any = 0, levels: int = 1) -> Any:
+        """Each effect's column times `columns`, summed apart in each level of another factor."""
+        cells, size = self.codes.astype(int) * levels + np.int64(codes), len(self.levels) * levels
+        sums = [[np.bincount(cells, z * x, size) for x in columns.T] for z in self.standardized.T]
+        return np.block([[each.reshape(-1, levels) for each in row] for row in sums])
+
+
+def block_diagonal(*blocks: Any) -> Any:
+    return np.block(
+        [
+            [a if i == j else np.zeros((len(a), len(b))) for j, b in enumerate(blocks)]
+            for i, a in enumerate(blocks)
+        ]
+    )
 
 
 class Terms:
@@ -182,7 +190,7 @@ class Terms:
 
     def in_data_units(self, root: Any, z: dict[Factor, Any]) -> list[Any]:
         """Each factor's effects, root @ z, and the pm.Deterministic variables that report them."""
-        root = pt.dot(linalg.block_diag(*(each.standardizer for each in self.factors)), root)
+        root = pt.dot(block_diagonal(*(each.standardizer for each in self.factors)), root)
         covariance = root @ root.T
         sd = pm.Deterministic("group_sd", pt.sqrt(pt.sum(root**2, axis=1)), dims="sd_term")
         if self.pairs:
@@ -284,14 +292,21 @@ class JointWhitening(Transform):  # type: ignore[misc]
         self.n_joined = d + sum(each.size for each in joined)
         self.first, (self.q, self.levels) = self.places[largest].start, largest.shape
 
+        dense = np.column_stack([largest.standardized, X @ self.axes, y - X @ self.rough])
+        weighted, width, crossed = mass[:, None] * dense, dense.shape[1], []
+        for factor in [*joined, largest]:
+            overlaps = [
+                factor.products(mass[:, None] * each.standardized, each.codes, len(each.levels))
+                for each in joined
+            ]
+            crossed.append(np.hstack([factor.products(weighted), *overlaps]))
+        top = np.hstack([dense.T @ weighted, *(each[:, :width].T for each in crossed[:-1])])
         # The columns are the largest factor's Z, then θ's, the joined effects' and the residual.
-        parts = [largest.standardized, X @ self.axes, *(each.by_effect() for each in joined)]
-        columns = sparse.hstack([*map(sparse.csr_array, [*parts, (y - X @ self.rough)[:, None]])])
-        weighted = sparse.diags_array(mass) @ columns
-        self.squares = (columns.T @ weighted).toarray()
+        order = np.r_[: width - 1, width : top.shape[1], width - 1]
+        self.squares = np.vstack([top, *crossed[:-1]])[np.ix_(order, order)]
         self.squares += self.FLOOR * np.diag(self.squares.diagonal())
-        self.by_level = np.split((largest.by_effect().T @ weighted).toarray(), self.q)
-        prior = linalg.block_diag(self.axes / sd[:, None], np.eye(self.n_joined - d), [1.0])
+        self.by_level = np.split(crossed[-1][:, order], self.q)
+        prior = block_diagonal(self.axes / sd[:, None], np.eye(self.n_joined - d), np.eye(1))
         prior[:d, -1] = (mean - self.rough) / sd
         self.prior = prior.T @ prior
 
@@ -300,8 +315,8 @@ class JointWhitening(Transform):  # type: ignore[misc]
         rest = [np.arange(terms.size)[terms.spans[each]].repeat(each.shape[1]) for each in joined]
         self.term = np.concatenate([own, np.zeros(d, int), *rest, [0]])
         shared = [np.tile(np.eye(each.shape[1]), (each.shape[0],) * 2) for each in joined]
-        self.same_level = linalg.block_diag(
-            np.ones((self.q,) * 2), np.zeros((d, d)), *shared, [0.0]
+        self.same_level = block_diagonal(
+            np.ones((self.q,) * 2), np.zeros((d, d)), *shared, np.zeros((1, 1))
         )
 
     def backward(self, value: Any, *inputs: Any) -> Any:
