@@ -67,6 +67,8 @@ def refits[T](
         counts = chosen.counts.astype(float)
         counts[position] -= 1
         parts = [*ordinary, chosen.summary(counts)] if counts.any() else ordinary
+        if not parts:
+            raise NoPosteriorError("Leaving out the only row leaves none to predict it from.")
         yield row, solved_without(f"row {row} (counting from 0)", problem, merge(*parts), solve)
 
 

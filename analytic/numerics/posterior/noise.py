@@ -38,5 +38,9 @@ class Noise:
         density: Array = -((residuals / scale) ** 2 + LOG_2PI) / 2 - np.log(scale)
         return density
 
+    def log_density_in_turn(self, residuals: Array, draws: Draws, rows: Covariates) -> Array:
+        """Of each row given those before it, so that these add up to the likelihood."""
+        return self.log_density(residuals, draws, rows)
+
     def cdf(self, residuals: Array, draws: Draws, rows: Covariates) -> Array:
         return special.ndtr(residuals / self.scale(draws, rows))

@@ -12,6 +12,7 @@ from scipy import optimize, signal, special, stats
 
 import linzoo as lz
 from linzoo.analytic.numerics import Covariates
+from linzoo.checking.density.diagnosis import _log_likelihood
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 STEP = 0.04
@@ -287,6 +288,16 @@ def test_the_cure_is_not_flagged_and_ranks_first():
     assert cured.log_evidence > plain.log_evidence + 10
 
 
+def test_the_likelihood_that_explains_a_failed_check_is_the_joint_density():
+    data = series(12, missing=[4, 5])
+    fit, rows = lz.fit("y ~ x", data, lz.Autoregressive()), data.dropna()
+    draws = fit.posterior.draw(1, np.random.default_rng(0))
+    found = _log_likelihood(fit.posterior, fit.rows(), 0.0, draws)
+    line = design(rows) @ fit.posterior.coefficients(draws)[0]
+    covariance = draws["sigma"] ** 2 * correlations(draws["rho"], *[rows.index.to_numpy()] * 2)[0]
+    assert found[0] == pytest.approx(stats.multivariate_normal.logpdf(rows["y"], line, covariance))
+
+
 @pytest.mark.parametrize("prior", [{}, {"rho": 0.4}, {"sd": 5}], ids=repr)
 def test_a_saved_fit_forecasts_and_updates_without_its_rows(prior, tmp_path):
     data, path = series(50, missing=[7, 20, 29, 30, 40]), tmp_path / "fit.linzoo"
@@ -319,6 +330,8 @@ def test_bad_data_are_named():
         lz.fit("y ~ x", data, prior).predict(data, weights="w")
     with pytest.raises(lz.NoPosteriorError, match="fit the response exactly"):
         lz.fit("line ~ x", data, prior)
+    with pytest.raises(lz.NoPosteriorError, match="the only row"):
+        lz.fit("y ~ x", data[:1], lz.Autoregressive(sd=100, a0=2, b0=1)).loo()
     with pytest.raises(lz.NoPosteriorError, match="Add an intercept"):
         lz.fit("line ~ 0 + x", data, prior)
     with pytest.raises(lz.NoPosteriorError, match="alternate in sign"):

@@ -123,7 +123,7 @@ def likelihood_of(solved: Solved, layout: Layout) -> Callable[[Draws], Array] | 
 
 def _log_likelihood(posterior: Posterior, rows: Rows, offset: float, draws: Draws) -> Array:
     residuals = rows.y - posterior.mean_response(draws, rows.covariates)
-    densities = posterior.noise.log_density(residuals, draws, rows.covariates)
+    densities = posterior.noise.log_density_in_turn(residuals, draws, rows.covariates)
     counted = densities if rows.counts is None else densities * rows.counts
     return np.asarray(counted.sum(axis=1) + offset)
 
