@@ -15,6 +15,8 @@ from linzoo.analytic.numerics.summary.observations import Observations
 
 # Residuals are made in tiles that stay in the cache, and a thread takes so many rows at a time.
 TILE_ROWS, TILE_NUMBERS, THREAD_ROWS = 1024, 48_000, 8192
+# A response this many times further from the median than is typical must not set the origin.
+FAR = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class Density:
         cls, problem: Problem, data: Observations, mean: Array, precision: Array, scales: Scales
     ) -> Self:
         """About the posterior's centre under normal noise, or roughly so."""
+        problem = _tamed(problem, data)
         size, summary, proper = problem.size, problem.summary, precision > 0
         prior = (np.column_stack([np.eye(size), mean]) * np.sqrt(precision)[:, None])[proper]
         factor = summary.uncentred_factor()
@@ -90,6 +93,11 @@ class Density:
         return np.asarray(self.counts * row_squares(self.design))
 
     @cached_property
+    def typical(self) -> float:
+        """The size of a residual at the origin."""
+        return _typical(self.rows[:, -1])
+
+    @cached_property
     def column_squares(self) -> Array:
         return np.asarray(self.counts @ np.square(self.design))
 
@@ -128,6 +136,21 @@ class Density:
             rows = self.rows[some]
             total += (rows.T * (weights[:, some] * self.counts[some])[:, None]) @ rows
         return total
+
+
+def _typical(values: Array) -> float:
+    """The median size of those that are not zero."""
+    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0
+
+
+def _tamed(problem: Problem, data: Observations) -> Problem:
+    """With far responses drawn in. About a line that 1e20 has dragged, no residual has a digit."""
+    middle = np.median(data.y)
+    reach = FAR * _typical(data.y - middle)
+    if np.abs(data.y - middle).max() <= reach:
+        return problem
+    tame = replace(data, y=np.clip(data.y, middle - reach, middle + reach))
+    return problem.on(tame.summary(data.counts))
 
 
 def _signed(u: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.errors import ConvergenceWarning, warn
 from linzoo.analytic.numerics.robust.density import Density
 
 # Starts are first run on at most this many rows and so many for each coefficient, in so many steps.
@@ -28,8 +29,14 @@ HEAVY_NU, LIGHT_NU = 2.2, 20.0
 SHOULDER_NU, SHOULDER_STEPS, WIDER, SHOULDER_DEPTH = 8.0, 3, 1.5, 14.0
 # A row with this leverage can make a mode by itself. So many are each taken in, and left out.
 HIGH_LEVERAGE, MOST_TURNED = 0.2, 12
-# At most so many runs go on, and none that is so many nats below the best at the end.
+# A row of less weight than the first is wild, as is a prior that is missed by so many sds.
+WILD, MISSED = 0.25, 3.0
+# A line leaps to wild rows that would have this share of the others' say. So many rows are tried.
+RIVAL_SAY, MOST_TRIED = 0.4, 500
+# So many runs go on, and none that is so many nats below the best at the end.
 MOST_RUNS, DEPTH = 12, 20.0
+# Beyond those, modes within so many nats of the best are kept, up to this many in all.
+SHALLOW, MOST_MODES = 7.0, 32
 # A run ends when it gains fewer nats in a step. Runs merge within this squared distance, in sds.
 SETTLED, MOST_STEPS, SAME = 0.01, 200, 0.5
 # Newton's method for the scales: the span of its differences, and its longest step.
@@ -64,11 +71,11 @@ def screened(density: Density, rng: np.random.Generator) -> Runs:
     runs = _started(some, np.where(np.vstack([np.ones(count), central, chosen]), 1.0, LEFT_OUT))
     for _ in range(SCREENING_STEPS if some is density else STEPS_TO_MERGE):
         runs = _step(some, runs, hold_nu=True)
-    return _distinct(some, runs)
+    return _distinct(some, runs).take(slice(MOST_RUNS))
 
 
 def modes(density: Density, runs: Runs) -> Runs:
-    """Those that some runs or least squares lead to, or that differ from the best by one row."""
+    """Those that some runs or least squares lead to, or that a few rows set apart from those."""
     everything = np.ones((1, len(density.rows)))
     runs = _settled(density, runs.plus(_started(density, everything, LIGHT_NU)))
     suspects = np.flatnonzero(density.leverages > HIGH_LEVERAGE)
@@ -78,7 +85,68 @@ def modes(density: Density, runs: Runs) -> Runs:
         turned = np.repeat([LEFT_OUT, LEFT_OUT**-0.5], len(suspects))
         weights[np.arange(len(weights)), np.tile(suspects, 2)] = turned
         runs = _settled(density, runs.plus(_started(density, weights)))
+    runs = _with_leaps(density, runs)
+    if len(runs.u) > MOST_MODES:
+        warn(
+            f"The posterior has more than {MOST_MODES} modes, and only the highest are followed, "
+            "so its intervals may be too narrow. Rows that disagree, as within small levels, each "
+            "make their own. Add a column that tells them apart, merge levels, or fix a larger nu.",
+            ConvergenceWarning,
+        )
+    return runs.take(slice(MOST_MODES))
+
+
+def _with_leaps(density: Density, runs: Runs) -> Runs:
+    """Leap from each high mode in turn. Levels that each have two modes multiply them."""
+    visited = np.empty((0, runs.u.shape[1]))
+    for _ in range(MOST_MODES):
+        seen = (_distances(density, runs, visited) < SAME).any(axis=1)
+        waiting = np.flatnonzero(~seen & (runs.heights > runs.heights[0] - SHALLOW))
+        if not len(waiting):
+            break
+        run = runs.take(waiting[:1])
+        visited, leaps = np.vstack([visited, run.u]), _leaps(density, run)
+        if len(leaps):
+            landed = _settled(density, _runs_at(density, leaps, HEAVY_NU))
+            runs = _best(density, runs.plus(landed))
     return runs
+
+
+def _leaps(density: Density, run: Runs) -> Array:
+    """Lines that go over to a group of wild rows or to a missed prior, and move the others least.
+
+    Random rows seldom give such a start: half of a small level, say, with all else as it is.
+    """
+    u, weights, residuals = run.u[0], row_weights(density, run), density.residuals(run.u[0])
+    sigma, prior = density.scales.at(run.scales)[0][0], density.prior[:, :-1]
+    misses = density.prior[:, -1] - prior @ u
+    wild, missed = weights[0] < WILD, np.abs(misses) > MISSED
+    if not (wild.any() or missed.any()):
+        return np.empty((0, len(u)))
+    held, of_wild = density.information(np.vstack([weights, wild]))[:, :-1, :-1]
+    held = damped(held + sigma**2 * prior.T @ prior)
+
+    leaps = []
+    if missed.any():
+        # To each missed prior alone, and to all at once.
+        for which in np.unique(np.vstack([np.diag(missed)[missed], missed]), axis=0):
+            ways = np.linalg.solve(held, prior[which].T)
+            leaps.append(u + ways @ np.linalg.lstsq(prior[which] @ ways, misses[which])[0])
+
+    tried = np.flatnonzero(wild & (density.leverages > 0))
+    tried = tried[np.argsort(-density.leverages[tried])[:MOST_TRIED]]
+    rows, gaps = density.design[tried], residuals[tried]
+    ways = np.linalg.solve(held, rows.T).T
+    ways /= np.vecdot(ways, rows)[:, None]
+    says = np.vecdot(ways @ of_wild, ways) / np.vecdot(ways @ held, ways)
+    for _ in range(MOST_TURNED):
+        if not np.any(says > RIVAL_SAY):
+            break
+        row = np.nanargmax(says)
+        leaps.append(u + gaps[row] * ways[row])
+        # The rows that this leap brings much nearer would lead to the same mode.
+        says[np.abs(gaps - gaps[row] * rows @ ways[row]) < np.abs(gaps) / 4] = 0
+    return np.reshape(leaps, (-1, len(u)))
 
 
 def shoulder(density: Density, found: Runs) -> Runs:
@@ -115,14 +183,17 @@ def _weighted_fit(density: Density, weights: Array, sigma: Array) -> Array:
 
 
 def _started(density: Density, weights: Array, nu: float = HEAVY_NU) -> Runs:
-    count, size = density.design.shape
     # The prior is given no more say than a row that is left out.
-    typical = np.sqrt(np.mean(density.rows[:, -1] ** 2)) or 1.0
-    u = _weighted_fit(density, weights, np.full(len(weights), typical * LEFT_OUT**0.5))
+    sigma = np.full(len(weights), density.typical * LEFT_OUT**0.5)
+    return _runs_at(density, _weighted_fit(density, weights, sigma), nu)
+
+
+def _runs_at(density: Density, u: Array, nu: float) -> Runs:
+    count, size = density.design.shape
     # The middle residual, among those that the coefficients cannot remove.
     middle = min((count + size) // 2, count - 1)
     tau = 2 * np.partition(np.abs(density.residuals(u)), middle)[:, middle]
-    tau = np.maximum(tau, typical * LEFT_OUT)
+    tau = np.maximum(tau, density.typical * LEFT_OUT)
     return Runs(u, density.scales.coordinates(tau, nu), np.full(len(u), -np.inf))
 
 
@@ -149,15 +220,29 @@ def _step(density: Density, runs: Runs, hold_nu: bool = False) -> Runs:
     return Runs(u, scales, values[0])
 
 
+def _distances(density: Density, runs: Runs, u: Array) -> Array:
+    """Squared, from each run (rows) to each u, in the run's sds."""
+    if not len(u):
+        return np.empty((len(runs.u), 0))
+    information = density.information(row_weights(density, runs))[:, :-1, :-1]
+    gaps, tau = u - runs.u[:, None], density.scales.at(runs.scales)[2]
+    return np.asarray(np.vecdot(gaps @ information, gaps) / tau[:, None] ** 2)
+
+
 def _distinct(density: Density, runs: Runs) -> Runs:
     runs = runs.take(np.argsort(-runs.heights))
-    sigma, nu, tau = density.scales.at(runs.scales)
-    information = density.information(row_weights(density, runs))[:, :-1, :-1]
-    gaps = runs.u - runs.u[:, None]
-    distances = np.vecdot(gaps @ information, gaps) / tau[:, None] ** 2
+    sigma, nu, _ = density.scales.at(runs.scales)
+    distances = _distances(density, runs, runs.u)
     distances += np.log(sigma / sigma[:, None]) ** 2 + np.log(nu / nu[:, None]) ** 2
     repeats = np.triu(distances < SAME, 1).any(axis=0)
-    return runs.take(np.flatnonzero(~repeats)[:MOST_RUNS])
+    return runs.take(np.flatnonzero(~repeats))
+
+
+def _best(density: Density, runs: Runs) -> Runs:
+    """The distinct runs that matter, the highest first. One more than the most shows an excess."""
+    runs = _distinct(density, runs.take(np.flatnonzero(runs.heights > runs.heights.max() - DEPTH)))
+    shallow = int(np.sum(runs.heights > runs.heights[0] - SHALLOW))
+    return runs.take(slice(np.clip(shallow, MOST_RUNS, MOST_MODES + 1)))
 
 
 def _settled(density: Density, runs: Runs) -> Runs:
@@ -172,5 +257,4 @@ def _settled(density: Density, runs: Runs) -> Runs:
         going = after.take(np.flatnonzero(hopeful & (gains > SETTLED)))
         if not len(going.u):
             break
-    runs = done.plus(going)
-    return _distinct(density, runs.take(np.flatnonzero(runs.heights > runs.heights.max() - DEPTH)))
+    return _best(density, done.plus(going))
