@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import planted
 import pytest
+import tqdm
 import zoo
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -244,7 +245,7 @@ def test_a_long_run_can_show_its_progress(capsys, monkeypatch):
     monkeypatch.setattr(progress, "DELAY", 60)
     zoo.fit(lz.Laplace)
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "tqdm", partial(progress.tqdm, mininterval=0))
+    monkeypatch.setattr(tqdm, "tqdm", partial(tqdm.tqdm, mininterval=0))
     assert np.isfinite(zoo.fit(lz.Laplace, d=10, progress=True).log_evidence)
     shown = capsys.readouterr().err
     assert all(stage in shown for stage in ("Gibbs sweeps", "warming up", "solving", "Evidence"))

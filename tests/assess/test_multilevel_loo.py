@@ -195,9 +195,7 @@ def test_a_group_is_predicted_jointly_and_arviz_compares_the_results():
         lz.fit("y ~ x + (1|g)", data).loo(by="g"),
     )
     own, others = data[data["g"] == 2], lz.fit("y ~ x", data[data["g"] != 2])
-    expected = others.posterior.predictive(own[["x"]].to_numpy(), np.ones(len(own))).logpdf(
-        own["y"]
-    )
+    expected = others.predictive(own).logpdf(own["y"])
     assert plain.pointwise.loc[2, "elpd"] == pytest.approx(expected)
     assert grouped.pointwise["rows"].tolist() == data.groupby("g", sort=False).size().tolist()
     ranked = az.compare({"plain": plain, "grouped": grouped}, round_to="none")

@@ -57,8 +57,8 @@ def test_a_build_that_returns_nothing_is_refused(tmp_path, capsys):
 def test_the_formula_chooses_the_pairs(formula, checked, why, monkeypatch, capsys):
     seen = []
 
-    def record(reading, prior, *_):
-        seen.append(prior.name)
+    def record(fit, *_):
+        seen.append(fit.prior.name)
         return "pass", ""
 
     monkeypatch.setattr(check, "_check_pair", record)

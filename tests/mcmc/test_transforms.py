@@ -15,8 +15,8 @@ from linzoo.analytic.numerics.maths.bridge import EvidenceRefusedError
 from linzoo.cli.template import standalone
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import evidence_at
-from linzoo.mcmc.restriction import log_share
-from linzoo.mcmc.transforms import free_variables
+from linzoo.mcmc.support.restriction import log_share
+from linzoo.mcmc.support.transforms import free_variables
 
 DRAWS = 2000
 SUM_TO_1 = tr.SumTo1()

@@ -7,8 +7,8 @@ from linzoo.data.cleaning.table import suggest
 from linzoo.data.csv_output import write_csv
 from linzoo.data.design_json import design_from_json, design_to_json
 from linzoo.data.formula.design import FormulaDesign
-from linzoo.data.formula.dialect import as_named
-from linzoo.data.formula.parsing import parse_formula
+from linzoo.data.formula.text.dialect import as_named
+from linzoo.data.formula.text.parsing import parse_formula
 from linzoo.data.holding import held_rows, imprint
 from linzoo.data.inputs import Inputs
 from linzoo.data.needs import Needs

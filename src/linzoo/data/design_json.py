@@ -8,7 +8,7 @@ from linzoo.data.cleaning.columns import KINDS
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.factors import empty_chunk, factor_values
 from linzoo.data.formula.learning import open_factors, settle_levels
-from linzoo.data.formula.parsing import parse_formula
+from linzoo.data.formula.text.parsing import parse_formula
 from linzoo.data.limits import MAX_KNOTS, MAX_LEVELS
 from linzoo.data.plain_design import ArrayDesign
 from linzoo.data.records import Design

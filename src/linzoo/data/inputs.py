@@ -14,7 +14,7 @@ from linzoo.data.cleaning.table import suggest, tidy
 from linzoo.data.expressions.syntax import Variable
 from linzoo.data.formula import averages
 from linzoo.data.formula.design import FormulaDesign
-from linzoo.data.formula.parsed import variables_of
+from linzoo.data.formula.text.parsed import variables_of
 from linzoo.data.records import Design, Rows
 
 

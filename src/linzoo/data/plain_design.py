@@ -18,7 +18,7 @@ from linzoo.data.cleaning.chunks import (
     suspect_columns,
 )
 from linzoo.data.cleaning.table import Places, Wanted, suggest
-from linzoo.data.formula.parsing import parse_spread
+from linzoo.data.formula.text.parsing import parse_spread
 from linzoo.data.limits import SLICE_NUMBERS
 from linzoo.data.records import (
     WEIGHTS_ADVICE,

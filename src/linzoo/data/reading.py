@@ -17,9 +17,9 @@ from linzoo.data.cleaning.table import Places, Wanted, tidy
 from linzoo.data.formula import learning
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.ordering import merge_in_order
-from linzoo.data.formula.parsed import variables_of
-from linzoo.data.formula.parsing import parse_formula
 from linzoo.data.formula.reduction import reduce_once, reduce_rows
+from linzoo.data.formula.text.parsed import variables_of
+from linzoo.data.formula.text.parsing import parse_formula
 from linzoo.data.needs import Needs
 from linzoo.data.plain_design import ArrayDesign
 from linzoo.data.records import Design, NewRows, Reading, Rows, summarise_rows

@@ -19,9 +19,9 @@ from linzoo.analytic.numerics import (
 )
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.health import r_hat
-from linzoo.mcmc.restriction import log_share
+from linzoo.mcmc.support.restriction import log_share
+from linzoo.mcmc.support.transforms import free_variables, require_jacobian, require_one_to_one
 from linzoo.mcmc.traces import Trace
-from linzoo.mcmc.transforms import free_variables, require_jacobian, require_one_to_one
 
 MIN_DRAWS, MIN_CHAIN_LENGTH = 100, 20
 

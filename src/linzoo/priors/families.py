@@ -24,6 +24,8 @@ class InZoo(Prior):
     """
 
     name: ClassVar[str]
+    # Whether the twin may draw random numbers, and so takes the `simulation` settings.
+    simulates: ClassVar[bool] = False
 
     @property
     def template(self) -> ModuleType:
@@ -62,7 +64,10 @@ class InZoo(Prior):
         return self.template.build(X, y, coords=coords, **(self.keywords | rows | beside))
 
     def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        posterior: Posterior = self.twin.posterior(summary, intercept=intercept, **self.keywords)
+        keywords = self.keywords
+        if self.simulates:
+            keywords["simulation"] = simulation
+        posterior: Posterior = self.twin.posterior(summary, intercept=intercept, **keywords)
         return posterior
 
     def _cure(self, improper: Improper, for_coefficients: str) -> str:
@@ -142,6 +147,13 @@ class NormalCoefficients(WithNoisePrior):
         return self._cure(improper, "give every coefficient a finite sd")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class WithNodes(NormalCoefficients):
+    """The errors have parameters of their own, over which the twin places nodes."""
+
+    simulates = True
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OnSlopes(WithNoisePrior):
     """The mean response at the column means is N(intercept_mean, σ²/intercept_precision)."""
@@ -187,11 +199,7 @@ class Shrinkage(OnSlopes):
 class WithLocalScales(Shrinkage):
     """Each slope has a scale of its own, so the twin simulates."""
 
-    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        posterior: Posterior = self.twin.posterior(
-            summary, intercept=intercept, simulation=simulation, **self.keywords
-        )
-        return posterior
+    simulates = True
 
     def sampling_free(self, summary: Summary, *, intercept: bool) -> Any:
         return self.twin.posterior(

@@ -13,13 +13,19 @@ from linzoo.analytic.numerics import (
     Array,
     Improper,
     Posterior,
-    Simulation,
     Summary,
     split_precision,
 )
 from linzoo.priors.by_name import ByName, Coefficients, numbers_or_named
 from linzoo.priors.contract import Prior, require_plain_fields
-from linzoo.priors.families import InZoo, NormalCoefficients, OnSlopes, Shrinkage, WithLocalScales
+from linzoo.priors.families import (
+    InZoo,
+    NormalCoefficients,
+    OnSlopes,
+    Shrinkage,
+    WithLocalScales,
+    WithNodes,
+)
 from linzoo.priors.rough_sizes import one_digit, rough_sizes, weak_normal_prior
 
 
@@ -190,7 +196,7 @@ class GPrior(OnSlopes):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Multilevel(NormalCoefficients):
+class Multilevel(WithNodes):
     """Each group term's effects are N(0, σ² T R T) in every level, on standardised columns.
 
     T = diag(τ), with τ_j ~ HalfCauchy(scale), and R ~ LKJ(eta). The other keywords are those of
@@ -210,15 +216,9 @@ class Multilevel(NormalCoefficients):
     def scaling(self) -> str:
         return "with its group terms on standardised columns"
 
-    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        posterior: Posterior = self.twin.posterior(
-            summary, intercept=intercept, simulation=simulation, **self.keywords
-        )
-        return posterior
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Heteroskedastic(NormalCoefficients):
+class Heteroskedastic(WithNodes):
     """Row i's noise has the sd σ exp(z_iᵀγ)/√w_i, with z standardised and γ_j ~ N(0, scale²).
 
     `spread` is the terms of z, such as "x + g". With None, they are the columns of the mean. The
@@ -244,17 +244,9 @@ class Heteroskedastic(NormalCoefficients):
     def scaling(self) -> str:
         return "with its spread on standardised columns"
 
-    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        # The twin finds the columns of the `spread` terms among the rows.
-        keywords = {name: value for name, value in self.keywords.items() if name != "spread"}
-        posterior: Posterior = self.twin.posterior(
-            summary, intercept=intercept, simulation=simulation, **keywords
-        )
-        return posterior
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudentT(NormalCoefficients):
+class StudentT(WithNodes):
     """The noise is σ times a t variate with `nu` degrees of freedom, so outliers count for little.
 
     With None, ν − 2 ~ Gamma(2, rate 0.1). The other keywords are those of `IndependentNormal`, and
@@ -270,15 +262,9 @@ class StudentT(NormalCoefficients):
         if self.nu is not None:
             self._numbers("positive", "nu")
 
-    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        posterior: Posterior = self.twin.posterior(
-            summary, intercept=intercept, simulation=simulation, **self.keywords
-        )
-        return posterior
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Autoregressive(NormalCoefficients):
+class Autoregressive(WithNodes):
     """The errors are a stationary AR(1) in row order, and σ is the sd of its innovations.
 
     With `rho=None`, (1 + ρ)/2 ~ Beta(2, 2). The other keywords are those of `IndependentNormal`,
@@ -299,12 +285,6 @@ class Autoregressive(NormalCoefficients):
                     f"rho must lie between −1 and 1, or be None to learn it; got {self.rho!r}. "
                     "For a random walk, fit the differences of the rows."
                 )
-
-    def solve(self, summary: Summary, *, intercept: bool, simulation: Simulation) -> Posterior:
-        posterior: Posterior = self.twin.posterior(
-            summary, intercept=intercept, simulation=simulation, **self.keywords
-        )
-        return posterior
 
 
 ZOO: tuple[type[InZoo], ...] = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from linzoo.analytic.numerics import Array, Grouping
 from linzoo.data.formula.contrasts import Coding, Contrast, indicators
-from linzoo.data.formula.parsed import Effects, Formula, GroupFactor
+from linzoo.data.formula.text.parsed import Effects, Formula, GroupFactor
 from linzoo.data.limits import MAX_COLUMNS, MAX_GROUP_COLUMNS
 
 # The factors of a block, each with whether it is coded by contrasts rather than in full.

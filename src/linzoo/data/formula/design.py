@@ -18,7 +18,7 @@ from linzoo.data.expressions.transforms import Polynomial, State
 from linzoo.data.formula.blocks import Block, lay_out, lay_out_group
 from linzoo.data.formula.contrasts import Coding
 from linzoo.data.formula.factors import empty_chunk, factor_slope, factor_values
-from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
+from linzoo.data.formula.text.parsed import Effects, Factor, Formula, variables_of
 from linzoo.data.records import (
     CONSTANT_SPREAD,
     GROUPS_ADVICE,

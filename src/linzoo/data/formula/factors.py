@@ -16,7 +16,7 @@ from linzoo.data.expressions.evaluation import evaluate
 from linzoo.data.expressions.splines import Spline
 from linzoo.data.expressions.syntax import Learned, Variable
 from linzoo.data.expressions.transforms import State
-from linzoo.data.formula.parsed import Factor
+from linzoo.data.formula.text.parsed import Factor
 
 UNDEFINED = "Correct or remove the row, or change the transform"
 PAST_BOUNDS = (

@@ -18,9 +18,9 @@ from linzoo.data.expressions.statistics import Passes, Question
 from linzoo.data.expressions.syntax import Learned, Variable, walk
 from linzoo.data.expressions.transforms import State
 from linzoo.data.formula.design import FormulaDesign
-from linzoo.data.formula.dialect import require_bracketed_comparisons
 from linzoo.data.formula.factors import computing, empty_chunk, factor_values, refuse_undefined
-from linzoo.data.formula.parsed import Factor, Formula
+from linzoo.data.formula.text.dialect import require_bracketed_comparisons
+from linzoo.data.formula.text.parsed import Factor, Formula
 from linzoo.data.limits import MAX_LEVELS
 from linzoo.data.scan import Scan
 

@@ -11,7 +11,7 @@ import pandas as pd
 from linzoo.analytic.numerics import Array, Indices, Summary, merge, reorder_levels
 from linzoo.data.cleaning.groups import group_labels, separated
 from linzoo.data.cleaning.labels import is_number, merge_orders, sort_levels
-from linzoo.data.formula.parsed import GroupFactor
+from linzoo.data.formula.text.parsed import GroupFactor
 
 # For each column, the different lists of categories that its chunks declared.
 type Declared = Mapping[str, Sequence["pd.Index[Any]"]]

@@ -21,8 +21,8 @@ from linzoo.data.formula.blocks import Block
 from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.learning import Seen, merge_seen, see_levels, settle_levels
 from linzoo.data.formula.ordering import in_order
-from linzoo.data.formula.parsed import Factor
 from linzoo.data.formula.pile import Pile, declared_orders, merge_declared
+from linzoo.data.formula.text.parsed import Factor
 from linzoo.data.holding import kept_for_model
 from linzoo.data.limits import EXPANDED_BYTES, SLICE_NUMBERS
 from linzoo.data.records import STREAMED, TOO_LARGE, Reading, Rows, join_rows, summarise_rows

@@ -7,7 +7,7 @@ from linzoo.data.cleaning.labels import label
 from linzoo.data.expressions.identifiers import plain_name, show_names
 from linzoo.data.expressions.syntax import Variable, literal, translate
 from linzoo.data.formula.contrasts import translate_contrast
-from linzoo.data.formula.parsed import Factor
+from linzoo.data.formula.text.parsed import Factor
 from linzoo.data.limits import MAX_COLUMNS, MAX_INTERACTION_ORDER, MAX_LEVELS
 
 # formulaic's terms, in order. The intercept has no factors.

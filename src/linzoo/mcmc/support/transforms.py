@@ -21,9 +21,9 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics import Array, EvidenceRefusedError
-from linzoo.mcmc.affine import is_affine
 from linzoo.mcmc.batches import has_dims, substitute
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.support.affine import is_affine
 
 # PyMC's transforms onto a surface, which has fewer dimensions than the variable has values.
 SURFACES = {

@@ -19,7 +19,7 @@ from pytensor.graph.traversal import ancestors
 from linzoo.analytic.numerics import EvidenceRefusedError
 from linzoo.mcmc.batches import function_of
 from linzoo.mcmc.density import Density
-from linzoo.mcmc.transforms import Free, default_transform, kind
+from linzoo.mcmc.support.transforms import Free, default_transform, kind
 
 # The prior is drawn in rounds until this many draws get through, for an error of at most 0.01.
 WANTED_DRAWS, MAX_ROUNDS = 10_000, 20

@@ -9,10 +9,10 @@ from typing import Any
 
 from linzoo.data.expressions.identifiers import hide_names, show_names
 from linzoo.data.expressions.syntax import Variable
-from linzoo.data.formula.bars import Bar, gather, remove_bars, show_bars, take_bars
-from linzoo.data.formula.dialect import as_python, outline
-from linzoo.data.formula.expansion import Expansion, factor_of, tree_of
-from linzoo.data.formula.parsed import Effects, Factor, Formula, variables_of
+from linzoo.data.formula.text.bars import Bar, gather, remove_bars, show_bars, take_bars
+from linzoo.data.formula.text.dialect import as_python, outline
+from linzoo.data.formula.text.expansion import Expansion, factor_of, tree_of
+from linzoo.data.formula.text.parsed import Effects, Factor, Formula, variables_of
 
 
 def parse_formula(text: str, columns: Iterable[str] = (), spread: str | None = None) -> Formula:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from linzoo.data.expressions.identifiers import show_names
-from linzoo.data.formula.dialect import outline
-from linzoo.data.formula.parsed import Effects, GroupFactor
+from linzoo.data.formula.text.dialect import outline
+from linzoo.data.formula.text.parsed import Effects, GroupFactor
 
 _STAND_IN = re.compile(r"_group_term_\d+_")
 
