@@ -64,7 +64,8 @@ def posterior(
             raise variances.exact_levels[0].error() from None
         raise NoPosteriorError(
             "The posterior puts the sd of some rows below their last digits: the columns fit "
-            "them exactly, or nearly so. Give fewer spread= terms, or a smaller scale."
+            "them exactly or nearly so, or else a wild response dwarfs them. Look for a code that "
+            "stands for a missing value. Otherwise give fewer spread= terms, or a smaller scale."
         ) from None
     _warn_of_missing_sds(solved)
     return solved

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import zoo
 from scipy import signal
 
 import linzoo as lz
@@ -110,3 +111,18 @@ def test_skew_and_curvature_name_a_formula():
     assert "log(y)" in advice(lz.fit("y ~ x", TABLE.assign(y=np.exp(NOISE))), "skew")
     assert "log" not in advice(lz.fit("y ~ x", TABLE.assign(y=np.exp(NOISE) - 1)), "skew")
     assert "poly(x, 2)" in advice(lz.fit("y ~ x", TABLE.assign(y=X**2 + NOISE)), "curvature")
+
+
+@pytest.mark.parametrize("cure", [lz.StudentT, lz.Heteroskedastic, lz.Autoregressive])
+def test_a_cure_is_not_sent_back_to_normal_noise(cure):
+    fit = lz.fit_arrays(*zoo.data(25, 1), cure())
+    with pytest.raises(ValueError, match=rf"{cure.__name__}\(sd="):
+        fit.penalty_curve()
+    with pytest.raises(lz.NoEvidenceError, match="finite sd"):
+        _ = fit.log_evidence
+
+
+@pytest.mark.parametrize("cure", [lz.Heteroskedastic, lz.Autoregressive])
+def test_a_known_sigma_in_the_wrong_units_is_named(cure):
+    with pytest.raises(ValueError, match="sigma=1e-09 is too small"):
+        lz.fit_arrays(*zoo.data(25, 1), cure(sigma=1e-9), progress=False)

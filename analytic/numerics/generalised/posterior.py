@@ -33,6 +33,8 @@ NODES_FOR_ONE, NODES_FOR_MORE = 400, 5000
 BLOCK_NUMBERS = 4_000_000
 # Moments of a lower order than the tail index exist. This allows for the error in measuring that.
 MARGIN = 0.05
+# A known σ is blamed for a failed grid if the residuals are so many times as large.
+FAR_TOO_SMALL = 100
 TINY = np.finfo(float).tiny
 
 
@@ -62,7 +64,11 @@ class OverNodes(Posterior):
             reads_rows=regression.covariance.reads_rows,
             work=self.node_work,
         )
-        self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
+        try:
+            self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
+        except UnresolvedError:
+            _require_room_for_residuals(regression, integrand.start)
+            raise
         self.components = watcher.components(nodes.points, nodes.kept)
         self.weights, self.method, self.tolerance = nodes.weights, nodes.method, nodes.tolerance
         noise = regression.sigma
@@ -208,6 +214,19 @@ def _place(integrand: Integrand, tilts: Array | None, simulation: Simulation) ->
         with suppress(NoPosteriorError, UnresolvedError):
             return place_nodes(replace(integrand, tilts=tilts), simulation)
     return place_nodes(integrand, simulation)
+
+
+def _require_room_for_residuals(regression: Regression, point: Array) -> None:
+    """Under a known σ that is far too small, the log density is so large that rounding shows."""
+    if isinstance(regression.sigma, NoisePrior) or regression.sigma_is_coordinate:
+        return
+    misfit = regression.misfit(regression.reduce(point[None]))[0]
+    sd = np.sqrt(misfit / regression.problem.summary.count)
+    if sd > FAR_TOO_SMALL * regression.sigma:
+        raise ValueError(
+            f"sigma={regression.sigma:g} is too small to compute with: the residuals' sd is about "
+            f"{sd:.2g}. Give it in the response's units, or leave it out to learn it."
+        ) from None
 
 
 def _powers(regression: Regression, tails: MeasuredTails) -> Array:

@@ -75,8 +75,9 @@ class StudentMixture(Distribution):
 
     def _logpdf(self, x: Array) -> Array:
         smooth = self.scale > 0
-        z = (x[:, None] - self.loc[smooth]) / self.scale[smooth]
-        terms = student.log_density(z * z, self.df) - np.log(self.scale[smooth])
+        with np.errstate(over="ignore"):
+            squares = ((x[:, None] - self.loc[smooth]) / self.scale[smooth]) ** 2
+        terms = student.log_density(squares, self.df) - np.log(self.scale[smooth])
         on_the_point = np.isin(x, self.loc[~smooth])
         return np.where(on_the_point, np.inf, log_mixture(terms, self.weights[smooth]))
 

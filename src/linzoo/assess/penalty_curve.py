@@ -27,6 +27,12 @@ def curve(solved: Solved, rows: Rows, penalties: Any) -> pd.DataFrame:
         table = pd.DataFrame(scores, pd.Index(priors, name="penalty"))
         table.attrs["prior"] = type(solved.prior).__name__
         return table
+    if solved.prior.needs:
+        name = type(solved.prior).__name__
+        raise ValueError(
+            f"A penalty curve is ridge's, whose noise is not that of {name}. To weigh priors on "
+            f"the coefficients, fit each with {name}(sd=...), and compare them."
+        )
     columns = ridge.penalty_curve(
         solved.summary,
         (rows.X, rows.y, rows.weights, rows.counts),

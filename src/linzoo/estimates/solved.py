@@ -82,7 +82,7 @@ class Solved(Observed):
         """The log evidence and its standard error."""
         if self.posterior.improper.slopes:
             cure = "Use GPrior() to compare models."
-            if self.posterior.problem.summary.groups:
+            if self.prior.takes_groups or self.prior.needs:
                 cure = "Give the slopes a finite sd, or use compare on fits with the same slopes."
             raise NoEvidenceError(
                 f"{self.prior!r} is flat on a slope, so its evidence is arbitrary. {cure}"

@@ -69,3 +69,11 @@ def test_a_code_for_a_missing_value_is_one_more_outlier(code, sd):
     )
     errors = np.hypot(mild["mcse"], wild["mcse"])
     assert np.all(np.abs(wild["mean"] - mild["mean"]) < zoo.Z * errors)
+
+
+@pytest.mark.filterwarnings("error")
+def test_such_a_code_is_flagged_and_has_no_influence():
+    X, y = zoo.data(25, 1)
+    fit = lz.fit_arrays(X, np.append(y[:-1], 9.97e36), lz.StudentT(NU))
+    assert fit.ppc().loc["outliers", "meaning"].startswith("Row 24 ")
+    assert fit.loo().pointwise["influence"].iloc[-1] < zoo.Z * TOLERANCE

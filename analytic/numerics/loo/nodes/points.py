@@ -37,10 +37,13 @@ def over_points(posterior: OverPoints, data: Observations, simulation: Simulatio
     return result
 
 
-def _residuals(components: Components, data: Observations) -> Array:
-    """√w times each row's residual, at each node (columns)."""
-    lines = components.problem.rows(data.X) @ components.means().T
-    return np.asarray(np.sqrt(data.weights)[:, None] * (data.y[:, None] - lines))
+def _scaled(components: Components, data: Observations) -> tuple[Array, Array]:
+    """√w times each row's response, and its fitted value at each node (columns).
+
+    They are kept apart, since the residual of a wild response has no digits for the line's moves.
+    """
+    lines, roots = components.problem.rows(data.X) @ components.means().T, np.sqrt(data.weights)
+    return roots * data.y, roots[:, None] * lines
 
 
 def _scores(noise: NoiseAtNodes, residuals: Array, weights: Array) -> Array:
@@ -64,10 +67,8 @@ def _fill(
 
     def fill(block: slice) -> None:
         which = rows[block]
-        residuals, log_root = (
-            _residuals(components, data.take(which)),
-            np.log(data.weights[which]) / 2,
-        )
+        y, lines = _scaled(components, data.take(which))
+        residuals, log_root = y[:, None] - lines, np.log(data.weights[which]) / 2
         log_densities = noise.log_density(residuals)
         without, log_density = reweigh(which, log_densities)
         result.log_density[which] = log_density + log_root
@@ -76,9 +77,10 @@ def _fill(
         result.score[which] = special.ndtri(pit)
         far = np.minimum(pit, 1 - pit) < LEAST_TAIL
         result.score[which[far]] = _scores(noise, residuals[far], without[far])
-        result.held_out_error[which] = np.vecdot(residuals, without)
-        result.residual[which] = residuals @ weights
-        result.fitted_sd[which] = np.sqrt((residuals - result.residual[which, None]) ** 2 @ weights)
+        fitted = lines @ weights
+        result.held_out_error[which] = y - np.vecdot(lines, without)
+        result.residual[which] = y - fitted
+        result.fitted_sd[which] = np.sqrt((lines - fitted[:, None]) ** 2 @ weights)
 
     components.map_rows(fill, len(rows))
     result.components = len(weights)
@@ -89,7 +91,8 @@ def _enter_refit(
 ) -> tuple[float, float]:
     """Returns the row's own error, and that which it takes from the evidence of all the rows."""
     noise, weights = NoiseAtNodes.of(others), others.weights
-    residuals = _residuals(others.components, data.take(slice(row, row + 1)))
+    y, lines = _scaled(others.components, data.take(slice(row, row + 1)))
+    residuals = y - lines
     log_densities = noise.log_density(residuals)[0] + np.log(data.weights[row]) / 2
     log_density = float(log_sum_exp(log_densities + np.log(weights)))
     error, shared_error = float(others.nodes.errors(np.exp(log_densities - log_density))), 0.0
@@ -99,6 +102,6 @@ def _enter_refit(
         log_density = whole - part
     result.log_density[row] = log_density
     result.score[row] = _scores(noise, residuals, weights[None])[0]
-    result.held_out_error[row] = residuals[0] @ weights
+    result.held_out_error[row] = y[0] - lines[0] @ weights
     result.pareto_k[row], result.refitted[row] = 0.0, True
     return error, shared_error

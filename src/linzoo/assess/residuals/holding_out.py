@@ -185,9 +185,11 @@ def _by_least_squares(
     total(remove, n, summary.columns)
     sigma = line.noise.scale(noise, replace(rows.covariates.take(slice(1)), weights=None))[0]
     # Both lines that were subtracted leave rounding error, however their terms cancel.
-    subtracted = np.abs(line.coefficients[int(solved.design.intercept) :])
-    subtracted += sigma * np.abs(slopes)
-    terms = np.append(subtracted, 1.0) @ (np.abs(summary.mean) + summary.spreads)
+    # The responses of an exact fit are no larger than those terms, and a wild one must not count.
+    first = int(solved.design.intercept)
+    subtracted = np.abs(line.coefficients[first:]) + sigma * np.abs(slopes)
+    terms = subtracted @ (np.abs(summary.mean) + summary.spreads)[:-1]
+    terms = 2 * (terms + np.abs(line.coefficients[:first]).sum() + sigma * abs(level))
     if rows.offset is not None:
         terms += np.abs(rows.offset[at(slice(None))]).mean()
     if sigma * np.sqrt(row_squares(raw) / summary.weight) <= ROUNDING * terms:
