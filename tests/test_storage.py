@@ -72,6 +72,15 @@ def test_format_1_opens_whole(name):
     )
 
 
+@pytest.mark.parametrize("name", ["crossed", "slopes", "student_t", "spread", "series"])
+def test_format_2_opens_whole(name):
+    fit = lz.load(FIXTURES / f"format_2_{name}.linzoo")
+    expected = pd.read_csv(FIXTURES / f"format_2_{name}.csv", index_col=0)
+    found = pd.concat([fit.summary(), fit.predict(penguins()[:2]).rename(index=str)])
+    assert found.index.equals(expected.index)
+    assert_allclose(found[expected.columns], expected, rtol=1e-5)
+
+
 def test_damaged_files_get_a_clear_error(saved):
     whole = saved.read_bytes()
     middle = len(whole) // 2
