@@ -6,35 +6,21 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, log_sum_exp
-from linzoo.analytic.numerics.loo.nodes.stages import Stages, fresh_seeds
-from linzoo.analytic.numerics.loo.refits import refits
+from linzoo.analytic.numerics.loo.nodes.stages import leave_out_rows
 from linzoo.analytic.numerics.loo.reweighting import DOMINANT, TINY, LeaveOneOut, Reweigh
 from linzoo.analytic.numerics.points.noise_table import LEAST_TAIL, NoiseAtNodes
 from linzoo.analytic.numerics.points.posterior import OverPoints
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.summary.observations import Observations
 
 
 def over_points(posterior: OverPoints, data: Observations, simulation: Simulation) -> LeaveOneOut:
-    result, seeds = LeaveOneOut.blank(len(data)), fresh_seeds(simulation)
-    stages, shared_error = Stages(posterior, result, data.counts, len(data)), 0.0
+    result = LeaveOneOut.blank(len(data))
     # Without a row that all but fixes its own fitted value, there may be a mode that has no node.
     result.doubtful |= posterior.model.leverages(data) > DOMINANT
-    with progress_bar("Rows left out", simulation.progress) as bar:
-        bar.total = len(data)
-        stages.run(np.arange(len(data)), partial(_fill, result, posterior, data), bar)
-        rows = stages.to_refit()
-        bar.total += len(rows)
-        for row, others in refits(
-            posterior.problem, data, rows, lambda rest: posterior.solve_again(rest, next(seeds))
-        ):
-            stages.errors[row], shared = _enter_refit(result, posterior, others, data, row)
-            shared_error += data.counts[row] * shared
-            bar.update()
-    result.error = float(np.hypot(stages.total_error(), shared_error))
-    return result
+    fill, enter = partial(_fill, result, posterior, data), partial(_enter_refit, result, posterior)
+    return leave_out_rows(result, posterior, data, simulation, fill, enter)
 
 
 def _scaled(components: Components, data: Observations) -> tuple[Array, Array]:

@@ -8,33 +8,20 @@ from scipy import special
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.loo.nodes.stages import Stages, fresh_seeds
-from linzoo.analytic.numerics.loo.refits import Prediction, refits
+from linzoo.analytic.numerics.loo.nodes.stages import leave_out_rows
+from linzoo.analytic.numerics.loo.refits import Prediction
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, fill_rows
 from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.loo.shortcut import HeldOut, block_rows, without_each
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.summary.observations import Observations
 
 
 def over_nodes(posterior: OverNodes, data: Observations, simulation: Simulation) -> LeaveOneOut:
-    result, seeds = LeaveOneOut.blank(len(data)), fresh_seeds(simulation)
-    stages, shared_error = Stages(posterior, result, data.counts, len(data)), 0.0
-    with progress_bar("Rows left out", simulation.progress) as bar:
-        bar.total = len(data)
-        stages.run(np.arange(len(data)), partial(_fill, result, posterior, data), bar)
-        rows = stages.to_refit()
-        bar.total += len(rows)
-        for row, others in refits(
-            posterior.problem, data, rows, lambda rest: posterior.solve_again(rest, next(seeds))
-        ):
-            stages.errors[row], shared = _enter_refit(result, posterior, others, data, row)
-            shared_error += data.counts[row] * shared
-            bar.update()
-    result.error = float(np.hypot(stages.total_error(), shared_error))
-    return result
+    result = LeaveOneOut.blank(len(data))
+    fill, enter = partial(_fill, result, posterior, data), partial(_enter_refit, result, posterior)
+    return leave_out_rows(result, posterior, data, simulation, fill, enter)
 
 
 def _fill(

@@ -13,16 +13,17 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.loo.nodes.sketch import Sketch
-from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, worth_refitting
+from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, refits, worth_refitting
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, reweighted
 from linzoo.analytic.numerics.maths import psis
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.points.posterior import OverPoints
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.simulation import Simulation
-from linzoo.analytic.numerics.progress import Bar
+from linzoo.analytic.numerics.progress import Bar, progress_bar
 from linzoo.analytic.numerics.solvers.nodes.rule import LEAST_SECONDS, WORK_PER_SECOND, Nodes
 from linzoo.analytic.numerics.streams import Stream
+from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
 
 # The first stage has as many nodes as this long affords. Too large a grid is sketched first.
@@ -139,6 +140,36 @@ class Stages:
             added = sum(sums[key] for key in sorted(sums))
             self._totals[first] += added / np.maximum(nodes.weights[first], TINY)
         return np.flatnonzero(waiting)
+
+
+def leave_out_rows(
+    result: LeaveOneOut,
+    posterior: OverNodes | OverPoints,
+    data: Observations,
+    simulation: Simulation,
+    fill: Fill,
+    enter_refit: Callable[[Any, Observations, int], tuple[float, float]],
+) -> LeaveOneOut:
+    """Fill in every row by reweighting, and then again by a refit where that falls short.
+
+    `enter_refit` takes the posterior without a row. It gives the row's own error, and that which
+    the row shares with others.
+    """
+    stages, seeds = Stages(posterior, result, data.counts, len(data)), fresh_seeds(simulation)
+    shared_error = 0.0
+    with progress_bar("Rows left out", simulation.progress) as bar:
+        bar.total = len(data)
+        stages.run(np.arange(len(data)), fill, bar)
+        rows = stages.to_refit()
+        bar.total += len(rows)
+        for row, others in refits(
+            posterior.problem, data, rows, lambda rest: posterior.solve_again(rest, next(seeds))
+        ):
+            stages.errors[row], shared = enter_refit(others, data, row)
+            shared_error += data.counts[row] * shared
+            bar.update()
+    result.error = float(np.hypot(stages.total_error(), shared_error))
+    return result
 
 
 def fresh_seeds(simulation: Simulation) -> Iterator[Simulation]:
