@@ -6,13 +6,17 @@ import zoo
 from scipy import special
 
 import linzoo as lz
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.evidence import evidence_at, points_of
+from linzoo.mcmc.traces import Trace
 
 
 @pytest.mark.parametrize("prior", [lz.Reference(), zoo.N0, lz.NIG(0, 1e-4, 0.1, 0.1)], ids=repr)
 def test_the_error_bars_cover_on_autocorrelated_draws(prior):
     fit = zoo.fit(prior, n=15)
     model, rng, X = fit.to_pymc(), np.random.default_rng(0), fit.rows().X
-    results, unit = [], planted.variance_unit(model)
+    # One density serves every run, and its transforms are tested in the first.
+    results, unit, density = [], planted.variance_unit(model), Density(model)
     for seed in range(40):
         trace = planted.sticky(fit, rng, stay=0.5)
         free = {
@@ -21,7 +25,7 @@ def test_the_error_bars_cover_on_autocorrelated_draws(prior):
             "offset": trace["intercept"] + trace["beta"] @ X.mean(axis=0) - fit.rows().y.mean(),
             "coefficients": np.dstack([trace["intercept"], trace["beta"]]),
         }
-        results.append(lz.bridge_evidence(model, free, seed=seed))
+        results.append(evidence_at(density, points_of(density, Trace(free)), seed, seed > 0))
     estimates, errors = np.array(results).T
     gaps = (estimates - fit.posterior.log_normaliser[0]) / errors
     assert 1 / 1.5 < np.sqrt(np.mean(gaps**2)) < 1.5
