@@ -171,7 +171,7 @@ def evidence(trials=50, smc_trials=5):
             f"{np.mean(miss < 1.96 * error):.0%}",
             f"{np.median(seconds):.2f} s",
         ]
-        if fit.posterior.proper:
+        if not fit.posterior.improper:
             runs = np.array([smc(model, seed) for seed in range(smc_trials)])
             done = runs[~np.isnan(runs[:, 0])]
             worst = [f"{np.abs(done[:, 0] - exact).max():.2f}"] if len(done) else []
