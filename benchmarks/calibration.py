@@ -177,7 +177,9 @@ def evidence(trials=50, smc_trials=5):
             worst = [f"{np.abs(done[:, 0] - exact).max():.2f}"] if len(done) else []
             crashed = [f"{len(runs) - len(done)} runs crashed"] * (len(done) < len(runs))
             row += ["; ".join(worst + crashed), f"{np.median(runs[:, 1]):.1f} s"]
-        rows.append(row + ["refuses", ""] * (not fit.posterior.proper))
+        else:
+            row += ["refuses", ""]
+        rows.append(row)
     table(
         ["Prior", "Bridge: worst error", "95% bars cover", "Time", "SMC: worst error", "Time"], rows
     )
