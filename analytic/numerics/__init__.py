@@ -18,6 +18,7 @@ from linzoo.analytic.numerics.errors import (
     NoEvidenceError,
     NonFiniteError,
     NoPosteriorError,
+    NoTwinError,
     warn,
 )
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
@@ -93,6 +94,7 @@ __all__ = [
     "ModelSpace",
     "NoEvidenceError",
     "NoPosteriorError",
+    "NoTwinError",
     "Noise",
     "NoisePrior",
     "NonFiniteError",

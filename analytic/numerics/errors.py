@@ -18,6 +18,10 @@ class NoEvidenceError(ValueError):
     """The prior is flat on a slope, so the evidence is arbitrary."""
 
 
+class NoTwinError(ValueError):
+    """The automatic twin cannot vouch for an answer to this model."""
+
+
 class LinzooWarning(UserWarning):
     """A result that is correct but needs the reader's attention."""
 

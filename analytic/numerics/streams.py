@@ -20,6 +20,9 @@ class Stream(IntEnum):
     LEAVE_ONE_OUT = 9
     R_SQUARED = 10
     NODES = 11
+    STRUCTURE = 12
+    EXPLORING = 13
+    SUMMARY = 14
     MODES = 15
     SUBSETS = 20
     SUBSET_NODES = 21

@@ -1,0 +1,1 @@
+"""The numerics of the automatic twin, which know a model only through its log density."""
