@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 from speed import clock, row, seconds
-from tabulation import line, table
+from tabulation import speed_header, table
 
 import linzoo as lz
 
@@ -53,8 +53,7 @@ def agreement():
 
 def speed():
     formula = "y ~ np.log(x) * g + z"
-    line(["Work", "Beside", "linzoo", "Peer", "Ratio", "Goal", ""])
-    line(["---"] * 7)
+    speed_header()
     for n in (300, 5000):
         data = simulated(n)
         fit, model = lz.fit(formula, data), bmb.Model(formula, data)

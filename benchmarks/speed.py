@@ -28,7 +28,7 @@ from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
 from sklearn.preprocessing import PolynomialFeatures
-from tabulation import line
+from tabulation import line, relative_speed, speed_header
 from threadpoolctl import threadpool_info
 
 import linzoo as lz
@@ -53,22 +53,11 @@ def clock(value):
     return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
 
 
-def row(work, peer, ours, theirs, goal, show=clock):
-    """`goal` is the least ratio of their cost to ours."""
-    ratio = theirs / ours
-    shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
-    wanted = f"{goal:g}×" if goal >= 1 else f"within {1 / goal:.3g}× ({goal:.2g}×)"
-    line(
-        [
-            work,
-            peer,
-            show(ours),
-            show(theirs),
-            shown,
-            wanted,
-            "met" if ratio >= goal else "**missed**",
-        ]
-    )
+def row(work, peer, ours, theirs, goal=0, show=clock):
+    """`goal` is the least ratio of their cost to ours. A miss is noted apart from the table."""
+    line([work, peer, show(ours), show(theirs), relative_speed(ours, theirs)])
+    if theirs / ours < goal:
+        print(f"Below its goal of {goal:.3g}×: {work}, beside {peer}", file=sys.stderr)
 
 
 def per_second(cost):
@@ -426,8 +415,7 @@ if __name__ == "__main__":
         f"{os.cpu_count()} cores, {platform.machine()}, {blas['internal_api']} "
         f"{blas.get('architecture')}\n"
     )
-    line(["Work", "Beside", "linzoo", "Peer", "Ratio", "Goal", ""])
-    line(["---"] * 7)
+    speed_header()
     named = {group.__name__: group for group in GROUPS}
     for name in sys.argv[1:] or named:
         named[name]()
