@@ -1,0 +1,1 @@
+"""PyMC models as people write them, for testing and timing `lz.twin`."""
