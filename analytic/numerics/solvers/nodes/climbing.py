@@ -48,7 +48,7 @@ def search(integrand: Integrand, rng: np.random.Generator) -> list[Peak]:
         return climb(integrand, integrand.modes) + extra
     size, side = len(integrand.start), integrand.high - integrand.low
     wanted = BASE_STARTS + size
-    per_climb = USUAL_STEPS * (len(_stencil(size)) + len(MULTIPLES))
+    per_climb = USUAL_STEPS * (len(stencil_of(size)) + len(MULTIPLES))
     count = min(wanted, integrand.affordable(SEARCH_SECONDS) // per_climb)
     # A Latin hypercube: along each axis, one start in each of equal stretches.
     spread = rng.permuted(np.tile(np.arange(count) + 0.5, (size, 1)), axis=1).T / max(count, 1)
@@ -88,7 +88,7 @@ def _rises_along_axes(integrand: Integrand, centre: Array) -> Array:
 def climb(integrand: Integrand, starts: Array) -> list[Peak]:
     """The distinct peaks above the starts that hold any mass, the heaviest first."""
     side, (count, size) = integrand.high - integrand.low, starts.shape
-    points, stencil = starts.astype(float), _stencil(size)
+    points, stencil = starts.astype(float), stencil_of(size)
     # Axes (columns), widths and reaches are measured in sides of the box.
     axes, widths = np.tile(np.eye(size), (count, 1, 1)), np.full((count, size), FIRST_WIDTH)
     reach, gains = np.full(count, FIRST_REACH), np.full(count, np.inf)
@@ -105,7 +105,7 @@ def climb(integrand: Integrand, starts: Array) -> list[Peak]:
         # A climb that meets a wall ends there.
         clear = np.isfinite(values).all(axis=1)
         active = active[clear]
-        slopes, curvatures = _derivatives(values[clear], spans[clear])
+        slopes, curvatures = derivatives(values[clear], spans[clear])
         bends, turns = np.linalg.eigh(curvatures)
         axes[active] = axes[active] @ turns
         # Where the density bends the wrong way, the bend's size still says how far to go.
@@ -136,13 +136,13 @@ def climb(integrand: Integrand, starts: Array) -> list[Peak]:
     return [Peak(points[i], roots[i], float(shares[:, i].max())) for i in order]
 
 
-def _stencil(size: int) -> Array:
+def stencil_of(size: int) -> Array:
     """The centre, a step up each axis, a step down each, and a step up each pair of axes."""
     unit, (first, second) = np.eye(size), np.triu_indices(size, 1)
     return np.vstack([np.zeros(size), unit, -unit, unit[first] + unit[second]])
 
 
-def _derivatives(values: Array, spans: Array) -> tuple[Array, Array]:
+def derivatives(values: Array, spans: Array) -> tuple[Array, Array]:
     """The gradient and minus the Hessian, from each row of values on the stencil."""
     size = spans.shape[1]
     rises = values[:, 1:] - values[:, :1]

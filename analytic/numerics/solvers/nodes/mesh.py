@@ -89,14 +89,11 @@ class Mesh:
         return Mesh(self.origin, self.step, self.cells[which], self.values[which], self.kept[which])
 
 
-def lay_mesh(integrand: Integrand, most: int) -> tuple[Mesh, float]:
+def lay_mesh(
+    integrand: Integrand, most: int, peaks: list[Peak] | None = None
+) -> tuple[Mesh, float]:
     """The nodes that matter, and the share of the integral that seems to lie past a wall."""
-    mesh = _scan(integrand)
-    summits = _summits(mesh)
-    bends = mesh.bends[:, summits]
-    if len(summits) != 1 or not 0 < bends.min() <= bends.max() < SHARP:
-        starts = mesh.points[summits[:MOST_CLIMBS]] if len(summits) else integrand.start[None]
-        mesh = _around(integrand, climb(integrand, starts))
+    mesh = _around(integrand, peaks) if peaks else _first_mesh(integrand)
     while True:
         mesh, shares = _grow(integrand, mesh, most)
         largest = shares.max(axis=0)
@@ -131,6 +128,17 @@ def _block(lengths: Indices) -> Indices:
 def _evaluated(integrand: Integrand, origin: Array, step: Array, cells: Indices) -> Mesh:
     cells = _distinct(cells)
     return Mesh(origin, step, cells, *integrand.evaluate(origin + step * cells))
+
+
+def _first_mesh(integrand: Integrand) -> Mesh:
+    """A scan of the box; or, if that does not resolve one peak, a mesh on each that it leads to."""
+    mesh = _scan(integrand)
+    summits = _summits(mesh)
+    bends = mesh.bends[:, summits]
+    if len(summits) == 1 and 0 < bends.min() <= bends.max() < SHARP:
+        return mesh
+    starts = mesh.points[summits[:MOST_CLIMBS]] if len(summits) else integrand.start[None]
+    return _around(integrand, climb(integrand, starts))
 
 
 def _scan(integrand: Integrand) -> Mesh:

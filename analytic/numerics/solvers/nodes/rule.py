@@ -53,8 +53,7 @@ class Integrand:
     shoulders: tuple[tuple[Array, Array], ...] = ()
 
     def affordable(self, seconds: float) -> int:
-        """Roughly how many points can be evaluated in so many seconds."""
-        return int(seconds / (LEAST_SECONDS + self.work / WORK_PER_SECOND))
+        return affordable(self.work, seconds)
 
     def shares(self, points: Array, log_weights: Array, kept: Array | None = None) -> Array:
         """Each point's share (columns) of the integral, then of each wanted moment (rows)."""
@@ -65,6 +64,11 @@ class Integrand:
         tilted = np.vstack([log_weights, log_weights + tilts])
         shares = np.exp(tilted - tilted.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def affordable(work: float, seconds: float) -> int:
+    """Roughly how many points can be evaluated in so many seconds."""
+    return int(seconds / (LEAST_SECONDS + work / WORK_PER_SECOND))
 
 
 def total_sds(means: Array, variances: Array, weights: Array) -> Array:

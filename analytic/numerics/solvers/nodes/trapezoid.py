@@ -90,7 +90,7 @@ class GridNodes(Nodes):
         """By rejection, from an envelope that is level over the cell around each node."""
         mesh = self._mesh
         if not len(mesh.step) or not n:
-            return self.points[np.zeros(n, np.intp)], self.kept[np.zeros(n, np.intp)]
+            return mesh.points[np.zeros(n, np.intp)], self.kept[np.zeros(n, np.intp)]
         slopes = np.fmax.reduce(np.abs(mesh.changes(mesh.values)), axis=0, initial=0.0)
         rises = np.minimum(slopes.sum(axis=0) / 2 + LEAST_RISE, MOST_RISE)
         envelope = self.weights * np.exp(rises)
@@ -102,7 +102,7 @@ class GridNodes(Nodes):
             tries = int(tries_per_draw * (missing + np.sqrt(missing)))
             node = rng.choice(len(envelope), tries, p=envelope / tries_per_draw)
             offsets = rng.uniform(-0.5, 0.5, (tries, len(mesh.step)))
-            trials = self.points[node] + mesh.step * offsets
+            trials = mesh.points[node] + mesh.step * offsets
             if between:
                 values = interpolate(mesh, mesh.values[:, None], node, offsets)[:, 0]
             else:

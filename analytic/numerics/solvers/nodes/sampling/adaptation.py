@@ -66,7 +66,7 @@ class Adaptation:
     def learn(self, points: Array, log_ratios: Array, add_lump: bool) -> None:
         """Refit, given draws from the present proposal. A new lump goes where it falls short."""
         least = FLATTENED * min(np.isfinite(log_ratios).sum(), self.pilot_size)
-        batches = [*self._batches, self._batch(points, _flattened(log_ratios, least))]
+        batches = [*self._batches, self._batch(points, flattened(log_ratios, least))]
         # Flattened weights lead the way to the posterior, but are no record of it.
         if effective_size(_weights(log_ratios)) >= least:
             self._batches = batches
@@ -77,7 +77,7 @@ class Adaptation:
             short, needed = ratios > EXCESS, DRAWS_PER_DIMENSION * points.shape[1]
             if short.sum() > 2 * needed:
                 excess = np.log(weights[short] * (ratios[short] - EXCESS))
-                lump = Lump.fitted(points[short], _flattened(excess, needed))
+                lump = Lump.fitted(points[short], flattened(excess, needed))
                 proposal = proposal.plus(lump, 1 / (len(proposal.lumps) + 3))
         for _ in range(EM_STEPS if len(proposal.lumps) > 1 else 1):
             proposal = proposal.refitted(points, weights)
@@ -100,7 +100,7 @@ def _weights(log_ratios: Array) -> Array:
     return np.asarray(np.exp(log_ratios - log_ratios.max()))
 
 
-def _flattened(log_ratios: Array, least: float) -> Array:
+def flattened(log_ratios: Array, least: float) -> Array:
     """Weights, raised to a power small enough to give them that effective size.
 
     They then describe a density part of the way from the proposal to the posterior.

@@ -1,5 +1,6 @@
 """Draw nodes until their errors are within the tolerance, and their weights can be trusted."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -53,26 +54,35 @@ PAST_A_WALL, NEAR, PROBES, RUNGS = 0.1, 1.3, 16, 10
 def sample(integrand: Integrand, simulation: Simulation) -> SampledNodes:
     rng = Stream.NODES.generator(simulation.seed)
     peaks = [peak for peak in search(integrand, rng) if peak.share > LIGHTEST]
-    costly = integrand.affordable(SURROGATE_SECONDS) < USUAL_POINTS / simulation.tolerance
-    if costly and len(peaks) == 1 and len(integrand.start) <= SURROGATE_DIMENSIONS:
-        nodes = _by_surrogate(integrand, peaks[0], simulation, rng)
-        if nodes:
-            return nodes
-    return _run(integrand, peaks, simulation, rng)
+
+    def run(integrand: Integrand, bias: float) -> SampledNodes:
+        return _run(integrand, peaks, simulation, rng, bias)
+
+    return by_surrogate(integrand, peaks, simulation.tolerance, rng, run) or run(integrand, 0.0)
 
 
-def _by_surrogate(
-    integrand: Integrand, peak: Peak, simulation: Simulation, rng: np.random.Generator
+def by_surrogate(
+    integrand: Integrand,
+    peaks: list[Peak],
+    tolerance: float,
+    rng: np.random.Generator,
+    run: Callable[[Integrand, float], SampledNodes],
 ) -> SampledNodes | None:
-    """None if no surrogate proves good enough, at a small part of the cost of doing without."""
-    allowed = SURROGATE_ERROR * simulation.tolerance
+    """None unless a surrogate proves good enough, at a small part of the cost of doing without.
+
+    `run` samples an integrand, and counts the given bias in its errors.
+    """
+    costly = integrand.affordable(SURROGATE_SECONDS) < USUAL_POINTS / tolerance
+    if not costly or len(peaks) > 1 or len(integrand.start) > SURROGATE_DIMENSIONS:
+        return None
+    peak, allowed = peaks[0], SURROGATE_ERROR * tolerance
     surrogate = Surrogate(integrand, peak, allowed, rng)
     cheap = replace(integrand, evaluate=surrogate.evaluate, work=SURROGATE_WORK * integrand.work)
     count = POINTS_PER_DIMENSION * len(peak.centre)
-    most = min(USUAL_POINTS / simulation.tolerance / 4, MOST_POINTS)
+    most = min(USUAL_POINTS / tolerance / 4, MOST_POINTS)
     while surrogate.enclosed and surrogate.evaluations < most:
         if surrogate.learn(count):
-            nodes = _run(cheap, [peak], simulation, rng, allowed)
+            nodes = run(cheap, allowed)
             error = surrogate.measure_error(nodes, FRESH_POINTS, rng)
             if error < allowed:
                 return nodes.first(nodes.drawn, error)
@@ -85,29 +95,30 @@ def _run(
     peaks: list[Peak],
     simulation: Simulation,
     rng: np.random.Generator,
-    bias: float = 0.0,
+    bias: float,
 ) -> SampledNodes:
     default_cap = np.clip(integrand.affordable(DEFAULT_SECONDS), LOWEST_CAP, HIGHEST_CAP)
     cap, tolerance = int(simulation.max_sweeps or default_cap), simulation.tolerance
     adaptation = Adaptation(integrand, peaks, rng)
     adaptation.run_pilots(int(default_cap) // 2)
-    run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), 0
+    run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), 0
     while True:
         nodes = run.extend(cap, bias)
-        trusted = not _hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
-        error = _error(integrand, nodes)
+        trusted = not hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
+        error = worst_error(integrand, nodes)
         done = trusted and error <= tolerance
         if done or 2 * nodes.drawn > cap:
-            run.require_no_wall(nodes)
+            if (beyond := run.past_a_wall(nodes, run.outside)) is not None:
+                raise against_a_wall(beyond)
             return nodes if done else _fall_short(nodes, error, trusted)
         uneven = effective_size(nodes.weights) < GOOD * nodes.drawn
         poor = not trusted or (uneven and error > FAR_OFF * tolerance)
         if poor and restarts < RESTARTS and nodes.drawn >= 2 * adaptation.pilot_size:
             adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
-            run, restarts = _Run(integrand, adaptation.proposal, tolerance, rng), restarts + 1
+            run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), restarts + 1
 
 
-class _Run:
+class Run:
     """Draws from one proposal, along each scramble of the Sobol points."""
 
     def __init__(
@@ -137,16 +148,23 @@ class _Run:
         at = np.flatnonzero(shares.max(axis=0) > NEGLIGIBLE)
         return SampledNodes(points[at], kept[at], log_ratios[at], at, wanted, self.tolerance, bias)
 
-    def require_no_wall(self, nodes: SampledNodes) -> None:
-        """Weigh the nodes past a wall as if the density went on falling as it does before it."""
-        points, _, log_ratios = self._all()
-        outside, allowed = points[np.isinf(log_ratios)], PAST_A_WALL * self.tolerance
+    @property
+    def outside(self) -> Array:
+        """The points drawn that have no density."""
+        return np.concatenate([points[np.isinf(ratios)] for points, _, ratios in self.batches])
+
+    def past_a_wall(self, nodes: SampledNodes, outside: Array) -> Array | None:
+        """The heaviest of the points outside, if together they would weigh too much.
+
+        They are weighed as if the density went on falling as it does before the wall.
+        """
+        allowed = PAST_A_WALL * self.tolerance
         if len(outside) > allowed * self.drawn:
             # The proposal's tails reach far past all the mass, and what they meet there is no loss.
             low, high = _quantiles(nodes, allowed / 2).T
             outside = outside[(np.abs(2 * outside - low - high) < NEAR * (high - low)).all(axis=1)]
         if len(outside) <= allowed * self.drawn:
-            return
+            return None
         centre = nodes.points[np.argmax(nodes.log_ratios + self.proposal.log_density(nodes.points))]
         probes = outside[:PROBES]
         ladders = centre + np.arange(-1, RUNGS)[:, None, None] / RUNGS * (probes - centre)
@@ -155,8 +173,7 @@ class _Run:
         fall = np.maximum(values[top - 1, each] - values[top, each], 0)
         ratios = values[top, each] - fall * (RUNGS + 1 - top) - self.proposal.log_density(probes)
         lost = log_sum_exp(ratios) - nodes.log_integral + np.log(len(outside) / len(probes))
-        if lost > np.log(allowed * self.drawn):
-            raise against_a_wall(probes[ratios.argmax()])
+        return probes[ratios.argmax()] if lost > np.log(allowed * self.drawn) else None
 
 
 def _quantiles(nodes: SampledNodes, tail: float) -> Array:
@@ -165,7 +182,7 @@ def _quantiles(nodes: SampledNodes, tail: float) -> Array:
     return np.array([np.interp([tail, 1 - tail], cdf, values) for values, cdf in tables])
 
 
-def _error(integrand: Integrand, nodes: SampledNodes) -> float:
+def worst_error(integrand: Integrand, nodes: SampledNodes) -> float:
     """The worst error: of a watched mean in sds, the coordinates' tails, or the log integral."""
     means, variances = integrand.watched(nodes.points, nodes.kept)
     sds = total_sds(means, variances, nodes.weights)
@@ -176,12 +193,12 @@ def _error(integrand: Integrand, nodes: SampledNodes) -> float:
     return float(max(*of_means, tail_error, nodes.log_integral_error))
 
 
-def _hopeless(nodes: SampledNodes) -> bool:
+def hopeless(nodes: SampledNodes) -> bool:
     return effective_size(nodes.weights) < min(HOPEFUL_SIZE, HOPEFUL_SHARE * nodes.drawn)
 
 
 def _fall_short(nodes: SampledNodes, error: float, trusted: bool) -> SampledNodes:
-    if _hopeless(nodes):
+    if hopeless(nodes):
         effective = effective_size(nodes.weights)
         raise ValueError(
             f"Importance sampling failed: {nodes.drawn:,} nodes are worth {effective:.0f} draws. "

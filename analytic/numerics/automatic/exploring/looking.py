@@ -1,0 +1,115 @@
+"""Look out from a peak, along lines and at its mirror images, for places to climb from."""
+
+from itertools import combinations
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
+from linzoo.analytic.numerics.automatic.exploring.ascent import Climb
+from linzoo.analytic.numerics.automatic.exploring.ground import Ground
+from linzoo.analytic.numerics.errors import NoTwinError
+
+# A ray is read at these distances, in widths. From the second on, they are in the far tail.
+DISTANCES = np.array([2, 3, 4.5, 7, 10, 15, 25, 40, 70, 120, 250, 1e3, 1e4, 1e6, 1e9])
+FAR = 100
+# At the end of a ray, a tail may add this share of the variance for each e-fold of distance.
+HEAVY = 0.01
+# A dip of fewer nats than this may be rounding.
+DIP = 0.02
+# The scans along all coordinates may take this long, and have so many points between them.
+SCAN_SECONDS, LEAST_SCAN, FIRST_SCAN = 0.1, 32, 600
+# A scan with so many summits is repeated more finely, until it has so many points for each.
+RIPPLED, POINTS_PER_SUMMIT, FINER = 3, 16, 4
+FINEST_SECONDS, FINEST_SCAN = 10.0, 200_000
+# Of the summits of one scan, so many are worth a climb.
+BEST_SUMMITS = 24
+
+
+def along_rays(ground: Ground, top: Climb) -> Array:
+    """Where the density rises again on rays from a peak. It must fall fast enough on each."""
+    sds = np.sqrt(row_squares(top.root))
+    ways = [np.diag(sds), top.root.T]
+    # Separated data are fitted ever better as all the coefficients grow together.
+    if (reach := np.sqrt(top.distances(np.zeros(ground.size)))) > 0:
+        ways.append(top.point[None] / reach)
+    directions = np.vstack([*ways, *(-way for way in ways)])
+    points = top.point + directions[:, None] * DISTANCES[:, None]
+    heights = ground.raw_heights(points) - top.height
+    for direction, ray in zip(directions, heights, strict=True):
+        _require_fall(ray, ground.name(direction / sds))
+    return np.asarray(points[_summits(np.fmax(heights, -np.inf))])
+
+
+def _require_fall(ray: Array, name: str) -> None:
+    known = int(np.logical_and.accumulate(~np.isnan(ray)).sum())
+    if known < 2 or DISTANCES[known - 1] < FAR or np.isinf(ray[:known]).any():
+        return
+    before, last = ray[known - 2 : known]
+    log_before, log_last = np.log(DISTANCES[known - 2 : known])
+    if abs(last - before) < (log_last - log_before) / 2:
+        raise NoTwinError(
+            f"The posterior seems improper: its density does not fall away along {name}. "
+            "A proper prior on it is the cure."
+        )
+    if last + 3 * log_last > np.log(HEAVY):
+        raise NoTwinError(
+            f"The posterior's tail along {name} is so heavy that it may have no mean or sd, or be "
+            "improper. A prior with lighter tails is the cure."
+        )
+
+
+def _summits(heights: Array) -> tuple[Indices, ...]:
+    """The entries above both their neighbours, along the last axis."""
+    middle = heights[..., 1:-1]
+    above = np.minimum(middle - heights[..., :-2], middle - heights[..., 2:])
+    *rows, columns = np.nonzero((above > 0) & (middle > heights[..., :-2] + DIP))
+    return (*rows, columns + 1)
+
+
+def along_axes(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
+    """The summits met as each coordinate in turn ranges over its prior."""
+    count = ground.budget(SCAN_SECONDS, LEAST_SCAN, FIRST_SCAN) // ground.size
+    count, axes, found = max(count, LEAST_SCAN // 2), np.arange(ground.size), []
+    while len(axes):
+        if count * len(axes) > ground.budget(FINEST_SECONDS, FIRST_SCAN, FINEST_SCAN):
+            raise NoTwinError(
+                f"The density has too many peaks along {ground.terrain.labels[axes[0]]} to be sure "
+                "of finding the highest. A narrower prior on it is the cure."
+            )
+        points = np.tile(top.point, (len(axes), count, 1))
+        values = np.sort(scattered(ground, top, count, rng), axis=0)
+        points[np.arange(len(axes)), :, axes] = values[:, axes].T
+        heights = ground.heights(points)
+        scans, places = _summits(heights)
+        summits = np.bincount(scans, minlength=len(axes))
+        best = np.argsort(-heights[scans, places])[:BEST_SUMMITS]
+        found.append(points[scans[best], places[best]])
+        axes = axes[(summits >= RIPPLED) & (POINTS_PER_SUMMIT * summits > count)]
+        count *= FINER
+    return np.vstack(found)
+
+
+def scattered(ground: Ground, top: Climb | None, count: int, rng: np.random.Generator) -> Array:
+    """Draws from the prior. Where there is none, they lie at many scales around the peak."""
+    points = ground.terrain.scatter(count, rng)
+    centre, sds = ground.terrain.start, np.ones(ground.size)
+    if top is not None:
+        centre, sds = top.point, np.sqrt(row_squares(top.root))
+    scales = 10 ** rng.uniform(0, 3, (count, 1))
+    around = centre + scales * sds * rng.standard_normal(points.shape)
+    return np.where(np.isfinite(points), points, around)
+
+
+def mirror_images(ground: Ground, point: Array) -> Array:
+    """With the signs of one or two coordinates or variables changed, or two of them swapped."""
+    unit = np.eye(ground.size, dtype=bool)
+    variables = [unit[variable].any(axis=0) for variable in ground.terrain.variables]
+    pairs = [first | second for first, second in combinations(variables, 2)]
+    flips = np.unique([*unit, *variables, *pairs, unit.any(axis=0)], axis=0)
+    images = [*np.where(flips, -point, point)]
+    for first, second in combinations(variables, 2):
+        if first.sum() == second.sum():
+            swapped = point.copy()
+            swapped[first], swapped[second] = point[second], point[first]
+            images.append(swapped)
+    return np.vstack([images, ground.terrain.images(point).reshape(-1, ground.size)])

@@ -1,0 +1,183 @@
+"""Find every peak that holds mass, or say why that cannot be done."""
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics.automatic.exploring import looking
+from linzoo.analytic.numerics.automatic.exploring.ascent import (
+    MULTIPLES,
+    Climb,
+    End,
+    ascend,
+    first_axes,
+    swarm,
+)
+from linzoo.analytic.numerics.automatic.exploring.ground import Ground
+from linzoo.analytic.numerics.errors import NoTwinError
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak, stencil_of
+
+# A round of climbs may take this long, and about so many points, at so many steps a climb.
+ROUND_SECONDS, ROUND_POINTS, USUAL_STEPS = 0.5, 8000, 12
+LEAST_CLIMBS, MOST_CLIMBS = 2, 10
+# Half of the starts are the best of so many times their number of draws from the prior.
+SCREENED = 30
+# With several peaks, a round has so many times the climbs. The search must end in so many rounds.
+HARDER, MOST_ROUNDS = 4, 8
+# A peak with this share of the mass is heavy. With less than the second, of mass and of variance,
+# it is left out.
+HEAVY, NEGLIGIBLE = 1e-3, 1e-8
+MOST_PEAKS, MOST_SWARMS = 16, 3
+# A search is far from complete if this share of its climbs still come to peaks never seen before.
+UNEXPLORED = 0.25
+# A valley between two points is looked for at these shares of the way.
+BETWEEN = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9])
+
+
+def find_peaks(ground: Ground, rng: np.random.Generator) -> list[Peak]:
+    """The heaviest comes first."""
+    search = _Search(ground, rng)
+    search.begin()
+    looked: list[Climb] = []
+    for _ in range(MOST_ROUNDS):
+        fresh = [top for top in search.holding(HEAVY) if top not in looked]
+        for top in fresh:
+            search.look_from(top, first=top is search.tops[0])
+        looked += fresh
+        if not fresh or len(search.tops) == 1:
+            break
+        search.scatter(HARDER * search.climbs)
+    search.require_complete(looked)
+    shares = dict(zip(search.tops, search.shares(), strict=True))
+    return [Peak(top.point, top.root, shares[top]) for top in search.holding(NEGLIGIBLE)]
+
+
+class _Search:
+    """The distinct tops so far, heaviest first, and the climbs that came to none."""
+
+    def __init__(self, ground: Ground, rng: np.random.Generator) -> None:
+        self.ground, self.rng = ground, rng
+        self.tops: list[Climb] = []
+        self.lost: list[Climb] = []
+        self.unexplored = False
+        per_climb = USUAL_STEPS * (len(stencil_of(ground.size)) + len(MULTIPLES))
+        affordable = ground.budget(ROUND_SECONDS, 0, ROUND_POINTS) // per_climb
+        self.climbs = min(max(affordable, LEAST_CLIMBS), MOST_CLIMBS)
+
+    def begin(self) -> None:
+        """One climb goes ahead, so that the others can stop as soon as they near its top."""
+        start = self.ground.terrain.start[None]
+        if np.isfinite(self.ground.heights(start)[0]):
+            self.climb_from(start)
+        self.scatter(self.climbs)
+        if not self.tops:
+            self.scatter(HARDER * self.climbs)
+        self._require_no_lost_mass()
+
+    def scatter(self, count: int) -> None:
+        top = self.tops[0] if self.tops else None
+        points = looking.scattered(self.ground, top, SCREENED * count, self.rng)
+        heights = self.ground.heights(points)
+        order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+        # The lowest draws of a vague prior are too wild to climb from.
+        others = self.rng.permutation(order[count // 2 : len(order) * 2 // 3])
+        before = len(self.tops)
+        self.climb_from(points[np.concatenate([order[: count // 2], others])[:count]])
+        self.unexplored = count > self.climbs and len(self.tops) - before > UNEXPLORED * count
+
+    def look_from(self, top: Climb, first: bool) -> None:
+        ground = self.ground
+        seen = [looking.along_rays(ground, top), looking.mirror_images(ground, top.point)]
+        if first:
+            seen.append(looking.along_axes(ground, top, self.rng))
+        points = np.vstack(seen)
+        heights = ground.heights(points)
+        order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+        for known in self.tops:
+            order = order[known.distances(points[order]) > 1]
+        order = order[: ground.budget(ROUND_SECONDS, 0, ROUND_POINTS) // 50 + HARDER]
+        order = order[self._cut_off(points[order], heights[order], top)]
+        # Those that are about as high as the top are all but sure to be peaks.
+        sure = int(np.sum(heights[order] > top.height + np.log(HEAVY)))
+        self.climb_from(points[order[: max(self.climbs, min(sure, 2 * MOST_PEAKS))]])
+
+    def _cut_off(self, points: Array, heights: Array, top: Climb) -> Array:
+        """Whether each point is above the top, or a valley lies between them."""
+        lines = points[:, None] + BETWEEN[:, None] * (top.point - points)[:, None]
+        lowest = self.ground.heights(lines).min(axis=1)
+        return np.asarray((lowest < heights - looking.DIP) | (heights > top.height + 1))
+
+    def _is_new(self, climb: Climb) -> bool:
+        if not self.tops:
+            return True
+        distances = [top.distances(climb.point) for top in self.tops]
+        nearest = self.tops[int(np.argmin(distances))]
+        return bool(self._cut_off(climb.point[None], np.array([climb.height]), nearest)[0])
+
+    def climb_from(self, starts: Array) -> None:
+        if not len(starts):
+            return
+        climbs = ascend(self.ground, starts, first_axes(self.ground, starts), self.tops)
+        swarms = 0
+        for climb in sorted(climbs, key=lambda climb: -climb.height):
+            if climb.end is End.KNOWN_TOP or not self._is_new(climb):
+                continue
+            if climb.end is End.WALL and swarms < MOST_SWARMS and self._at_a_bound(climb):
+                climb, swarms = swarm(self.ground, climb, self.rng), swarms + 1
+                if self.tops and min(top.distances(climb.point) for top in self.tops) < 9:
+                    continue
+            (self.tops if climb.end is End.TOP else self.lost).append(climb)
+            self.tops.sort(key=lambda top: -top.log_mass)
+        if len(self.holding(NEGLIGIBLE)) > MOST_PEAKS:
+            raise self._too_many()
+
+    def _at_a_bound(self, climb: Climb) -> bool:
+        """Whether the wall is worth a swarm: a far one is most often where numbers overflow."""
+        if not self.tops:
+            return True
+        return climb.height > self.tops[0].height + self.ground.size * np.log(NEGLIGIBLE)
+
+    def shares(self) -> Array:
+        masses = np.array([top.log_mass for top in self.tops])
+        shares = np.exp(masses - masses.max(initial=-np.inf))
+        return np.asarray(shares / shares.sum())
+
+    def holding(self, least: float) -> list[Climb]:
+        """The tops with so much of the mass, or, being far away, of the variance."""
+        return [
+            top
+            for top, share in zip(self.tops, self.shares(), strict=True)
+            if share * (1 + self.tops[0].distances(top.point)) > least
+        ]
+
+    def require_complete(self, looked: list[Climb]) -> None:
+        self._require_no_lost_mass()
+        if any(top not in looked for top in self.holding(HEAVY)):
+            raise self._too_many()
+        # In one or two dimensions the scans have seen every ripple.
+        if self.unexplored and self.ground.size > 2:
+            raise self._too_many()
+
+    def _too_many(self) -> NoTwinError:
+        spread = np.std([top.point for top in self.tops], axis=0)
+        name = self.ground.name(spread / np.sqrt(row_squares(self.tops[0].root)))
+        return NoTwinError(
+            f"The posterior has too many modes to be sure of finding all: {len(self.tops)} so far, "
+            f"which differ most in {name}. If components can swap labels, order them."
+        )
+
+    def _require_no_lost_mass(self) -> None:
+        if not self.tops and not self.lost:
+            raise NoTwinError(
+                "The density is zero, or cannot be computed, at the initial point and at every "
+                "draw from the prior. Give the model an initial point that it allows."
+            )
+        least = self.tops[0].log_mass + np.log(HEAVY) if self.tops else -np.inf
+        heavy = [climb for climb in self.lost if not climb.log_mass < least]
+        if not heavy:
+            return
+        climb = max(heavy, key=lambda climb: climb.height)
+        raise NoTwinError(
+            f"The density has no peak: it stays level or goes on rising along "
+            f"{self.ground.name(climb.move)}. The posterior is improper, which a proper prior "
+            "cures, or is a funnel, which a non-centred form cures."
+        )

@@ -1,0 +1,156 @@
+"""Importance sampling that gives nodes only when it can vouch for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.automatic.exploring.ground import Frame
+from linzoo.analytic.numerics.automatic.exploring.scouts import Finding, Scouts
+from linzoo.analytic.numerics.errors import NoTwinError
+from linzoo.analytic.numerics.posterior.simulation import Simulation
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
+from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
+from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import GOOD, Adaptation
+from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
+from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Proposal, effective_size
+from linzoo.analytic.numerics.solvers.nodes.sampling.runner import (
+    DEFAULT_SECONDS,
+    FAR_OFF,
+    HIGHEST_CAP,
+    LOWEST_CAP,
+    RESTARTS,
+    Run,
+    by_surrogate,
+    hopeless,
+    worst_error,
+)
+from linzoo.analytic.numerics.solvers.nodes.tabulated import sample_cdf
+from linzoo.analytic.numerics.streams import Stream
+
+# Unseen mass may do harm up to this share of the tolerance. Scouts find only part of it, so the
+# errors count it so many times over.
+BEARABLE, CAUTION = 0.2, 2.0
+# The lumps that scouts have found get this share of a new proposal.
+SCOUTED_SHARE = 0.1
+# After so many restarts, weights whose effective share is below this are given up.
+PATIENCE, FUTILE = 2, 0.005
+# The density is high where it is above that of this share of the mass.
+LOW_DENSITY = 1e-3
+# The nodes have no mass where one of them would outweigh all the others by so many nats.
+UNSEEN = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Nodes, in a frame's places, and what they were drawn from."""
+
+    nodes: SampledNodes
+    proposal: Proposal
+
+    def unseen(self, places: Array, values: Array) -> Array:
+        nodes, log_density = self.nodes, self.proposal.log_density
+        heights, cdf = sample_cdf(nodes.log_ratios + log_density(nodes.points), nodes.weights)
+        log_weights = values - log_density(places) - nodes.log_integral - np.log(nodes.drawn)
+        return np.asarray((values > np.interp(LOW_DENSITY, cdf, heights)) & (log_weights > UNSEEN))
+
+
+def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
+    rng, integrand = Stream.NODES.generator(simulation.seed), frame.integrand()
+    tolerance, proposals = simulation.tolerance, []
+
+    def run(cheap: Integrand, bias: float) -> SampledNodes:
+        sample = _sample(frame, cheap, cheap, peaks, simulation, rng, bias)
+        proposals.append(sample.proposal)
+        return sample.nodes
+
+    try:
+        nodes = by_surrogate(integrand, peaks, tolerance, rng, run)
+    except NoTwinError:
+        nodes = None
+    if nodes:
+        # A surrogate only guesses at the tails, so the scouts go again, on the density itself.
+        harm = Scouts(integrand, nodes, proposals[-1]).search(rng).harm
+        if harm < BEARABLE * tolerance:
+            bias = float(np.hypot(nodes.bias, CAUTION * harm))
+            return Sample(nodes.first(nodes.drawn, bias), proposals[-1])
+    return _sample(frame, integrand, frame.integrand(keep=False), peaks, simulation, rng, 0.0)
+
+
+def _sample(
+    frame: Frame,
+    integrand: Integrand,
+    light: Integrand,
+    peaks: list[Peak],
+    simulation: Simulation,
+    rng: np.random.Generator,
+    bias: float,
+) -> Sample:
+    """`light` is the same integrand, which need give no kept rows."""
+    tolerance = simulation.tolerance
+    cap = min(integrand.affordable(DEFAULT_SECONDS), frame.ground.room, HIGHEST_CAP)
+    cap = int(simulation.max_sweeps or max(cap, LOWEST_CAP))
+    adaptation = Adaptation(light, peaks, rng)
+    adaptation.run_pilots(cap // 2)
+    run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), 0
+    counted = bias
+    while True:
+        nodes = run.extend(cap, counted)
+        share = effective_size(nodes.weights) / nodes.drawn
+        trusted = not hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
+        error, full = worst_error(integrand, nodes), 2 * nodes.drawn > cap
+        if trusted and error <= tolerance:
+            _require_no_wall(frame, run, nodes)
+            found = Scouts(integrand, nodes, run.proposal).search(rng)
+            if found.harm < BEARABLE * tolerance:
+                counted = float(np.hypot(bias, CAUTION * found.harm))
+                nodes = nodes.first(nodes.drawn, counted)
+                if full or worst_error(integrand, nodes) <= tolerance:
+                    return Sample(nodes, run.proposal)
+                continue
+            if restarts == RESTARTS or not found.lumps:
+                raise _out_of_reach(frame, found)
+            for lump in found.lumps:
+                adaptation.proposal = adaptation.proposal.plus(lump, SCOUTED_SHARE)
+        else:
+            too_slow = nodes.drawn * (error / tolerance) ** 2 > FAR_OFF * cap
+            futile = restarts >= PATIENCE and share < FUTILE
+            if full or futile or (restarts == RESTARTS and too_slow):
+                raise _too_uneven(frame, nodes, error)
+            poor = not trusted or (share < GOOD and error > FAR_OFF * tolerance)
+            if not poor or restarts == RESTARTS or nodes.drawn < 2 * adaptation.pilot_size:
+                continue
+            adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
+        run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), restarts + 1
+        counted = bias
+
+
+def _require_no_wall(frame: Frame, run: Run, nodes: SampledNodes) -> None:
+    """Past a bound that the model sets, there is no mass to lose."""
+    outside = run.outside
+    unknown = np.isnan(frame.ground.raw_heights(frame.points(outside)))
+    beyond = run.past_a_wall(nodes, outside[unknown])
+    if beyond is not None:
+        raise NoTwinError(
+            "The posterior has mass where its density cannot be computed, in the tail of "
+            f"{frame.ground.name(beyond)}. It may be improper, or need a bound or a firmer prior."
+        )
+
+
+def _out_of_reach(frame: Frame, found: Finding) -> NoTwinError:
+    return NoTwinError(
+        "The posterior has mass that importance sampling does not reach, far along "
+        f"{frame.ground.name(found.shifts)}: a funnel, a curved ridge or a heavy tail. "
+        "A non-centred form or a firmer prior may cure it."
+    )
+
+
+def _too_uneven(frame: Frame, nodes: SampledNodes, error: float) -> NoTwinError:
+    centre = nodes.points.mean(axis=0)
+    strays = nodes.weights**2 @ (nodes.points - centre) ** 2 / nodes.points.var(axis=0)
+    return NoTwinError(
+        f"Importance sampling cannot follow the posterior's shape, most of all in "
+        f"{frame.ground.name(strays)}: {nodes.drawn:,} nodes are worth "
+        f"{effective_size(nodes.weights):,.0f} draws, and leave an error of {error:.2g} sd for a "
+        f"tolerance of {nodes.tolerance:g}. It may be a funnel or a curved ridge, or be improper."
+    )
