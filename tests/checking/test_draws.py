@@ -96,7 +96,7 @@ def test_draws_come_in_many_forms(fit, trace):
     flat = {name: values.reshape(4000, *values.shape[2:]) for name, values in trace.items()}
     verdict = assert_matches(fit, flat)
     assert [layer.status for layer in verdict.layers.values()] == ["skipped", "pass", "skipped"]
-    assert "Verdict: pass" in verdict._repr_html_()
+    assert "Verdict: pass<br>Tested: the model and its sampler" in verdict._repr_html_()
     by_column = pd.DataFrame(flat["beta"], columns=["x0", "x1", "x2"]).assign(
         Intercept=flat["intercept"], sigma=flat["sigma"]
     )

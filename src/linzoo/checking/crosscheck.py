@@ -1,10 +1,11 @@
 """Run whichever of the three layers apply."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from linzoo.checking.draws.judging import judge
-from linzoo.checking.regression import twin_of
+from linzoo.checking.regression import Regression
 from linzoo.checking.variables import Names, find_sources
 from linzoo.checking.verdict import Verdict
 from linzoo.estimates.solved import Solved
@@ -25,9 +26,16 @@ def crosscheck(
     if idata is not None and model is None:
         trace = Trace(idata)
         sources = find_sources(solved.parameters, trace, names, "The draws have")
-        return judge(twin_of(solved), trace, sources, settings.seed).verdict
+        return judge(Regression(solved, trace, sources, settings.seed)).verdict
 
+    from linzoo.checking.sampling import Sampler
     from linzoo.checking.with_model import check_model
+    from linzoo.mcmc import templates
+    from linzoo.mcmc.density import Density
 
-    may_retry = given.get("draws") is None and given.get("tune") is None
-    return check_model(solved, idata, model, names, data, settings, may_retry)
+    if model is None:
+        run = partial(templates.sample, solved, solved.rows(data))
+        sampler = Sampler(run, given, solved.seed)
+    else:
+        sampler = Sampler.of(Density(model), given, solved.seed)
+    return check_model(solved, idata, sampler, names)

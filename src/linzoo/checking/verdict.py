@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from linzoo.analytic.numerics import Draws, Role
-from linzoo.checking.variables import Layout
+from linzoo.analytic.numerics import Array, Draws
 from linzoo.display import as_html, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from linzoo.plots.densities import Marginal
+
 
 type Status = Literal["pass", "fail", "inconclusive"]
+type Tested = Literal["model and sampler", "sampler"]
+TESTED: dict[Tested, str] = {
+    "model and sampler": "the model and its sampler, against a twin that shares no code with them",
+    "sampler": "the sampler alone; this twin reads the model, so it shares any slip in it",
+}
 SHOWN_QUANTITIES, SHOWN_FAILURES, SHOWN_PANELS = 24, 6, 12
 
 
@@ -31,12 +38,29 @@ class Layer:
     findings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """The values that a verdict can plot, with a column of draws and a marginal for each.
+
+    `quantities` is what is compared of each, which is its log if it is `logged`. `listed` is those
+    of them that the overview holds.
+    """
+
+    labels: list[str]
+    quantities: list[str]
+    logged: NDArray[np.bool_]
+    values: Array
+    marginal: Callable[[int], Marginal]
+    listed: list[str]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
     """Whether a model or its draws agree with the twin.
 
     Attributes:
         title: what the draws were checked against.
+        tested: "model and sampler" by a twin from the zoo, or "sampler" by an automatic one.
         simulated: whether that twin has Monte Carlo error of its own.
         layers: "identity", "draws" and "evidence".
         table: every comparison, with its exact and sampled values, the gap in standard errors,
@@ -46,15 +70,16 @@ class Verdict:
     """
 
     title: str
+    tested: Tested
     simulated: bool
     layers: Mapping[str, Layer]
     table: pd.DataFrame
-    layout: Layout
+    shown: Shown
     draws: Draws
     effective_draws: float
     r_hat: float
     divergences: int | None
-    seconds: tuple[float, float] | None
+    seconds: tuple[float, float] | None = None
 
     @property
     def status(self) -> Status:
@@ -75,10 +100,12 @@ class Verdict:
     def findings(self) -> list[str]:
         return [finding for layer in self.layers.values() for finding in layer.findings]
 
+    def with_layers(self, **layers: Layer) -> Verdict:
+        return replace(self, layers={**self.layers, **layers})
+
     def overview(self) -> pd.DataFrame:
         """Each parameter's mean and sd, as exact, sampled and gap. Group effects are left out."""
-        listed = self.layout.without(Role.GROUP_EFFECT).quantities
-        table, parts = self.table[self.table["quantity"].isin(listed)], {}
+        table, parts = self.table[self.table["quantity"].isin(self.shown.listed)], {}
         for statistic in ("mean", "sd"):
             rows = table[table["statistic"].isin([statistic, f"clipped {statistic}"])]
             labels = rows["quantity"] + np.where(rows["statistic"] == statistic, "", " *")
@@ -92,11 +119,12 @@ class Verdict:
 
     def lines(self) -> list[str]:
         """Everything but the overview."""
-        count = len(next(iter(self.draws.values())))
+        count = len(self.shown.values)
         health = f"{self.effective_draws:,.0f} effective of {count:,}, R-hat {self.r_hat:.3f}"
         if self.divergences is not None:
             health += f", {self.divergences:,} divergences"
-        lines = [
+        lines = [f"Tested: {TESTED[self.tested]}"]
+        lines += [
             f"{name.capitalize()}: {layer.status}; {layer.detail}"
             for name, layer in self.layers.items()
         ]
@@ -109,9 +137,11 @@ class Verdict:
             )
         lines += [f"Why: {finding}." for finding in self.findings]
         headline = f"Verdict: {self.status}"
-        if self.layers["identity"].status == "inconclusive":
+        identity, evidence = (self.layers[name].status for name in ("identity", "evidence"))
+        had_model = identity != "skipped" or self.tested == "sampler"
+        if identity == "inconclusive":
             headline += "; the model's density could not be compared"
-        elif self.passed and self.layers["evidence"].status != self.layers["identity"].status:
+        elif self.passed and had_model and evidence == "skipped":
             headline += "; the evidence was not compared"
         return [*lines, headline]
 
@@ -135,23 +165,21 @@ class Verdict:
         """Exact densities over the draws, for the named parameters or those furthest off."""
         from linzoo.plots import densities
 
-        layout, table = self.layout, self.table
-        quantities, values = layout.quantities, layout.values(self.draws)
+        shown, table, quantities = self.shown, self.table, self.shown.quantities
         if names is None:
             gaps = table["gap"].abs().groupby(table["quantity"]).max()
             furthest = np.argsort(-gaps.reindex(quantities, fill_value=0.0).to_numpy())
-            names = [layout.labels[k] for k in sorted(furthest[:SHOWN_PANELS])]
-        unknown = [name for name in names if name not in layout.labels]
+            names = [shown.labels[k] for k in sorted(furthest[:SHOWN_PANELS])]
+        unknown = [name for name in names if name not in shown.labels]
         if unknown:
-            choices = ", ".join(layout.labels[:20])
+            choices = ", ".join(shown.labels[:20])
             raise ValueError(f"There are no draws of {unknown[0]!r}. Choose from {choices}.")
 
         failed, panels = set(table.loc[table["failed"], "quantity"]), []
         for name in names:
-            k = layout.labels.index(name)
-            owner, title = layout.owners[k], quantities[k]
-            marginal, logged = owner.marginal(owner.labels.index(name)), bool(layout.logged[k])
+            k = shown.labels.index(name)
+            title, marginal, logged = quantities[k], shown.marginal(k), bool(shown.logged[k])
             off = title in failed or name in failed
-            panels.append(densities.Panel(title, marginal, values[:, k], logged, off))
+            panels.append(densities.Panel(title, marginal, shown.values[:, k], logged, off))
         twin = "Simulated twin" if self.simulated else "Exact"
         return densities.over_draws(panels, f"{self.title}: {self.status}", twin)

@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from linzoo.analytic.numerics import Array, Distribution
+from linzoo.analytic.numerics import Array
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, text
 
 # A panel reaches at most this many interquartile ranges beyond the quartiles.
 MAX_REACH = 5
+
+
+class Marginal(Protocol):
+    def ppf(self, q: ArrayLike, /) -> Array: ...
+
+    def pdf(self, x: ArrayLike, /) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +26,7 @@ class Panel:
     """One quantity. If it is `logged`, its log is drawn."""
 
     title: str
-    marginal: Distribution
+    marginal: Marginal
     draws: Array
     logged: bool
     failed: bool

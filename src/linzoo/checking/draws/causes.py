@@ -1,10 +1,13 @@
 """The likely cause of draws that fail."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from linzoo.analytic.numerics import Array, Indices
+from linzoo.checking.draws.case import Case
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS
 from linzoo.checking.draws.wild import MAX_SUSPECTS, Wild
 from linzoo.display import number
@@ -14,15 +17,21 @@ ORDINARY_GAP = 5.0
 # The twin pins some finer statistics so tightly that their gaps dwarf the plain fault behind them.
 MAX_FINE_GAP = 20.0
 SHOWN_SWAPS = 6
+# A twin that reads the model's own density shares its slips, so none of those can be the reason.
+SAMPLER_REASONS = (
+    "a mode or tail that the chains missed, an approximate sampler, or draws from another model "
+    "or other data"
+)
 
 
-def cause(failed: pd.DataFrame, wild: Wild | None, scales: list[str], length: int) -> str:
-    """`failed` is the failed comparisons, and `length` that of a chain."""
+def cause(failed: pd.DataFrame, wild: Wild | None, case: Case) -> str:
+    """`failed` is the failed comparisons."""
     # A few far-out draws upset the moments, but cannot move a quantile.
     moved = failed["statistic"].isin(LEVEL_NAMES).any()
-    if wild and (failed.empty or (abs(wild.gap) > ORDINARY_GAP and not moved)):
-        return _wild_cause(wild, length)
-    return _gap_cause(failed, scales)
+    if wild and (failed.empty or (abs(wild.furthest.gap) > ORDINARY_GAP and not moved)):
+        return _wild_cause(wild, case.trace.shape[1])
+    sign, reasons = _worst_gap(failed, case.scales)
+    return f"{sign}: {SAMPLER_REASONS if case.tested == 'sampler' else reasons}"
 
 
 def _wild_cause(wild: Wild, chain_length: int) -> str:
@@ -31,8 +40,8 @@ def _wild_cause(wild: Wild, chain_length: int) -> str:
     if count == MAX_SUSPECTS:
         many = f"at least {many}"
     what = "the values are impossible together"
-    if abs(wild.gap) > ORDINARY_GAP:
-        what = f"{wild.label} is {number(wild.value)}"
+    if abs(wild.furthest.gap) > ORDINARY_GAP:
+        what = f"{wild.furthest.label} is {number(wild.furthest.value)}"
     return (
         f"{many} where the twin has practically no mass (at chain {chain}, draw {draw}, {what}): "
         "warm-up left in, a numerical failure in the sampler, or another model"
@@ -58,8 +67,8 @@ def swap_cause(labels: list[str], order: Indices) -> str:
     return f"columns are swapped ({', '.join(places[:SHOWN_SWAPS])}{more}): use the fit's order"
 
 
-def _gap_cause(failed: pd.DataFrame, scales: list[str]) -> str:
-    """The plainest account of the worst gap. A shift or stretch also upsets finer statistics."""
+def _worst_gap(failed: pd.DataFrame, scales: Sequence[str]) -> tuple[str, str]:
+    """Its plainest account, and likely reasons. A shift or stretch also upsets finer statistics."""
     statistic = failed["statistic"].str.removeprefix("clipped ")
     sizes = failed["gap"].abs()
     moments = statistic.isin(["mean", "sd"])
@@ -70,29 +79,24 @@ def _gap_cause(failed: pd.DataFrame, scales: list[str]) -> str:
         return chosen.iloc[int(np.argmax(chosen["gap"].abs()))] if len(chosen) else None
 
     if (row := worst("mean")) is not None:
-        side = "high" if row["gap"] > 0 else "low"
+        sign = f"{row['quantity']} is too {'high' if row['gap'] > 0 else 'low'}"
         if row["quantity"] in scales:
-            return (
-                f"{row['quantity']} is too {side}: a missing Jacobian, the wrong degrees of "
-                "freedom, or another prior on it"
-            )
-        return (
-            f"{row['quantity']} is too {side}: another prior, other rows, or other units or "
-            "centring for the columns"
-        )
+            return sign, "a missing Jacobian, the wrong degrees of freedom, or another prior on it"
+        return sign, "another prior, other rows, or other units or centring for the columns"
     if (row := worst("sd")) is not None:
         ratio = row["sampled"] / row["exact"]
         return (
-            f"{row['quantity']} is {abs(ratio - 1):.0%} too {'wide' if ratio > 1 else 'narrow'}: a "
-            "variance taken for an sd, a plugged-in scale, or an approximate sampler"
+            f"{row['quantity']} is {abs(ratio - 1):.0%} too {'wide' if ratio > 1 else 'narrow'}",
+            "a variance taken for an sd, a plugged-in scale, or an approximate sampler",
         )
     if (row := worst("correlation", "spread", "distance")) is not None:
         return (
-            f"the dependence is wrong ({row['quantity']}): variables were drawn or shuffled "
-            "separately, or come from a factorised or Gaussian approximation"
+            f"the dependence is wrong ({row['quantity']})",
+            "variables were drawn or shuffled separately, or come from a factorised or Gaussian "
+            "approximation",
         )
     row = failed.iloc[int(np.argmax(sizes))]
     return (
-        f"the shape of {row['quantity']} is wrong: a Gaussian approximation, the wrong degrees of "
-        "freedom, or a tail that was not explored"
+        f"the shape of {row['quantity']} is wrong",
+        "a Gaussian approximation, the wrong degrees of freedom, or a tail that was not explored",
     )

@@ -9,13 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array, Draws, Parameter, Posterior, Role, blocks, row_squares
+from linzoo.analytic.numerics import Array, blocks, row_squares
 from linzoo.checking import thresholds
 from linzoo.checking.draws.gaps import LEVEL_NAMES, LEVELS, Batch
-from linzoo.checking.draws.wild import Ellipsoid
-from linzoo.checking.variables import Layout, on_log_scale
 
-JOINT = "all coefficients"
 # Ample for standardised values whose averages have Monte Carlo error, and twice as fast.
 SINGLE = np.float32
 # Tails that are light enough to go unclipped never get this many sds out. Wild draws stop here.
@@ -26,8 +23,22 @@ BLOCK_NUMBERS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
+class Cloud:
+    """Values that are also judged together, by each draw's squared distance from their centre.
+
+    The metric comes from a separate set of the twin's draws, so that it favours no side. The
+    quantities from `others` on are those with which the distance may grow.
+    """
+
+    name: str
+    sampled: Array
+    reference: Array
+    others: int
+
+
+@dataclass(frozen=True, eq=False)
 class Quantities:
-    """One row per scalar quantity. Means and sds are NaN where the twin has no formula."""
+    """One row per scalar quantity, scales last. What the twin has no formula for is NaN."""
 
     names: list[str]
     sampled: Array
@@ -36,55 +47,35 @@ class Quantities:
     sd: Array
     tail_index: Array
     quantiles: Array
+    cloud: Cloud
 
 
-def quantities(posterior: Posterior, layout: Layout, draws: Draws, reference: Draws) -> Quantities:
-    # There may be thousands of coefficients, so the posterior describes them all at once.
-    described = [posterior.mean, posterior.sd, posterior.tail_indices, posterior.quantiles(LEVELS)]
-    facts, columns = [np.column_stack(described)], list(range(posterior.size))
-    for each in layout.listed:
-        if each.role is not Role.COEFFICIENT:
-            count, first = len(each.labels), layout.columns(each).start
-            chosen = np.linspace(0, count - 1, min(count, thresholds.MAX_COMPARED)).round()
-            facts += [_facts(each, int(k)) for k in chosen]
-            columns += [first + int(k) for k in chosen]
-    known, logged = np.vstack(facts), layout.logged[columns]
-    sampled, exact = (layout.values(side).T[columns] for side in (draws, reference))
-    sampled[logged], exact[logged] = np.log(sampled[logged]), np.log(exact[logged])
-    mean, sd, tail_index = known[:, :3].T
-    names = [layout.quantities[k] for k in columns]
-    return Quantities(names, sampled, exact, mean, sd, tail_index, known[:, 3:])
-
-
-def _facts(parameter: Parameter, position: int) -> Array:
-    marginal = parameter.marginal(position)
-    if on_log_scale(parameter):
-        return np.array([np.nan, np.nan, np.inf, *np.log(marginal.ppf(LEVELS))])
-    return np.array([marginal.mean(), marginal.std(), marginal.tail_index, *marginal.ppf(LEVELS)])
-
-
-def batches(known: Quantities, coefficients: Array) -> Iterator[Batch]:
-    """`coefficients` is a separate set of the twin's draws, for a metric that favours no side."""
+def batches(known: Quantities) -> Iterator[Batch]:
     standard = [np.empty(side.shape, SINGLE) for side in (known.sampled, known.reference)]
     for block in blocks(len(known.names), BLOCK_NUMBERS // known.reference.shape[1]):
         yield from _marginals(known, block, standard)
     yield _correlations(known.names, standard, _strongest_pairs(standard[1]))
-    yield from _joint(known, standard, Ellipsoid.around(coefficients))
+    yield from _joint(known, standard)
 
 
 def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterator[Batch]:
     names, sampled, reference = known.names[block], known.sampled[block], known.reference[block]
-    count, quantiles = len(names), known.quantiles[block]
+    count, quantiles = len(names), known.quantiles[block].copy()
+    drawn = np.isnan(quantiles[:, 0])
+    quantiles[drawn] = np.quantile(reference[drawn], LEVELS, axis=1).T
     observed = np.quantile(sampled, LEVELS, axis=1)
     for k, level in enumerate(LEVELS):
         below = [(side <= quantiles[:, k, None]).astype(SINGLE) for side in (sampled, reference)]
-        yield Batch(names, [LEVEL_NAMES[k]] * count, quantiles[:, k], observed[k], below, level)
+        expected = np.where(drawn, np.nan, level)
+        yield Batch(names, [LEVEL_NAMES[k]] * count, quantiles[:, k], observed[k], below, expected)
 
     squares = (reference - reference.mean(axis=1, keepdims=True)) ** 2
     kurtosis = row_squares(squares / squares.mean(axis=1, keepdims=True)) / squares.shape[1]
-    heavy = (known.tail_index[block] <= thresholds.MIN_TAIL_INDEX) | (
-        kurtosis > thresholds.MAX_KURTOSIS
-    )
+    tail_index = known.tail_index[block]
+    # An unknown tail is taken for that of the t with this kurtosis.
+    guess = np.where(kurtosis > 3, 4 + 6 / (kurtosis - 3), np.inf)
+    tail_index = np.where(np.isnan(tail_index), guess, tail_index)
+    heavy = (tail_index <= thresholds.MIN_TAIL_INDEX) | (kurtosis > thresholds.MAX_KURTOSIS)
     if heavy.any():
         low, high = np.full((count, 1), -np.inf), np.full((count, 1), np.inf)
         levels = [thresholds.CLIP, 1 - thresholds.CLIP]
@@ -142,16 +133,13 @@ def _correlations(
     return Batch(labels, [statistic] * len(labels), exact, observed, series)
 
 
-def _joint(known: Quantities, standard: list[Array], ellipsoid: Ellipsoid) -> Iterator[Batch]:
-    """How far the coefficients lie from their centre, and how that grows with the others."""
-    size = len(ellipsoid.centre)
-    sampled, exact = (
-        np.log(ellipsoid.squared_distance(side[:size].T) + 1e-300)
-        for side in (known.sampled, known.reference)
-    )
+def _joint(known: Quantities, standard: list[Array]) -> Iterator[Batch]:
+    """How far the cloud's values lie from their centre, and how that grows with the others."""
+    cloud, first = known.cloud, known.cloud.others
+    sampled, exact = (np.log(side + 1e-300) for side in (cloud.sampled, cloud.reference))
     z = [np.clip((side - exact.mean()) / exact.std(), -4, 4)[None] for side in (sampled, exact)]
-    yield _estimated([JOINT], "distance", *z)
-    others = np.arange(1, len(known.names) - size + 1)
-    sides = [np.vstack([distance, side[size:]]) for distance, side in zip(z, standard, strict=True)]
+    yield _estimated([cloud.name], "distance", *z)
+    others = np.arange(1, len(known.names) - first + 1)
+    sides = [np.vstack([far, side[first:]]) for far, side in zip(z, standard, strict=True)]
     pairs = np.array([np.zeros_like(others), others])
-    yield _correlations([JOINT, *known.names[size:]], sides, pairs, "spread")
+    yield _correlations([cloud.name, *known.names[first:]], sides, pairs, "spread")

@@ -6,16 +6,15 @@ whatever the autocorrelation, the tails or the modes, and p is exact even for a 
 Here q is p's bulk with far heavier tails, so the ratio is huge at a wild draw.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics import Array, Draws, Indices, Posterior, Role, row_squares, student
+from linzoo.analytic.numerics import Array, Indices, row_squares, student
 from linzoo.checking import thresholds
-from linzoo.checking.integrals import can_integrate, twin_log_density, with_medians
-from linzoo.checking.variables import Layout
 
 # A normal's interquartile range, in sds.
 QUARTILE_RANGE = 1.349
@@ -74,65 +73,75 @@ class Ellipsoid:
         return np.asarray(mixture - log_volume)
 
 
-@dataclass(frozen=True, eq=False)
-class Wild:
-    """The positions of some wild draws, the wildest first, and that one's furthest value.
+class Furthest(NamedTuple):
+    """The value of a draw that is furthest from the twin's median, and that gap in its sds."""
 
-    `p_value` bounds the chance that correct draws hold one as wild. `gap` is in the twin's sds.
-    """
-
-    positions: Indices
-    p_value: float
     label: str
     median: float
     value: float
     gap: float
 
 
-def find_wild(posterior: Posterior, layout: Layout, draws: Draws, pilot: Draws) -> Wild | None:
-    """`pilot` is the twin's own draws. Many values blunt the test, so it starts with the fewest."""
-    if not can_integrate(layout):
-        return None
-    fewest = layout.without(Role.GROUP_EFFECT, Role.LATENT)
-    layouts = [layout] if fewest.listed == layout.listed else [fewest, layout]
-    for each in layouts:
-        points, typical = each.coordinates(draws), each.coordinates(pilot)
-        ellipsoid = Ellipsoid.around(typical)
-        suspects = _suspects(posterior, each, ellipsoid, points, typical)
+class View(ABC):
+    """The draws, and the twin's `typical` ones, in coordinates in which it knows its density."""
+
+    points: Array
+    typical: Array
+
+    @abstractmethod
+    def rough_log_density(self, points: Array) -> Array:
+        """Something quick, up to a constant, that only chooses the suspects."""
+
+    @abstractmethod
+    def log_density(self, which: Indices) -> tuple[Array, float]:
+        """The most that the twin's can be at these draws, and its normaliser's standard error."""
+
+    @abstractmethod
+    def furthest(self, which: int, z: Array) -> Furthest:
+        """`z` is that draw's coordinates, in the twin's sds from its medians."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wild:
+    """The positions of some wild draws, the wildest first, and that one's furthest value.
+
+    `p_value` bounds the chance that correct draws hold one as wild.
+    """
+
+    positions: Indices
+    p_value: float
+    furthest: Furthest
+
+
+def find_wild(views: list[View]) -> Wild | None:
+    for view in views:
+        ellipsoid = Ellipsoid.around(view.typical)
+        suspects = _suspects(view, ellipsoid)
         if not len(suspects):
             continue
-        log_ratios = _log_ratios(posterior, each, ellipsoid, points[suspects])
-        p_values = len(layouts) * len(points) * np.exp(-log_ratios)
+        log_ratios = _log_ratios(view, ellipsoid, suspects)
+        p_values = len(views) * len(view.points) * np.exp(-log_ratios)
         order = np.argsort(-log_ratios)
         wild = order[p_values[order] < thresholds.WILD_ALARM_RATE]
         if len(wild):
             worst = suspects[wild[0]]
-            z = ellipsoid.standard(points[worst])
-            k = int(np.argmax(np.abs(z)))
-            median, value = np.median(each.values(pilot)[:, k]), each.values(draws)[worst, k]
-            return Wild(suspects[wild], p_values[wild[0]], each.labels[k], median, value, z[k])
+            furthest = view.furthest(worst, ellipsoid.standard(view.points[worst]))
+            return Wild(suspects[wild], p_values[wild[0]], furthest)
     return None
 
 
-def _suspects(
-    posterior: Posterior, layout: Layout, ellipsoid: Ellipsoid, points: Array, typical: Array
-) -> Indices:
+def _suspects(view: View, ellipsoid: Ellipsoid) -> Indices:
     """The draws with the highest ratios, by a rough one that needs no integral or normaliser."""
-    both = np.vstack([points, typical[:: max(len(typical) // ORDINARY_DRAWS, 1)]])
-    twin = posterior.log_joint(with_medians(layout, both)) + layout.log_jacobian(both)
-    ratios = ellipsoid.log_heavy_density(both) - twin
-    sampled, ordinary = np.split(np.nan_to_num(ratios, nan=np.inf), [len(points)])
+    both = np.vstack([view.points, view.typical[:: max(len(view.typical) // ORDINARY_DRAWS, 1)]])
+    ratios = ellipsoid.log_heavy_density(both) - view.rough_log_density(both)
+    sampled, ordinary = np.split(np.nan_to_num(ratios, nan=np.inf), [len(view.points)])
     highest = np.argsort(-sampled)[:MAX_SUSPECTS]
     return np.asarray(highest[sampled[highest] > ordinary.max() + SUSPICION])
 
 
-def _log_ratios(posterior: Posterior, layout: Layout, ellipsoid: Ellipsoid, points: Array) -> Array:
+def _log_ratios(view: View, ellipsoid: Ellipsoid, which: Indices) -> Array:
     """log q/p, less whatever error p may have. A draw that overflows both is infinitely wild."""
-    twin, error = twin_log_density(posterior, layout, points)
-    normaliser, standard_error = posterior.log_normaliser
-    # Far out the rounding grows with the density itself, and must not excuse it.
-    rounding = posterior.log_joint_rounding(layout.draws_at(points))
-    error = error + np.minimum(rounding, np.abs(twin) / 2)
-    error -= special.ndtri(thresholds.WILD_ALARM_RATE) * standard_error
-    ratios = ellipsoid.log_heavy_density(points) - (twin + error - normaliser)
+    twin, standard_error = view.log_density(which)
+    twin = twin - special.ndtri(thresholds.WILD_ALARM_RATE) * standard_error
+    ratios = ellipsoid.log_heavy_density(view.points[which]) - twin
     return np.asarray(np.nan_to_num(ratios, nan=np.inf))
