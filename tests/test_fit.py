@@ -188,6 +188,17 @@ def test_printing_says_what_was_done():
     assert "<b>" not in fit._repr_html_() and "&lt;b&gt;" in fit._repr_html_()
 
 
+@pytest.mark.parametrize(
+    ("rows", "prior", "name"), [(40, lz.Ridge(), "penalty"), (3, lz.Reference(), "x0")]
+)
+def test_a_moment_that_does_not_exist_is_printed_as_a_dash(rows, prior, name):
+    fit = lz.fit_arrays(*zoo.data(rows, 1), prior)
+    line = next(line for line in str(fit).splitlines() if line.startswith(name))
+    assert line.split()[1:3] == ["-", "-"] and "A dash is" in str(fit)
+    assert "<td>-</td>" in fit._repr_html_() and "inf" not in fit._repr_html_()
+    assert fit.summary().loc[name, "sd"] == np.inf
+
+
 def test_a_data_column_keeps_its_name():
     X, y = zoo.data()
     fit = lz.fit_arrays(pd.DataFrame(X, columns=["sigma", "penalty", "Intercept"]), y, lz.Ridge())

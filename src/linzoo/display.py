@@ -15,6 +15,8 @@ SHOWN_ROWS = 60
 SHOWN_PROB = 0.95
 # A Monte Carlo error below this share of the sd is rounding: the mean is the same at every node.
 NEGLIGIBLE_ERROR = 1e-8
+# Stands for a value that does not exist, since "inf" and "NaN" read as a failure.
+DASH = "-"
 
 
 def number(value: float) -> str:
@@ -60,7 +62,11 @@ def heading(solved: Solved) -> list[str]:
 
 
 def summary_table(solved: Solved, prob: float = SHOWN_PROB) -> pd.DataFrame:
-    return without_rounding(tables.summary(solved, prob))
+    """The summary, with NaN for every moment that does not exist."""
+    table = without_rounding(tables.summary(solved, prob))
+    moments = table.columns.intersection(["mean", "sd", "mcse"])
+    table[moments] = table[moments].where(np.isfinite(table[moments]))
+    return table
 
 
 def without_rounding(table: pd.DataFrame) -> pd.DataFrame:
@@ -73,22 +79,21 @@ def without_rounding(table: pd.DataFrame) -> pd.DataFrame:
 
 def summary_key(table: pd.DataFrame, prob: float = SHOWN_PROB) -> str:
     key = f"Intervals are {100 * prob:g}%."
-    if np.isinf(table["sd"]).any():
-        key += " A mean or sd of inf or NaN does not exist."
+    if table["sd"].isna().any():
+        key += " A dash is a mean or sd that a long tail leaves undefined. Use the interval."
     return key
 
 
 def fit_text(solved: Solved, max_rows: int | None = SHOWN_ROWS, prob: float = SHOWN_PROB) -> str:
     table = summary_table(solved, prob)
-    text = table.to_string(float_format=number, max_rows=max_rows)
+    text = table.to_string(float_format=number, na_rep=DASH, max_rows=max_rows)
     return "\n".join([*heading(solved), "", text, summary_key(table, prob)])
 
 
 def as_html(lines: list[str], table: pd.DataFrame, max_rows: int | None = SHOWN_ROWS) -> str:
     text = "<br>".join(map(html.escape, lines))
-    return (
-        f"<div><p>{text}</p>{table.to_html(float_format=number, max_rows=max_rows, border=0)}</div>"
-    )
+    cells = table.to_html(float_format=number, na_rep=DASH, max_rows=max_rows, border=0)
+    return f"<div><p>{text}</p>{cells}</div>"
 
 
 def fit_html(solved: Solved) -> str:
