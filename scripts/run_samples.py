@@ -1,47 +1,95 @@
-"""Run the code samples of the README and the manual, each page in an empty folder.
+"""Run the samples of the README and the manual as written, each page in an empty folder.
 
-A `python` block is executed, and a `text` block straight after it must be what it prints. In an
-`sh` block, the lines that begin with `linzoo` are run, with penguins.csv to hand.
+A page's `python` and `sh` blocks run in order, and a `text` block straight after one must be what
+it prints. Lines that need a checkout, which install linzoo or begin with `./run`, are left out.
 """
 
 import contextlib
 import io
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from decimal import Decimal
 from pathlib import Path
 
-import matplotlib
-
-from linzoo.datasets import PENGUINS
+import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(
     r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
 )
+NEEDS_CHECKOUT = ("./run ", "pip install ")
+DECIMAL = re.compile(r"-?\d+\.\d+")
+# Every way in which a page leaves a sampler at the default seed, and the same with another.
+OTHER_SEED = {
+    "seed=0": "seed=1",
+    "crosscheck()": "crosscheck(seed=1)",
+    "sample_nuts()": "sample_nuts(seed=1)",
+    "linzoo check": "linzoo check --seed 1",
+}
 
 
-def run(page):
+def run_shell(code):
+    lines = [line for line in code.splitlines() if not line.startswith(NEEDS_CHECKOUT)]
+    done = subprocess.run(["sh", "-ec", "\n".join(lines)], stdout=subprocess.PIPE, encoding="utf-8")
+    assert done.returncode == 0, f"Exit status {done.returncode} from:\n{code}\n{done.stdout}"
+    return done.stdout
+
+
+def run_python(code, names):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(code, names)
+    plt.close("all")
+    return printed.getvalue()
+
+
+def same_word(shown, printed):
+    """A number near a rounding boundary may fall on its other side on another processor."""
+    if DECIMAL.fullmatch(shown) and DECIMAL.fullmatch(printed):
+        last_place = Decimal(10) ** Decimal(shown).as_tuple().exponent
+        return abs(Decimal(shown) - Decimal(printed)) <= last_place
+    return shown == printed
+
+
+def same_output(shown, printed):
+    shown, printed = shown.split(), printed.split()
+    return len(shown) == len(printed) and all(map(same_word, shown, printed))
+
+
+def run_once(text):
     names = {}
-    for language, code, expected in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language == "sh":
-            for line in code.splitlines():
-                if line.startswith("linzoo "):
-                    subprocess.run(line, shell=True, check=True, stdout=subprocess.DEVNULL)
-            continue
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            exec(compile(code, page.name, "exec"), names)
-        if expected and printed.getvalue().split() != expected.split():
-            sys.exit(f"{page.name} shows:\n{expected}\nbut its code prints:\n{printed.getvalue()}")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for language, code, shown in BLOCK.findall(text):
+            printed = run_shell(code) if language == "sh" else run_python(code, names)
+            if shown:
+                assert same_output(shown, printed), f"Shown:\n{shown}\nPrinted:\n{printed}"
+
+
+def run(text):
+    """NUTS takes another path on another processor, and one correct run in 1,000 is failed.
+
+    So a page that fails is judged on fresh draws. A real fault fails both times, and a correct
+    page about once in a million.
+    """
+    reseeded = text
+    for default, other in OTHER_SEED.items():
+        reseeded = reseeded.replace(default, other)
+    try:
+        run_once(text)
+    except AssertionError as failure:
+        if reseeded == text:
+            raise
+        print(f"{failure}\nThat may be a false alarm, so the page runs again.", file=sys.stderr)
+        run_once(reseeded)
 
 
 if __name__ == "__main__":
-    matplotlib.use("Agg")
+    plt.switch_backend("Agg")
     chosen = [Path(name).resolve() for name in sys.argv[1:]]
     for page in chosen or [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            shutil.copy(PENGUINS, "penguins.csv")
-            run(page)
-        print("ran", page.relative_to(ROOT), flush=True)
+        print(page.relative_to(ROOT), end=" ", flush=True)
+        began = time.perf_counter()
+        run(page.read_text(encoding="utf-8"))
+        print(f"ran in {time.perf_counter() - began:.0f} s", flush=True)
