@@ -19,8 +19,10 @@ markdown_extensions:
   - pymdownx.snippets: { check_paths: true }
 nav:
   - Quick start: index.md
-  - Which prior: choosing.md
-  - The pairs:
+  - analysis.md
+  - translating.md
+  - choosing.md
+  - The models:
       - pairs/reference.md
       - pairs/nig.md
       - pairs/ridge.md
@@ -36,19 +38,21 @@ nav:
   - Using it:
       - questions.md
       - groups.md
-      - templates.md
-      - crosscheck.md
-      - evidence.md
       - comparing.md
       - cures.md
       - loo.md
       - selection.md
       - data.md
       - formulas.md
-      - pitfalls.md
+  - With PyMC:
+      - templates.md
+      - crosscheck.md
+      - twin.md
+      - evidence.md
   - Look-up:
       - api.md
       - cli.md
+      - pitfalls.md
       - accuracy.md
       - performance.md
       - architecture.md
