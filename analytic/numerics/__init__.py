@@ -12,6 +12,11 @@ from linzoo.analytic.numerics.arrays import (
     require_room,
     row_squares,
 )
+from linzoo.analytic.numerics.automatic.block import Function
+from linzoo.analytic.numerics.automatic.describing import describe
+from linzoo.analytic.numerics.automatic.exploring.survey import survey
+from linzoo.analytic.numerics.automatic.exploring.terrain import Terrain
+from linzoo.analytic.numerics.automatic.marginal import Marginal
 from linzoo.analytic.numerics.errors import (
     ConvergenceWarning,
     LinzooWarning,
@@ -26,7 +31,7 @@ from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 from linzoo.analytic.numerics.loo.levels import leave_levels_out
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
-from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.maths import stacks, student
 from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
 from linzoo.analytic.numerics.maths.diagnostics import (
     autocorrelation_time,
@@ -52,6 +57,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.precision import split_precision
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.grid import OneScale, ScalePrior, knees
+from linzoo.analytic.numerics.solvers.nodes.rule import WORK_PER_SECOND
 from linzoo.analytic.numerics.spread.scaling import MAX_SPREAD_COLUMNS
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.space import ModelSpace
@@ -75,6 +81,7 @@ __all__ = [
     "MAX_SPREAD_COLUMNS",
     "MIN_EFFECTIVE_DRAWS",
     "UNRELIABLE",
+    "WORK_PER_SECOND",
     "Array",
     "Combinations",
     "ConvergenceWarning",
@@ -82,6 +89,7 @@ __all__ = [
     "Distribution",
     "Draws",
     "EvidenceRefusedError",
+    "Function",
     "GroupSummary",
     "Grouping",
     "HeldRows",
@@ -90,6 +98,7 @@ __all__ = [
     "LeaveOneOut",
     "LevelSummary",
     "LinzooWarning",
+    "Marginal",
     "Membership",
     "ModelSpace",
     "NoEvidenceError",
@@ -111,11 +120,13 @@ __all__ = [
     "Stream",
     "StudentMixture",
     "Summary",
+    "Terrain",
     "WithGroups",
     "autocorrelation_time",
     "blocks",
     "bridge",
     "cores",
+    "describe",
     "effective_size",
     "invert_cdf",
     "join_members",
@@ -133,8 +144,10 @@ __all__ = [
     "shrinkage_problem",
     "split_chains",
     "split_precision",
+    "stacks",
     "student",
     "summarise",
+    "survey",
     "thread_map",
     "united",
     "warn",

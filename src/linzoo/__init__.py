@@ -10,7 +10,9 @@ from linzoo.analytic.numerics import (
     LinzooWarning,
     NoEvidenceError,
     NoPosteriorError,
+    NoTwinError,
 )
+from linzoo.automatic import Twin, twin
 from linzoo.comparison import compare
 from linzoo.fitting import fit, fit_arrays, load
 from linzoo.priors.contract import Prior
@@ -49,17 +51,20 @@ __all__ = [
     "Multilevel",
     "NoEvidenceError",
     "NoPosteriorError",
+    "NoTwinError",
     "Prior",
     "Reference",
     "Ridge",
     "Selection",
     "StudentT",
+    "Twin",
     "bridge_evidence",
     "compare",
     "fit",
     "fit_arrays",
     "load",
     "select",
+    "twin",
 ]
 
 

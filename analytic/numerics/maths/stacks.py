@@ -15,7 +15,11 @@ SMALL = 24
 
 def stacked(matrices: Array) -> Array:
     """Matrices in NumPy's usual order, K by m by n, as a stack, m by n by K."""
-    return np.ascontiguousarray(matrices.transpose(1, 2, 0))
+    return np.ascontiguousarray(np.moveaxis(matrices, (-2, -1), (0, 1)))
+
+
+def unstacked(stack: Array) -> Array:
+    return np.moveaxis(stack, (0, 1), (-2, -1))
 
 
 def transpose(stack: Array) -> Array:
@@ -39,7 +43,7 @@ def cholesky(stack: Array) -> Array:
     """L with LLᵀ equal to each matrix, of which only the lower triangle is read."""
     size = len(stack)
     if size > SMALL:
-        return np.moveaxis(_large_cholesky(np.moveaxis(stack, (0, 1), (-2, -1))), (-2, -1), (0, 1))
+        return np.moveaxis(_large_cholesky(unstacked(stack)), (-2, -1), (0, 1))
     lower = np.zeros(stack.shape)
     for k in range(size):
         column = stack[k:, k] - combine(lower[k:, :k], lower[k, :k]) if k else stack[:, 0]
@@ -109,7 +113,7 @@ def invert_product(lower: Array) -> Array:
     if size <= SMALL:
         inverse = invert(lower)
         return multiply(transpose(inverse), inverse)
-    matrices = np.moveaxis(lower, (0, 1), (-2, -1)).copy()
+    matrices = unstacked(lower).copy()
     for matrix in matrices.reshape(-1, size, size):
         lapack.dpotri(matrix.T, overwrite_c=True)
     # LAPACK sees the transpose, works in place, and fills only one triangle.

@@ -30,14 +30,17 @@ def twin_draws(
     if predictive:
         require_room_for_rows(n, solved.n_rows)
         solved = solved.holding(data)
-    chains = CHAINS if n % CHAINS == 0 and n >= 4 * CHAINS else 1
-    draws = in_chains(solved.posterior.draw(n, rng, effects=True), chains)
+    draws = in_chains(solved.posterior.draw(n, rng, effects=True), chains_for(n))
     groups = {"posterior": group(solved, draws)}
     if predictive:
         rows = solved.rows()
         groups |= row_groups(solved, draws, rows, rng)
         groups["posterior"].update(mean_response(solved, draws, rows))
     return xr.DataTree.from_dict(groups)
+
+
+def chains_for(n: int) -> int:
+    return CHAINS if n % CHAINS == 0 and n >= 4 * CHAINS else 1
 
 
 def in_chains(draws: Draws, chains: int) -> Draws:

@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics import Array, EvidenceRefusedError, blocks
-from linzoo.mcmc.batches import Batched, function_of
+from linzoo.mcmc.evaluation.batches import Batched, function_of
 from linzoo.mcmc.graph import Graph, flatten
 
 # Names that no PyMC variable can have.
@@ -27,7 +27,10 @@ BATCH_NUMBERS = 2_000_000
 
 
 class Density:
-    """Points are rows of unconstrained values. `offset` is added to the log density."""
+    """Points are rows of unconstrained values. `offset` is added to the log density.
+
+    `expressions` has that density and each named variable, in the model's value variables.
+    """
 
     def __init__(self, model: pm.Model, offset: float = 0.0) -> None:
         _require_continuous(model)
@@ -39,6 +42,7 @@ class Density:
             values[LOG_DENSITY] = model.logp(jacobian=True)
         _require_deterministic(values[LOG_DENSITY])
         values[LOG_LIKELIHOOD] = model.observedlogp
+        self.expressions = values
 
         starts = _initial_values(model)
         self.start = np.concatenate([value.ravel() for value in starts], dtype=float)

@@ -19,7 +19,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.sparse.type import SparseTensorType
 
 from linzoo.analytic.numerics import Array
-from linzoo.mcmc.batches import has_dims, substitute
+from linzoo.mcmc.evaluation.batches import has_dims, substitute
 
 CACHED_GRAPHS = 32
 _graphs: OrderedDict[Hashable, "Graph"] = OrderedDict()

@@ -8,8 +8,8 @@ from arviz_stats.base.array import array_stats
 from pymc.pytensorf import extract_obs_data
 
 from linzoo.analytic.numerics import MAX_PARETO_K, Array, ConvergenceWarning, NoPosteriorError, warn
-from linzoo.mcmc.batches import tensor
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.evaluation.batches import tensor
 from linzoo.mcmc.evidence import points_of
 from linzoo.mcmc.health import bulk_size
 from linzoo.mcmc.traces import Trace

@@ -128,6 +128,10 @@ class Nodes(ABC):
     def errors(self, values: Array) -> Array:
         """The standard error of `values @ weights`, for each row of values."""
 
+    def roughness(self, values: Array) -> Array:
+        """A bound on the error that a grid adds to `values @ weights`, if they are not smooth."""
+        return np.zeros(values.shape[:-1])
+
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points from the density, and their kept rows."""

@@ -86,6 +86,10 @@ class GridNodes(Nodes):
     def errors(self, values: Array) -> Array:
         return np.zeros(values.shape[:-1])
 
+    def roughness(self, values: Array) -> Array:
+        centred = values - (values @ self.weights)[..., None]
+        return np.asarray(self._mesh.disagreement(centred * self.weights).max(axis=-1))
+
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """By rejection, from an envelope that is level over the cell around each node."""
         mesh = self._mesh

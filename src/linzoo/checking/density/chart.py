@@ -10,8 +10,8 @@ from scipy import linalg
 from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
 from linzoo.checking.variables import SCALES, Layout, Sources
-from linzoo.mcmc.batches import Batched
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.evaluation.batches import Batched
 from linzoo.mcmc.traces import label_order
 
 NEWTON_STEPS = 40

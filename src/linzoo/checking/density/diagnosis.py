@@ -17,9 +17,9 @@ from linzoo.checking.draws.causes import swap_cause
 from linzoo.checking.variables import OPTIONAL, Layout
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
-from linzoo.mcmc.batches import tensor
 from linzoo.mcmc.compression import compressible, pseudo_rows
 from linzoo.mcmc.density import LOG_LIKELIHOOD, Density
+from linzoo.mcmc.evaluation.batches import tensor
 
 STEPS = np.array([-0.4, 0.0, 0.4])
 # What a power of the noise's sd is taken for.

@@ -17,8 +17,8 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 from linzoo.analytic.numerics import EvidenceRefusedError
-from linzoo.mcmc.batches import function_of
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.evaluation.batches import function_of
 from linzoo.mcmc.support.transforms import Free, default_transform, kind
 
 # The prior is drawn in rounds until this many draws get through, for an error of at most 0.01.

@@ -21,9 +21,9 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics import Array, EvidenceRefusedError
-from linzoo.mcmc.batches import has_dims, substitute
 from linzoo.mcmc.density import Density
-from linzoo.mcmc.support.affine import is_affine
+from linzoo.mcmc.evaluation.batches import has_dims, substitute
+from linzoo.mcmc.evaluation.degree import AFFINE, degrees
 
 # PyMC's transforms onto a surface, which has fewer dimensions than the variable has values.
 SURFACES = {
@@ -85,7 +85,7 @@ class Free:
         moved = self.value
         for link in reversed(self.added):
             moved = link.backward(moved, *self.variable.owner.inputs)
-        return is_affine(moved, self.value)
+        return degrees([moved], [self.value]) == [AFFINE]
 
     @property
     def may_fold(self) -> bool:

@@ -7,13 +7,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.configdefaults import config
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.xtensor.basic import xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
 from linzoo.analytic.numerics import Array
+from linzoo.mcmc.evaluation.program import NUMBERS_PER_CALL, Program
 
 
 def has_dims(variable: Any) -> bool:
@@ -40,39 +41,47 @@ def substitute(outputs: Iterable[Any], swaps: Mapping[Any, Any]) -> list[Any]:
 class Batched:
     """The outputs for a batch of each input, followed by one value of each of `fixed`.
 
-    NumPy runs it, so there is no compiler to wait for.
+    NumPy runs it if it can. If not, PyTensor does, a point at a time: in Python, or through numba
+    if there will be `many`.
     """
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], fixed: Sequence[Any] = ()):
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        fixed: Sequence[Any] = (),
+        many: bool = False,
+    ) -> None:
         self._inputs, self._outputs, self._fixed = list(inputs), list(outputs), list(fixed)
-        self._together: Callable[..., list[Array]] | None = None
+        self._mode = "NUMBA" if many else "FAST_COMPILE"
+        self._program: Program | None = None
         self._single: Callable[..., list[Array]] | None = None
 
-    @np.errstate(all="ignore")
     def __call__(self, *arguments: Array) -> list[Array]:
+        count = len(self._inputs)
+        batches = [np.asarray(x)[:, None] for x in arguments[:count]]
+        fixed = [np.asarray(x)[None, None] for x in arguments[count:]]
+        return [x[:, 0].copy() for x in self.crossed(*batches, *fixed)]
+
+    def crossed(self, *arguments: Array, watch: Callable[[int], None] | None = None) -> list[Array]:
+        """The same, for arguments that all begin with two batch axes, which broadcast."""
+        batch = np.broadcast_shapes(*(x.shape[:2] for x in arguments))
+        inputs = [*self._inputs, *self._fixed]
         if self._single is None:
             try:
-                return self._all_at_once(arguments)
+                self._program = self._program or Program(inputs, self._outputs)
+                results = self._program(*arguments, watch=watch)
+                return [np.broadcast_to(x, (*batch, *x.shape[2:])) for x in results]
             except Exception:
-                # Ops such as `ifelse` and sparse products take no batch axis, and each fails in
-                # its own way. A fault in the model itself is raised again below.
-                self._single = _compile([*self._inputs, *self._fixed], self._outputs)
-        batches, fixed = arguments[: len(self._inputs)], arguments[len(self._inputs) :]
-        rows = [self._single(*map(np.asarray, row), *fixed) for row in zip(*batches, strict=True)]
-        return [np.stack(column) for column in zip(*rows, strict=True)]
-
-    def _all_at_once(self, arguments: Sequence[Array]) -> list[Array]:
-        if self._together is None:
-            batches = {
-                x: pt.tensor(shape=(None, *x.type.shape), dtype=x.dtype) for x in self._inputs
-            }
-            results = vectorize_graph(self._outputs, batches)
-            self._together = _compile([*batches.values(), *self._fixed], results)
-        # An output that does not depend on the inputs comes back without the batch axis.
-        return [
-            value if value.ndim > output.ndim else np.repeat(value[None], len(arguments[0]), axis=0)
-            for value, output in zip(self._together(*arguments), self._outputs, strict=True)
-        ]
+                # Loops, random steps and shapes that vary each fail in their own way. A fault in
+                # the model itself is raised again below.
+                self._single = _compile(inputs, self._outputs, self._mode)
+        if watch:
+            watch(NUMBERS_PER_CALL * batch[1])
+        full = [np.broadcast_to(x, (*batch, *x.shape[2:])) for x in arguments]
+        with np.errstate(all="ignore"):
+            rows = [self._single(*(np.array(x[at]) for x in full)) for at in np.ndindex(batch)]
+        return [np.reshape(each, (*batch, *each[0].shape)) for each in zip(*rows, strict=True)]
 
 
 def function_of(variables: Sequence[Any], outputs: Iterable[Any]) -> Callable[..., list[Array]]:
@@ -86,11 +95,13 @@ def function_of(variables: Sequence[Any], outputs: Iterable[Any]) -> Callable[..
     return call
 
 
-def _compile(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[Array]]:
+def _compile(
+    inputs: Sequence[Any], outputs: Sequence[Any], mode: str
+) -> Callable[..., list[Array]]:
     # Inside a user's model with `check_bounds=False`, PyMC would drop the checks of the support.
     # Given a C++ compiler, PyTensor would spend seconds on it to fold a few constants.
     with pm.Model(model=None), config.change_flags(cxx=""):
         function: Callable[..., list[Array]] = pm.compile(
-            inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore"
+            inputs, outputs, mode=mode, on_unused_input="ignore"
         )
     return function

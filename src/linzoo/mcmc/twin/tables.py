@@ -1,0 +1,61 @@
+"""An automatic twin's posterior under the model's own names, as a table and as draws."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from linzoo import validation
+from linzoo.analytic.numerics import Stream, describe, require_room, serial_blas
+from linzoo.data import suggest
+from linzoo.estimates.contrasts import SUMMARY_COLUMNS
+from linzoo.estimates.draws import SAMPLE, chains_for, in_chains
+from linzoo.mcmc.evaluation.degree import AFFINE
+from linzoo.mcmc.twin.solution import Solution
+
+# A deterministic with more values than this, and than the free variables have, is one for each row.
+SHORT = 25
+
+
+def summary(solution: Solution, prob: float, names: str | Sequence[str] | None) -> pd.DataFrame:
+    levels = np.array([0.5, *validation.interval_levels(prob)])
+    sizes = {name: math.prod(shape) for name, shape in solution.shapes.items()}
+    if names is None:
+        longest = max(SHORT, sum(sizes[name] for name in solution.split.shapes))
+        names = [name for name in sizes if sizes[name] <= longest]
+    names = [names] if isinstance(names, str) else list(names)
+    unknown = [name for name in names if name not in sizes]
+    if unknown or not names:
+        name = unknown[0] if unknown else ""
+        raise ValueError(f"The model has no variable {name!r}. {suggest(name, list(sizes))}")
+    rows = sum(sizes[name] for name in names)
+    draws = max(solution.simulation.tolerance**-2, len(solution.nodes.weights))
+    require_room(f"A summary of {rows:,} values", 3 * rows * draws, "Name fewer variables.")
+
+    function, degrees = solution.split.values(names)
+    affine = np.repeat(np.array(degrees) <= AFFINE, [sizes[name] for name in names])
+    with serial_blas():
+        values = describe(
+            function, affine, solution.marginal, solution.nodes, levels, solution.simulation
+        )
+    labels = [label for name in names for label in solution.labels(name)]
+    table = pd.DataFrame(values, labels, [*SUMMARY_COLUMNS, "mcse"])
+    return table.assign(mcse=np.hypot(table["mcse"], solution.bias * table["sd"].fillna(0)))
+
+
+def draws(solution: Solution, n: int, seed: int | None) -> xr.DataTree:
+    n = validation.whole("n", n)
+    chosen = solution.simulation.seed if seed is None else validation.whole("seed", seed, 0)
+    size = sum(math.prod(shape) for shape in solution.shapes.values())
+    require_room(f"{n:,} draws of {size:,} values", 3 * n * size, "Ask for fewer.")
+    points = solution.draw(n, Stream.DRAWS.generator(chosen))
+    values = in_chains(solution.density.values(points, list(solution.shapes)), chains_for(n))
+
+    axes = {name: solution.axes(name) for name in values}
+    arrays = {name: ((*SAMPLE, *axes[name]), each) for name, each in values.items()}
+    dataset = xr.Dataset(arrays, attrs={"sample_dims": list(SAMPLE), "inference_library": "linzoo"})
+    coords = {dim: pd.Index(labels) for each in axes.values() for dim, labels in each.items()}
+    coords |= {dim: pd.RangeIndex(dataset.sizes[dim]) for dim in SAMPLE}
+    return xr.DataTree.from_dict({"posterior": dataset.assign_coords(coords)})
