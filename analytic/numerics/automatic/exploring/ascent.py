@@ -74,14 +74,20 @@ def first_axes(ground: Ground, points: Array) -> Array:
     return np.asarray(LADDER[np.maximum(gentle.sum(axis=1) - 1, 0)][:, None] * unit)
 
 
-def ascend(ground: Ground, points: Array, roots: Array, known: list[Climb]) -> list[Climb]:
+def points_per_step(size: int) -> int:
+    return len(stencil_of(size)) + len(MULTIPLES)
+
+
+def ascend(
+    ground: Ground, points: Array, roots: Array, known: list[Climb], steps: int = MOST_STEPS
+) -> list[Climb]:
     """A climb from each point. One that has fewer axes than coordinates keeps to their span."""
     points, roots, heights = points.copy(), roots.copy(), ground.heights(points)
     count, _, size = roots.shape
     ends, moves, stencil = np.full(count, End.RISING), np.zeros(points.shape), stencil_of(size)
     idle, bumps = np.zeros(count, int), np.zeros(count, int)
     ends[np.isinf(heights)] = End.WALL
-    for _ in range(MOST_STEPS):
+    for _ in range(steps):
         going = np.flatnonzero(ends == End.RISING)
         if not len(going):
             break
@@ -99,9 +105,9 @@ def ascend(ground: Ground, points: Array, roots: Array, known: list[Climb]) -> l
         bends, turns = np.linalg.eigh(curvatures[clear])
         widths = np.minimum(np.abs(bends) ** -0.5, GROWTH)
         axes = roots[going] @ turns
-        steps = np.matvec(axes, np.vecmat(slopes[clear], turns) * widths**2)
+        newton = np.matvec(axes, np.vecmat(slopes[clear], turns) * widths**2)
         roots[going] = axes * np.maximum(widths, SHRINKING)[:, None]
-        trials = MULTIPLES[:, None] * steps[:, None]
+        trials = MULTIPLES[:, None] * newton[:, None]
         reached = ground.heights(points[going, None] + trials)
         gains, best = reached.max(axis=1) - heights[going], reached.argmax(axis=1)
         rose = gains > 0

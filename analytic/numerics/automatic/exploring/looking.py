@@ -25,19 +25,26 @@ FINEST_SECONDS, FINEST_SCAN = 10.0, 200_000
 BEST_SUMMITS = 24
 
 
-def along_rays(ground: Ground, top: Climb) -> Array:
-    """Where the density rises again on rays from a peak. It must fall fast enough on each."""
-    sds = np.sqrt(row_squares(top.root))
-    ways = [np.diag(sds), top.root.T]
-    # Separated data are fitted ever better as all the coefficients grow together.
-    if (reach := np.sqrt(top.distances(np.zeros(ground.size)))) > 0:
-        ways.append(top.point[None] / reach)
-    directions = np.vstack([*ways, *(-way for way in ways)])
-    points = top.point + directions[:, None] * DISTANCES[:, None]
-    heights = ground.raw_heights(points) - top.height
-    for direction, ray in zip(directions, heights, strict=True):
-        _require_fall(ray, ground.name(direction / sds))
-    return np.asarray(points[_summits(np.fmax(heights, -np.inf))])
+class Rays:
+    """The density out from a peak: along each coordinate, and each of the peak's own axes."""
+
+    def __init__(self, ground: Ground, top: Climb) -> None:
+        sds = np.sqrt(row_squares(top.root))
+        ways = [np.diag(sds), top.root.T]
+        # Separated data are fitted ever better as all the coefficients grow together.
+        if (reach := np.sqrt(top.distances(np.zeros(ground.size)))) > 0:
+            ways.append(top.point[None] / reach)
+        directions = np.vstack([*ways, *(-way for way in ways)])
+        self.names = [ground.name(direction / sds) for direction in directions]
+        self.points = top.point + directions[:, None] * DISTANCES[:, None]
+        self.heights = ground.raw_heights(self.points) - top.height
+
+    def summits(self) -> Array:
+        return np.asarray(self.points[_summits(np.fmax(self.heights, -np.inf))])
+
+    def require_fall(self) -> None:
+        for ray, name in zip(self.heights, self.names, strict=True):
+            _require_fall(ray, name)
 
 
 def _require_fall(ray: Array, name: str) -> None:

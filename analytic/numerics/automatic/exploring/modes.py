@@ -5,16 +5,16 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array, row_squares
 from linzoo.analytic.numerics.automatic.exploring import looking
 from linzoo.analytic.numerics.automatic.exploring.ascent import (
-    MULTIPLES,
     Climb,
     End,
     ascend,
     first_axes,
+    points_per_step,
     swarm,
 )
 from linzoo.analytic.numerics.automatic.exploring.ground import Ground
 from linzoo.analytic.numerics.errors import NoTwinError
-from linzoo.analytic.numerics.solvers.nodes.climbing import Peak, stencil_of
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 
 # A round of climbs may take this long, and about so many points, at so many steps a climb.
 ROUND_SECONDS, ROUND_POINTS, USUAL_STEPS = 0.5, 8000, 12
@@ -29,6 +29,8 @@ HEAVY, NEGLIGIBLE = 1e-3, 1e-8
 MOST_PEAKS, MOST_SWARMS = 16, 3
 # A search is far from complete if this share of its climbs still come to peaks never seen before.
 UNEXPLORED = 0.25
+# A climb that meets a bound within so many widths of a top belongs to that top.
+WIDE = 3.0
 # A valley between two points is looked for at these shares of the way.
 BETWEEN = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9])
 
@@ -59,7 +61,7 @@ class _Search:
         self.tops: list[Climb] = []
         self.lost: list[Climb] = []
         self.unexplored = False
-        per_climb = USUAL_STEPS * (len(stencil_of(ground.size)) + len(MULTIPLES))
+        per_climb = USUAL_STEPS * points_per_step(ground.size)
         affordable = ground.budget(ROUND_SECONDS, 0, ROUND_POINTS) // per_climb
         self.climbs = min(max(affordable, LEAST_CLIMBS), MOST_CLIMBS)
 
@@ -86,7 +88,8 @@ class _Search:
 
     def look_from(self, top: Climb, first: bool) -> None:
         ground = self.ground
-        seen = [looking.along_rays(ground, top), looking.mirror_images(ground, top.point)]
+        rays = looking.Rays(ground, top)
+        seen = [rays.summits(), looking.mirror_images(ground, top.point)]
         if first:
             seen.append(looking.along_axes(ground, top, self.rng))
         points = np.vstack(seen)
@@ -99,6 +102,9 @@ class _Search:
         # Those that are about as high as the top are all but sure to be peaks.
         sure = int(np.sum(heights[order] > top.height + np.log(HEAVY)))
         self.climb_from(points[order[: max(self.climbs, min(sure, 2 * MOST_PEAKS))]])
+        # From a peak that has proved to be a minor one, any tail would look heavy.
+        if top in self.holding(HEAVY):
+            rays.require_fall()
 
     def _cut_off(self, points: Array, heights: Array, top: Climb) -> Array:
         """Whether each point is above the top, or a valley lies between them."""
@@ -121,14 +127,20 @@ class _Search:
         for climb in sorted(climbs, key=lambda climb: -climb.height):
             if climb.end is End.KNOWN_TOP or not self._is_new(climb):
                 continue
+            if climb.end is End.WALL and self._within(climb, WIDE):
+                continue
             if climb.end is End.WALL and swarms < MOST_SWARMS and self._at_a_bound(climb):
                 climb, swarms = swarm(self.ground, climb, self.rng), swarms + 1
-                if self.tops and min(top.distances(climb.point) for top in self.tops) < 9:
+                if self._within(climb, 1):
                     continue
             (self.tops if climb.end is End.TOP else self.lost).append(climb)
             self.tops.sort(key=lambda top: -top.log_mass)
         if len(self.holding(NEGLIGIBLE)) > MOST_PEAKS:
             raise self._too_many()
+
+    def _within(self, climb: Climb, widths: float) -> bool:
+        """Whether it is within about so many widths of a top, along every axis."""
+        return any(top.distances(climb.point) < widths**2 * self.ground.size for top in self.tops)
 
     def _at_a_bound(self, climb: Climb) -> bool:
         """Whether the wall is worth a swarm: a far one is most often where numbers overflow."""

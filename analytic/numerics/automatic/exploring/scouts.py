@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.automatic.exploring.ground import Frame
+from linzoo.analytic.numerics.automatic.exploring.necks import down_necks
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, total_sds
 from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import flattened
 from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
@@ -47,21 +49,33 @@ class Scouts:
         self.centre = nodes.weights @ nodes.points
         self.spread = np.sqrt(nodes.weights @ (nodes.points - self.centre) ** 2)
 
-    def search(self, rng: np.random.Generator) -> Finding:
+    def search(self, frame: Frame, rng: np.random.Generator) -> Finding:
+        """The worse of what is found around the nodes, and down any neck."""
+        found, nodes = self._roam(rng), self.nodes
+        count = SCOUTS_PER_LEADER * self.leaders
+        points, log_volumes = down_necks(
+            frame.ground, frame.points(nodes.points), nodes.weights, count, rng
+        )
+        if not len(points):
+            return found
+        in_necks = self._weigh(frame.places(points), log_volumes - frame.log_volume)
+        return max(found, in_necks, key=lambda each: each.harm)
+
+    def _roam(self, rng: np.random.Generator) -> Finding:
         nodes, size = self.nodes, len(self.centre)
         lumps = self._lumps(nodes.points, nodes.log_ratios, nodes.log_ratios)
         worst = Finding(0.0, np.zeros(size), [])
         for done in range(1, MOST_ROUNDS + 1):
             source = Proposal(lumps, np.ones(len(lumps)))
             points = source.transform(rng.random((SCOUTS_PER_LEADER * self.leaders, size)))
-            found = self.weigh(points, -source.log_density(points) - np.log(len(points)))
+            found = self._weigh(points, -source.log_density(points) - np.log(len(points)))
             growing = found.harm > max(GROWING * worst.harm, HARMLESS * nodes.tolerance)
             worst, lumps = max(worst, found, key=lambda each: each.harm), found.lumps
             if not lumps or (done >= LEAST_ROUNDS and not growing):
                 break
         return worst
 
-    def weigh(self, points: Array, log_volumes: Array) -> Finding:
+    def _weigh(self, points: Array, log_volumes: Array) -> Finding:
         """What the nodes have missed, from points that each stand for a volume."""
         values, kept = self.integrand.evaluate(points)
         log_ratios = values - self.proposal.log_density(points)

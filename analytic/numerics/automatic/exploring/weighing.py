@@ -70,7 +70,7 @@ def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
         nodes = None
     if nodes:
         # A surrogate only guesses at the tails, so the scouts go again, on the density itself.
-        harm = Scouts(integrand, nodes, proposals[-1]).search(rng).harm
+        harm = Scouts(integrand, nodes, proposals[-1]).search(frame, rng).harm
         if harm < BEARABLE * tolerance:
             bias = float(np.hypot(nodes.bias, CAUTION * harm))
             return Sample(nodes.first(nodes.drawn, bias), proposals[-1])
@@ -101,7 +101,7 @@ def _sample(
         error, full = worst_error(integrand, nodes), 2 * nodes.drawn > cap
         if trusted and error <= tolerance:
             _require_no_wall(frame, run, nodes)
-            found = Scouts(integrand, nodes, run.proposal).search(rng)
+            found = Scouts(integrand, nodes, run.proposal).search(frame, rng)
             if found.harm < BEARABLE * tolerance:
                 counted = float(np.hypot(bias, CAUTION * found.harm))
                 nodes = nodes.first(nodes.drawn, counted)
