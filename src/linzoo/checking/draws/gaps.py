@@ -63,9 +63,14 @@ def gaps(batch: Batch, chains: int, tolerance: float) -> tuple[Array, Array]:
     variance = spread * times / count + np.where(estimated, own, 0.0) + 1e-18
     gap = difference / np.sqrt(variance)
 
-    # The third moment of the average, were the autocorrelation all due to repeated draws.
+    # The third moment of the average, were the autocorrelation all due to repeated draws. An
+    # expectation that is itself estimated adds to it, since the spread comes from the same draws.
+    share = np.where(estimated, own / (spread + 1e-18), 0.0)
     third = np.vecdot(squares, centred) / reference.shape[1]
-    third = third * (3 * np.maximum(times, 1) ** 2 - 1) / (2 * count**2)
+    repeats = np.maximum(times, 1)
+    third = third * (
+        (3 * repeats**2 - 1) / (2 * count**2) + share * (3 * times / count + 2 * share)
+    )
     score = _normal_score(gap, third / variance**1.5)
     # An autocorrelation time summed over many lags is uncertain, like a variance from few values.
     p_value = 2 * special.stdtr(count / (2 * lags + 1), -score)
