@@ -5,17 +5,18 @@ from typing import Any
 
 import pandas as pd
 
+from linzoo.automatic import Twin
 from linzoo.result import Fit
 
 
 def compare(
-    fits: Mapping[str, Fit | tuple[Any, Any]],
+    fits: Mapping[str, Fit | Twin | tuple[Any, Any]],
     *,
     by: Any = None,
     data: Any = None,
     common_rows: bool = False,
 ) -> pd.DataFrame:
-    """The evidence and leave-one-out score of each fit, or PyMC `(model, idata)`, best first.
+    """The evidence and leave-one-out score of each fit, twin or `(model, idata)`, best first.
 
     Differences are from the best, and `probability` gives each the same prior weight. Where the
     responses differ by a transform, such as y and log(y), all scores are in y's units. What does
@@ -33,7 +34,7 @@ def compare(
     if not (isinstance(fits, Mapping) and fits and all(map(_is_entry, fits.values()))):
         raise ValueError(
             'Give a dict of fits by name, such as {"small": fit_1, "large": fit_2}. A PyMC model '
-            "goes with its draws, as (model, idata)."
+            "goes as lz.twin(model), or with its draws as (model, idata)."
         )
     if isinstance(data, Iterator):
         # Each fit reads the rows for itself.
@@ -48,10 +49,12 @@ def compare(
     for name, each in fits.items():
         if isinstance(each, Fit):
             entered[name] = entrants.of_fit(solved[name], rows.get(name))
+        elif isinstance(each, Twin):
+            entered[name] = entrants.of_twin(name, each.solution)
         else:
             entered[name] = entrants.of_model(name, *each)
     return ranking.rank(entered, folds)
 
 
 def _is_entry(value: Any) -> bool:
-    return isinstance(value, Fit) or (isinstance(value, tuple) and len(value) == 2)
+    return isinstance(value, Fit | Twin) or (isinstance(value, tuple) and len(value) == 2)

@@ -1,17 +1,23 @@
-"""What a comparison needs from each model, whether it is a fit or a PyMC model with its draws."""
+"""What a comparison needs from each model: a fit, a twin, or a PyMC model with its draws."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, Summary
+from linzoo.analytic.numerics import Array, NoEvidenceError, NoPosteriorError, Stream, Summary
 from linzoo.assess.flat_columns import FlatColumn
 from linzoo.assess.held_out import Folds, held_out
 from linzoo.data import Rows
 from linzoo.estimates.rows import repeated, repeats
 from linzoo.estimates.solved import Solved
+
+if TYPE_CHECKING:
+    from linzoo.mcmc.twin.solution import Solution
+
+# A twin's leave-one-out score comes from as many draws as a sampler's usually does.
+CHAINS, LENGTH = 4, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +26,7 @@ class Entrant:
 
     Attributes:
         response, values: what it models. `values` is None if it holds no rows.
+        count: zero if its likelihood is a Potential, which does not show its rows.
         evidence: gives the log evidence and its error, or raises NoEvidenceError.
         scores: gives the held-out log density of each observation or each fold, or
             raises NoPosteriorError.
@@ -28,6 +35,7 @@ class Entrant:
         log_jacobian: gives log |d response / d column| for one of those.
         summary: stands in for the values when there are none.
         flat: the columns whose coefficients have a flat prior.
+        discrete: how many observations have a probability, and not a density.
     """
 
     response: str
@@ -40,6 +48,7 @@ class Entrant:
     log_jacobian: Callable[[str], Array] | None = None
     summary: Summary | None = None
     flat: list[FlatColumn] = field(default_factory=list)
+    discrete: int = 0
 
 
 def of_fit(fit: Solved, rows: Rows | None) -> Entrant:
@@ -99,24 +108,66 @@ def of_fit(fit: Solved, rows: Rows | None) -> Entrant:
 
 
 def of_model(name: str, model: Any, idata: Any) -> Entrant:
-    from linzoo.mcmc import evidence, pointwise
+    from linzoo.mcmc.evidence import bridge_evidence
 
-    observed, values = pointwise.observations(model, f"The model {name!r}")
+    if not hasattr(model, "observed_RVs"):
+        raise ValueError(
+            f"The model {name!r} must be a PyMC model, before its draws: (model, idata)."
+        )
+    if len(model.observed_RVs) != 1:
+        raise ValueError(
+            f"The model {name!r} has {len(model.observed_RVs)} observed variables, and a "
+            "comparison needs one. A likelihood written as a Potential does not show which rows it "
+            "is for."
+        )
+    return _of_pymc(name, model, lambda: bridge_evidence(model, idata), lambda: idata)
 
-    def bridged() -> tuple[float, float]:
-        if flat := evidence.flat_variables(model):
+
+def of_twin(name: str, solution: "Solution") -> Entrant:
+    from linzoo.mcmc.density import Density
+
+    density, rng = solution.density, Stream.LEAVE_ONE_OUT.generator(solution.simulation.seed)
+    model, probe = density.model, solution.draw(1, rng)
+    # The twin keeps a copy of the data, but the rows and their scores are read from the model.
+    now = Density(model)
+    if now.shapes != density.shapes or now.log_density(probe) != density.log_density(probe):
+        raise ValueError(
+            f"The model of {name!r} has changed since its twin was made, as by pm.set_data. Put "
+            "its data back, or make the twin again."
+        )
+
+    def draws() -> dict[str, Array]:
+        points = solution.draw(CHAINS * LENGTH, rng)
+        values = density.values(points, [each.name for each in model.free_RVs])
+        return {key: x.reshape(CHAINS, LENGTH, *x.shape[1:]) for key, x in values.items()}
+
+    return _of_pymc(name, model, lambda: solution.log_normaliser, draws)
+
+
+def _of_pymc(
+    name: str, model: Any, normaliser: Callable[[], tuple[float, float]], draws: Callable[[], Any]
+) -> Entrant:
+    from linzoo.mcmc import pointwise
+    from linzoo.mcmc.evidence import flat_variables
+
+    def evidence() -> tuple[float, float]:
+        if flat := flat_variables(model):
             raise NoEvidenceError(
                 f"Its prior on {flat[0]} is improper, so its evidence has an arbitrary height. "
                 "Give that a proper prior."
             )
         try:
-            return evidence.bridge_evidence(model, idata)
+            return normaliser()
         except ValueError as refusal:
             raise NoEvidenceError(str(refusal)) from None
 
     def scores(folds: Folds | None) -> Array:
         if folds:
             raise NoPosteriorError("A PyMC model cannot be solved again without each level.")
-        return pointwise.held_out(model, idata, f"The model {name!r}")
+        if len(model.observed_RVs) != 1:
+            raise NoPosteriorError("That needs one observed variable, with a term for each row.")
+        return pointwise.held_out(model, draws(), f"The model {name!r}")
 
-    return Entrant(observed, len(values), values, bridged, scores)
+    values, discrete = pointwise.observations(model)
+    response = " and ".join(each.name for each in model.observed_RVs)
+    return Entrant(response, len(values), values, evidence, scores, discrete=discrete)

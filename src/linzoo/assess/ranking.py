@@ -18,7 +18,8 @@ LOO_COLUMNS = ["elpd_loo", "elpd_loo_diff", "elpd_loo_diff_se"]
 
 def rank(entrants: Mapping[str, Entrant], folds: Folds | None = None) -> pd.DataFrame:
     """`folds` has a code for each observation."""
-    jacobians, notes = log_jacobians(entrants), list[str]()
+    notes: list[str] = []
+    jacobians = _in_common_units(entrants, notes)
     table = pd.DataFrame(np.nan, index=list(entrants), columns=[*EVIDENCE_COLUMNS, *LOO_COLUMNS])
 
     evidences = _comparable_evidences(entrants, notes)
@@ -49,6 +50,28 @@ def rank(entrants: Mapping[str, Entrant], folds: Folds | None = None) -> pd.Data
     )
     table.attrs["notes"] = notes
     return table
+
+
+def _in_common_units(
+    entrants: Mapping[str, Entrant], notes: list[str]
+) -> Mapping[str, Array | float]:
+    """Each one's log Jacobian. `notes` gains the entrants whose response cannot be checked."""
+    known = {name: each for name, each in entrants.items() if each.count}
+    unknown = [name for name in entrants if name not in known]
+    if len(entrants) > 1:
+        notes += [
+            f"{name!r} has no observed variable, so nothing shows that its evidence is for the "
+            "same data, in the same units."
+            for name in unknown
+        ]
+    jacobians = log_jacobians(known) if known else {}
+    if len({each.discrete for each in known.values()}) > 1:
+        names = sorted(known, key=lambda name: known[name].discrete)
+        raise ValueError(
+            f"The model {names[-1]!r} observes whole numbers, so its scores are not densities, as "
+            f"those of {names[0]!r} are."
+        )
+    return {**dict.fromkeys(unknown, 0.0), **jacobians}
 
 
 def _scores(entrant: Entrant, jacobian: Array | float, folds: Folds | None) -> Array:

@@ -17,20 +17,14 @@ from linzoo.mcmc.traces import Trace
 EFFICIENCY_ROWS = 50
 
 
-def observations(model: Any, who: str) -> tuple[str, Array]:
-    """The name and the values of the one observed variable."""
-    if not isinstance(model, pm.Model):
-        raise ValueError(f"{who} must be a PyMC model, before its draws: (model, idata).")
-    if len(model.observed_RVs) != 1:
-        raise ValueError(
-            f"{who} has {len(model.observed_RVs)} observed variables, and a comparison needs one. "
-            "A likelihood written as a Potential does not show which rows it is for."
-        )
-    (observed,) = model.observed_RVs
-    if not observed.dtype.startswith("float"):
-        raise ValueError(f"{who} observes whole numbers, so its scores are not densities.")
-    values = extract_obs_data(model.rvs_to_values[observed])
-    return observed.name, np.asarray(values, dtype=float).ravel()
+def observations(model: pm.Model) -> tuple[Array, int]:
+    """The values of the observed variables, end to end, and how many of them are discrete."""
+    values, discrete = [np.zeros(0)], 0
+    for observed in model.observed_RVs:
+        values.append(np.ravel(extract_obs_data(model.rvs_to_values[observed])))
+        if not observed.dtype.startswith("float"):
+            discrete += len(values[-1])
+    return np.concatenate(values, dtype=float), discrete
 
 
 def held_out(model: pm.Model, idata: Any, who: str) -> Array:
