@@ -27,6 +27,7 @@ class Stream(IntEnum):
     SUBSETS = 20
     SUBSET_NODES = 21
     SUBSET_PROBES = 22
+    FUNNELS = 30
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

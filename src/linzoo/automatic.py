@@ -15,6 +15,7 @@ from linzoo.analytic.numerics import EvidenceRefusedError, NoEvidenceError, Simu
 if TYPE_CHECKING:
     import xarray as xr
 
+    from linzoo.checking.verdict import Verdict
     from linzoo.mcmc.twin.solution import Solution
 
 LEAST_NODES = 100
@@ -98,6 +99,15 @@ class Twin:
         from linzoo.mcmc.twin import tables
 
         return tables.draws(self.solution, n, seed)
+
+    def crosscheck(self, idata: Any = None, **settings: Any) -> Verdict:
+        """Test any sampler's draws of the model's free variables. With none, NUTS makes them.
+
+        The settings are those of `Fit.sample_nuts`. A slip in the model itself cannot show here.
+        """
+        from linzoo.checking.automatic import crosscheck
+
+        return crosscheck(self.solution, idata, settings)
 
     def _heading(self) -> list[str]:
         split, nodes = self.solution.split, len(self.solution.nodes.weights)

@@ -2,18 +2,26 @@
 
 from typing import Any
 
+from linzoo.automatic import Twin
 from linzoo.checking.verdict import Verdict
 from linzoo.result import Fit
 
 
-def assert_matches(fit: Fit, idata: Any = None, model: Any = None, **options: Any) -> Verdict:
+def assert_matches(
+    fit: Fit | Twin, idata: Any = None, model: Any = None, **options: Any
+) -> Verdict:
     """Raise AssertionError, with the whole report, unless the cross-check passes.
 
-    The arguments are those of `Fit.crosscheck`, so the model may come first. An inconclusive
-    check is not a pass.
+    The arguments are those of `Fit.crosscheck`, so the model may come first, or those of
+    `Twin.crosscheck`. An inconclusive check is not a pass.
     """
     __tracebackhide__ = True
-    verdict = fit.crosscheck(idata, model, **options)
+    if isinstance(fit, Twin):
+        if model is not None:
+            raise ValueError("An automatic twin already has its model, so give only the draws.")
+        verdict, against = fit.crosscheck(idata, **options), "the automatic twin"
+    else:
+        verdict, against = fit.crosscheck(idata, model, **options), repr(fit.prior)
     if not verdict.passed:
-        raise AssertionError(f"The cross-check against {fit.prior!r} did not pass.\n{verdict}")
+        raise AssertionError(f"The cross-check against {against} did not pass.\n{verdict}")
     return verdict

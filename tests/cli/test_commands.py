@@ -155,6 +155,7 @@ def test_a_copied_template_is_checked(run, tmp_path):
     )
     status, out, _ = run("check", "--model", "nig.py")
     assert status == 1 and "Identity: fail" in out and "prior on the slopes differs" in out
+    assert "nig.py is now a different model from NIG" in out
 
 
 @pytest.mark.parametrize(

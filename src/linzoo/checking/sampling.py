@@ -97,12 +97,14 @@ def with_evidence(
     if not judgement.healthy:
         return verdict.with_layers(evidence=Layer("skipped", "it needs trustworthy draws"))
     try:
+        exact, own_error = twin.log_normaliser
         estimate, error = bridged()
     except EvidenceRefusedError as reason:
         return verdict.with_layers(evidence=Layer("skipped", str(reason)))
-    estimate, (exact, own_error) = estimate - constant, twin.log_normaliser
+    estimate -= constant
     what = "log evidence" if twin.has_evidence else "log normalising constant"
-    detail = f"{what} exact {with_error(exact, own_error)}, sampled {with_error(estimate, error)}"
+    values = with_error(exact, round(own_error, 3)), with_error(estimate, error)
+    detail = f"{what} exact {values[0]}, sampled {values[1]}"
     if max(error, own_error) > UNRELIABLE:
         rough = Layer("skipped", f"bridge sampling is too rough to judge: {detail}")
         return verdict.with_layers(evidence=rough)

@@ -37,6 +37,13 @@ REFERENCE_DRAWS = 16_000
 REFERENCE_NUMBERS = 20_000_000
 REFERENCE_BATCHES = 40
 
+# A funnel's neck is the tail of a scale beyond the outer quantile, if the posterior is at least
+# this many times as steep there as usual. Leapfrog steps as long as the narrowest sd, which is
+# about what NUTS tunes them to, are unstable once that sd has halved.
+NECK, MIN_NARROWING = QUANTILES[0], 2.0
+# Naming a likely cause changes no verdict, so its signs need only be this rare by chance.
+CAUSE_RATE = 0.01
+
 # Log densities are equal to this, plus the rounding that the data's own precision allows.
 IDENTITY_TOLERANCE = 1e-8
 IDENTITY_POINTS = 12

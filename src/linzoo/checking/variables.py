@@ -17,6 +17,10 @@ type Names = Mapping[str, str | Sequence[str]]
 OPTIONAL = (Role.HYPERPARAMETER, Role.GROUP_EFFECT, Role.LATENT)
 
 
+class OtherVariablesError(ValueError):
+    """A model, or its draws, lacks some of the twin's parameters."""
+
+
 class Scale(NamedTuple):
     """A map from a support onto the real line, its inverse, and the log of the inverse's slope."""
 
@@ -160,7 +164,9 @@ def find_sources(
             sources[name] = Source(found[0])
         elif given is not None or parameter.role not in OPTIONAL:
             absent = next(each for each in guesses[0] if each not in available)
-            raise ValueError(
+            # A name that the user gave, and that is not there, is only a slip in the call.
+            error = OtherVariablesError if given is None else ValueError
+            raise error(
                 f"{holder} no variable {absent!r}. Say which is {name} with "
                 f"names={{{name!r}: 'your_name'}}, or --names {name}=your_name in `linzoo check`."
             )

@@ -147,6 +147,8 @@ class Verdict:
 
     def _key(self) -> str:
         key = "Gaps are in Monte Carlo standard errors."
+        if self.tested == "sampler":
+            key += " Exact values are from the twin's draws."
         if self.table["statistic"].str.startswith("clipped").any():
             key += " * Heavy tails, clipped at 1% and 99% on both sides."
         return key
@@ -154,8 +156,11 @@ class Verdict:
     def __repr__(self) -> str:
         overview = self.overview()
         text = overview.to_string(float_format=number, max_rows=SHOWN_QUANTITIES)
-        lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in self.lines()]
-        return "\n".join([text, self._key(), *lines] if len(overview) else lines)
+        key, *lines = (
+            textwrap.fill(line, 100, subsequent_indent="  ")
+            for line in [self._key(), *self.lines()]
+        )
+        return "\n".join([text, key, *lines] if len(overview) else lines)
 
     def _repr_html_(self) -> str:
         *lines, verdict = self.lines()
@@ -181,5 +186,5 @@ class Verdict:
             title, marginal, logged = quantities[k], shown.marginal(k), bool(shown.logged[k])
             off = title in failed or name in failed
             panels.append(densities.Panel(title, marginal, shown.values[:, k], logged, off))
-        twin = "Simulated twin" if self.simulated else "Exact"
+        twin = "Simulated twin" if self.simulated or self.tested == "sampler" else "Exact"
         return densities.over_draws(panels, f"{self.title}: {self.status}", twin)

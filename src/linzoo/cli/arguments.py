@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--model",
         metavar="FILE.py",
-        help="run this file, and check its build(X, y, ...) against --prior",
+        help="run this file, and check its build(X, y, ...) against --prior, or else its own twin",
     )
     sub.add_argument(
         "--names",

@@ -1,26 +1,25 @@
 """`linzoo check`: every pair, exact beside sampled."""
 
-import inspect
-import runpy
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 from linzoo import display
 from linzoo.analytic.numerics import NoPosteriorError, Simulation
 from linzoo.checking.variables import Names
+from linzoo.checking.verdict import Verdict
 from linzoo.cli.commands import read
+from linzoo.cli.model_file import ModelFile
 from linzoo.cli.prior_text import parse_prior
 from linzoo.data import Needs, Reading
 from linzoo.datasets import PENGUINS
+from linzoo.estimates.observed import Observed
 from linzoo.estimates.solved import Solved
-from linzoo.priors.families import InZoo, as_plain_data
-from linzoo.priors.zoo import ZOO, prior_named
+from linzoo.priors.families import InZoo
+from linzoo.priors.zoo import ZOO, Autoregressive
 from linzoo.result import Fit
 
 PENGUIN_FORMULA = "body_mass_g ~ flipper_length_mm + bill_length_mm + species"
@@ -35,8 +34,13 @@ def run(options: Namespace) -> int:
         raise ValueError("--names says what your own model calls a parameter, so give --model.")
     names = parse_names(options.names)
     chosen = [parse_prior(text) for text in options.prior or []]
-    build = _load_build(options.model) if options.model else None
-    pairs: Sequence[InZoo | type[InZoo]] = chosen or ([_kind_of(options.model)] if build else ZOO)
+    file = ModelFile(options.model) if options.model else None
+    pairs: Sequence[InZoo | type[InZoo]] = chosen or ZOO
+    if file and not chosen:
+        namesake = file.namesake()
+        if namesake is None:
+            return _check_alone(options, file)
+        pairs = [namesake]
 
     @cache
     def read_for(formula: str, needs: Needs | None) -> Reading:
@@ -67,7 +71,7 @@ def run(options: Namespace) -> int:
         fit = None
         try:
             fit, seconds = _solve(read_for(formula, prior.needs), prior, options.seed)
-            status, text = _check_pair(fit, seconds, build, names)
+            status, text = _check_pair(fit, seconds, file, names)
         except ValueError as error:
             # A pair that reads the rows has limits of its own, as on columns or weights.
             past_limits = fit is None and prior.needs and not chosen
@@ -80,6 +84,21 @@ def run(options: Namespace) -> int:
         raise ValueError("No prior has a posterior on these data.")
     print("\nPairs: " + ", ".join(f"{count} {status}" for status, count in outcomes.items()))
     return int(outcomes["fail"] + outcomes["inconclusive"] > 0)
+
+
+def _check_alone(options: Namespace, file: ModelFile) -> int:
+    """Nothing says that the model is a pair's, so its sampler alone decides the status."""
+    if options.names:
+        raise ValueError("--names says what your model calls a pair's parameter, so give --prior.")
+    formula = options.formula or (
+        PENGUINS_IN_GROUPS if "groups" in file.keywords else PENGUIN_FORMULA
+    )
+    needs = Autoregressive().needs if "times" in file.keywords else None
+    reading = read(options, options.file or PENGUINS, formula, True, needs)
+    _announce(options, reading, first=True)
+    status, text = file.alone(Observed.read(reading), options.seed)
+    print(text)
+    return int(status != "pass")
 
 
 def _announce(options: Namespace, reading: Reading, first: bool) -> None:
@@ -111,52 +130,19 @@ def _solve(reading: Reading, prior: InZoo, seed: int) -> tuple[Fit, float]:
     return fit, time.perf_counter() - began
 
 
-def _check_pair(fit: Fit, exact: float, build: Any, names: Names) -> tuple[str, str]:
-    verdict = fit.crosscheck(model=build and _users_model(fit, build), names=names)
+def _check_pair(fit: Fit, exact: float, file: ModelFile | None, names: Names) -> tuple[str, str]:
+    """A file that differs from its pair never passes, however well it is sampled."""
+    verdict, sequel = file.against(fit.solved, names) if file else (fit.crosscheck(), "")
+    if verdict is None:
+        return "fail", sequel.lstrip()
+    return verdict.status, f"{_timed(verdict, fit, exact)}\n{sequel}".rstrip()
+
+
+def _timed(verdict: Verdict, fit: Fit, exact: float) -> str:
     sampling, compiling = verdict.seconds or (0.0, 0.0)
     *body, last = str(verdict).splitlines()
     times = (
         f"Time: exact {exact:.3f} s ({fit.posterior.method}), NUTS {sampling:.2f} s after "
         f"{compiling:.0f} s compiling"
     )
-    return verdict.status, "\n".join([*body, times, last])
-
-
-def _kind_of(path: str) -> type[InZoo]:
-    try:
-        return prior_named(Path(path).stem)
-    except ValueError:
-        raise ValueError(f'Say which twin {path} should match, such as --prior "ridge".') from None
-
-
-def _load_build(path: str) -> Any:
-    if not Path(path).is_file():
-        raise ValueError(f"There is no file {path}.")
-    sys.path.insert(0, str(Path(path).resolve().parent))
-    try:
-        build = runpy.run_path(path).get("build")
-    except Exception as error:
-        raise ValueError(f"Running {path} failed: {type(error).__name__}: {error}") from error
-    if not callable(build):
-        raise ValueError(f"{path} must define build(X, y, ...), as `linzoo template` shows.")
-    return build
-
-
-def _users_model(fit: Fit, build: Any) -> Any:
-    """Call `build` with whichever of a template's keywords it takes."""
-    from linzoo.mcmc.templates import arguments
-
-    rows, parameters = fit.rows(), inspect.signature(build).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    offered = fit.fixed_prior.hyperparameters | arguments(fit.solved, rows)
-    if rows.groups:
-        offered["groups"] = [as_plain_data(each) for each in rows.groups]
-    given = {name: value for name, value in offered.items() if takes_any or name in parameters}
-    try:
-        model = build(rows.X, rows.y, **given)
-    except Exception as error:
-        raise ValueError(f"Your build() failed: {type(error).__name__}: {error}") from error
-    # With no model, the cross-check would test linzoo's own template instead.
-    if not hasattr(model, "free_RVs"):
-        raise ValueError(f"Your build() must return its pm.Model; got {type(model).__name__}.")
-    return model
+    return "\n".join([*body, times, last])

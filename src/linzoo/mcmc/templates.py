@@ -19,6 +19,7 @@ from linzoo.estimates.draws import (
     require_room_for_rows,
     row_groups,
 )
+from linzoo.estimates.observed import Observed
 from linzoo.estimates.rows import repeated
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc.compression import Sampled, sample_template
@@ -29,10 +30,10 @@ from linzoo.mcmc.settings import Settings
 SMALL_GROUP = 5_000_000
 
 
-def arguments(solved: Solved, rows: Rows) -> dict[str, Any]:
+def arguments(solved: Observed, rows: Rows) -> dict[str, Any]:
     """What the prior's `build` takes, beside X and y."""
     coords = {"predictor": list(solved.design.names)}
-    beside: dict[str, Any] = {"groups": rows.groups} if solved.prior.takes_groups else {}
+    beside: dict[str, Any] = {"groups": rows.groups} if rows.groups else {}
     if rows.spread is not None:
         beside["spread"], coords["spread_column"] = rows.spread, list(solved.design.spread_names)
     if rows.times is not None:

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
-from linzoo.checking.variables import SCALES, Layout, Sources
+from linzoo.checking.variables import SCALES, Layout, OtherVariablesError, Sources
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evaluation.batches import Batched
 from linzoo.mcmc.traces import label_order
@@ -58,7 +58,7 @@ class Chart:
         self._parts = [values[name][0] for name in names]
         found = sum(each.size for each in self._parts)
         if found != size:
-            raise ValueError(
+            raise OtherVariablesError(
                 f"The model's {', '.join(names)} hold {found} values, but the fit has {size} "
                 "parameters."
             )
