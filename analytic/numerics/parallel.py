@@ -12,6 +12,9 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+# Fewer multiplications than this do not repay starting a thread.
+THREAD_WORK = 40_000_000
+
 _lock = threading.Lock()
 _limits: list[Any] = []
 _watcher: ContextVar[Callable[[int, int], None] | None] = ContextVar("watcher", default=None)
@@ -56,6 +59,12 @@ def serial_blas_for(rows: int, columns: int) -> AbstractContextManager[None]:
 def blocks(length: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def shares(length: int, work: float) -> list[slice]:
+    """A slice for each core that so many multiplications in all can keep busy."""
+    count = min(max(int(work // THREAD_WORK), 1), cores())
+    return blocks(length, -(-length // count))
 
 
 @contextmanager

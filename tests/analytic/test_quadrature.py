@@ -169,3 +169,18 @@ def test_moments_exist_by_their_tails():
     # With two rows σ has no variance, but the priors keep the coefficients in check.
     bounded = lz.fit_arrays(X[:2, :1], y[:2], lz.IndependentNormal(0, 1, b0=1))
     assert np.isfinite(bounded.posterior.sd).all() and bounded.marginal("sigma").std() == np.inf
+
+
+@pytest.mark.parametrize("condition", [10, 250, 1e9])
+def test_wide_means_and_evidence_keep_their_digits_without_the_singular_vectors(condition):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(size, 30))).Q for size in (30, 2000))
+    values, y = np.geomspace(1, 1 / condition, 30), rng.normal(size=30)
+    X = left * values @ right.T
+    fit = lz.fit_arrays(X, y, lz.Ridge(standardize=False), intercept=False)
+    posterior = fit.posterior
+    shrunk = posterior.weights @ (values / (values**2 + posterior.components.penalty[:, None]))
+    expected = right @ (shrunk * (y @ left))
+    assert np.abs(posterior.mean - expected).max() < 1e-14 * condition * np.abs(expected).max()
+    assert np.isfinite(fit.log_evidence)
+    assert "vectors" not in vars(posterior.problem.spectrum)

@@ -11,13 +11,15 @@ from typing import Self
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
-from linzoo.analytic.numerics.parallel import serial_blas
+from linzoo.analytic.numerics.parallel import blocks, serial_blas
 from linzoo.analytic.numerics.posterior.components import Components, semidefinite_root
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
 # Below this size, finding the rank of a covariance costs more than it saves.
 FULL_RANK = 30
+# Larger temporary arrays leave the cache, and cost more to allocate than to fill.
+CACHED_NUMBERS = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +29,18 @@ class Spectral(Components):
     @classmethod
     def at(cls, problem: Problem, noise: NoisePrior | Array, penalty: Array) -> Self:
         spectrum = problem.spectrum
-        inflation = spectrum.values[:, None] ** 2 * (1 / penalty)
-        inflation += 1
-        misfit = spectrum.residual + spectrum.target**2 @ (1 / inflation)
-        return cls(problem, noise, np.log(inflation).sum(axis=0), misfit, penalty)
+        log_det, misfit = np.empty((2, len(penalty)))
+        for block in blocks(len(penalty), CACHED_NUMBERS // max(spectrum.rank, 1)):
+            inflation = spectrum.values[:, None] ** 2 * (1 / penalty[block])
+            inflation += 1
+            log_det[block] = np.log(inflation).sum(axis=0)
+            misfit[block] = spectrum.residual + spectrum.target**2 @ (1 / inflation)
+        return cls(problem, noise, log_det, misfit, penalty)
 
     @cached_property
     def _variances(self) -> Array:
-        return np.asarray(1 / (self.problem.spectrum.values**2 + self.penalty[:, None]))
+        precisions = self.problem.spectrum.values**2 + self.penalty[:, None]
+        return np.asarray(np.reciprocal(precisions, out=precisions))
 
     @cached_property
     def _means(self) -> Array:
@@ -76,7 +82,8 @@ class Spectral(Components):
         return self._project(spectrum.vectors.T[which], spectrum.unseen_axes[which])
 
     def mean(self, weights: Array) -> Array:
-        return np.asarray(weights @ self._means @ self.problem.spectrum.vectors)
+        spectrum = self.problem.spectrum
+        return spectrum.combined(weights @ self._variances * (spectrum.values * spectrum.target))
 
     def _covariance_root(self, weights: Array) -> Array:
         """Of the components' means alone, in the spectrum's basis. The rest is diagonal there."""

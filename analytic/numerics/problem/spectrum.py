@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.parallel import shares, thread_map
 from linzoo.analytic.numerics.summary.gram import MAX_CONDITION
 
 
@@ -14,17 +15,28 @@ from linzoo.analytic.numerics.summary.gram import MAX_CONDITION
 class Spectrum:
     """‖z − Rγ‖² written as residual + Σ (target − values · (vectors @ γ))².
 
-    Directions that the rows say nothing about are left out: `vectors` is rank by columns.
+    Directions that the rows say nothing about are left out: `vectors` is rank by columns. They
+    are `turn @ rows`, or with no `turn` the rows themselves. On wide data that product costs more
+    than all the rest of a fit, and the means and the evidence do without it.
     """
 
     values: Array
-    vectors: Array
+    rows: Array
     target: Array
     residual: float
+    turn: Array | None = None
 
     @property
     def rank(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def vectors(self) -> Array:
+        return self.rows if self.turn is None else self.turn @ self.rows
+
+    def combined(self, weights: Array) -> Array:
+        """weights @ vectors, for one vector of weights."""
+        return (weights if self.turn is None else weights @ self.turn) @ self.rows
 
     def unseen_squares(self, rows: Array, seen: Array) -> Array:
         """The squared length of each row outside the row space, given rows @ vectors.T."""
@@ -55,12 +67,12 @@ def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
     if not (design[:1].any() or design.any()):
         return Spectrum(np.zeros(0), np.zeros((0, columns)), np.zeros(0), float(target @ target))
     wide = rows < columns
-    gram = design @ design.T if wide else design.T @ design
+    gram = _row_products(design) if wide else design.T @ design
     squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
     if squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding):
         values = np.sqrt(squares)
         if wide:
-            return Spectrum(values, (basis / values).T @ design, target @ basis, 0.0)
+            return Spectrum(values, design, target @ basis, 0.0, turn=(basis / values).T)
         rotated = target @ design @ basis / values
         misfit = target - design @ (basis @ (rotated / values))
         return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
@@ -70,6 +82,14 @@ def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
     rotated = target @ left[:, seen]
     misfit = target - left[:, seen] @ rotated
     return Spectrum(values[seen], vectors[seen], rotated, float(misfit @ misfit))
+
+
+def _row_products(design: Array) -> Array:
+    """design @ design.T, with a share of the columns for each core."""
+    rows, columns = design.shape
+    parts = [design[:, share] for share in shares(columns, rows**2 * columns)]
+    first, *others = thread_map(lambda part: part @ part.T, parts)
+    return np.asarray(sum(others, first))
 
 
 def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:

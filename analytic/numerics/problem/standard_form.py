@@ -98,11 +98,10 @@ class Problem:
         """The decomposed design. A residual no larger than rounding error is exactly zero."""
         column_error = self.lift.magnitudes().pull(self.rounding[None, :-1])[0]
         spectrum = decompose(self.design, self.target, column_error)
-        least_squares = self.base + self.lift.push(
-            spectrum.target / spectrum.values @ spectrum.vectors
-        )
-        if spectrum.residual > self.rounding_at(least_squares) ** 2:
-            return spectrum
+        if spectrum.residual > 0:
+            least_squares = self.lift.push(spectrum.combined(spectrum.target / spectrum.values))
+            if spectrum.residual > self.rounding_at(self.base + least_squares) ** 2:
+                return spectrum
         if np.linalg.norm(spectrum.target) > self.rounding[-1]:
             return replace(spectrum, residual=0.0)
         return replace(spectrum, residual=0.0, target=np.zeros(spectrum.rank))

@@ -6,13 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linzoo.analytic.numerics.arrays import NARROW, Array
-from linzoo.analytic.numerics.parallel import blocks, cores, serial_blas, thread_map
+from linzoo.analytic.numerics.parallel import blocks, serial_blas, shares, thread_map
 
 # One Gram matrix loses log10(condition) digits. This keeps eleven.
 MAX_CONDITION = 1e5
 BLOCK_NUMBERS = 100_000
-# Fewer multiplications than this do not repay starting a thread.
-THREAD_WORK = 10_000_000
 PROBE_ROWS = 256
 
 
@@ -86,8 +84,7 @@ def _centred_gram(
                 gram_of(slice(share.start + block.start, share.start + block.stop), total)
         return total
 
-    shares = int(np.clip(rows * width * (width + 40) // THREAD_WORK // 4, 1, cores()))
-    total = np.sum(thread_map(share_gram, blocks(rows, -(-rows // shares))), axis=0)
+    total = np.sum(thread_map(share_gram, shares(rows, rows * width * (width + 40))), axis=0)
     total = np.triu(total) + np.triu(total, 1).T
     mean = total[-1, :-1] / total[-1, -1]
     return mean, total[:-1, :-1] - np.outer(mean, total[-1, :-1]), np.diag(total)[:-1]

@@ -70,7 +70,10 @@ class Summary:
         return f"x{column}" if self.names is None else self.names[column]
 
     def named(self, names: Sequence[str]) -> "Summary":
-        return replace(self, names=tuple(names))
+        renamed = replace(self, names=tuple(names))
+        # On wide data, finding the lengths again is a pass over all the rows.
+        vars(renamed)["lengths"] = self.lengths
+        return renamed
 
     def response(self) -> "Summary | None":
         """Of y alone without weights, to tell if fits saw the same responses. None if unknown."""
