@@ -24,6 +24,7 @@ import planted
 import pymc as pm
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from metering import metered
 from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
@@ -89,7 +90,6 @@ def ridge():
         (10**6, 10, Ridge(), 2),
         (10**6, 100, Ridge(), 2),
         (20_000, 1000, BayesianRidge(), 5),
-        (200, 5000, RidgeCV(np.logspace(-2, 6, 30)), 2),
     ]
     for n, d, peer, goal in cases:
         X, y = DIABETES if n == 442 else problem(n, d)
@@ -109,6 +109,17 @@ def ridge():
                 seconds(lambda X=X, y=y: (X.T @ X, X.T @ y)),
                 1 / 1.2,
             )
+
+
+def wide_ridge():
+    (X, y), peer = problem(200, 5000), RidgeCV(np.logspace(-2, 6, 30))
+
+    def ours():
+        fit = lz.fit_arrays(X, y, lz.Ridge())
+        return fit.posterior.mean, fit.log_evidence
+
+    work = "`Ridge()` means and evidence, 200 × 5,000"
+    row(work, "scikit-learn `RidgeCV`", seconds(ours), seconds(lambda: peer.fit(X, y)), 1)
 
 
 def formula():
@@ -393,8 +404,23 @@ print(time.perf_counter() - began, peak[0], (table["mcse"] / table["sd"])[:-2].m
     )
 
 
+def ppc_memory():
+    print()
+    line(["Work", "CPU time", "Memory beyond the data", "Goal", ""])
+    line(["---"] * 5)
+    cases = {
+        "independent columns": lambda: problem(20_000, 2000),
+        "correlated at 0.5": lambda: planted.regression(20_000, 2000, np.random.default_rng(0)),
+    }
+    for name, make in cases.items():
+        took, peak = metered(lz.fit_arrays(*make(), lz.Ridge()).ppc)
+        work, verdict = f"`ppc`, 20,000 × 2,000, {name}", "met" if peak < 300 else "**missed**"
+        line([work, clock(took), f"{peak:,.0f} MB", "300 MB", verdict])
+
+
 GROUPS = [
     ridge,
+    wide_ridge,
     formula,
     bambi,
     predict,
@@ -405,6 +431,7 @@ GROUPS = [
     command,
     first_calls,
     memory,
+    ppc_memory,
 ]
 
 if __name__ == "__main__":
