@@ -11,6 +11,8 @@ from linzoo.analytic.numerics.parallel import blocks, serial_blas, shares, threa
 # One Gram matrix loses log10(condition) digits. This keeps eleven.
 MAX_CONDITION = 1e5
 BLOCK_NUMBERS = 100_000
+# So many rows repay adding their products to the total, however wide they are.
+LONG_BLOCK = 2048
 PROBE_ROWS = 256
 
 
@@ -74,7 +76,7 @@ def _centred_gram(
     rows, width = len(y), len(shift)
     in_place = mass is None and rotation is None and X.dtype == float and not shift[:-1].any()
     block_gram = _gram_in_place if in_place and X.flags.forc and width >= NARROW else _gram_of_copy
-    size = max(BLOCK_NUMBERS // width, 4 * width)
+    size = max(BLOCK_NUMBERS // width, min(4 * width, LONG_BLOCK))
 
     def share_gram(share: slice) -> Array:
         gram_of = block_gram(X, y, mass, shift, rotation, min(size, rows))

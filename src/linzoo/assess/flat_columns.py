@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics import Array, Summary
-from linzoo.estimates.rows import same_rows
+from linzoo.estimates.sameness import same_rows
 
 ROUNDING = 1e-12
 

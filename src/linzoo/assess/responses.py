@@ -6,7 +6,7 @@ import numpy as np
 
 from linzoo.analytic.numerics import Array
 from linzoo.assess.entrants import Entrant
-from linzoo.estimates.rows import same_rows
+from linzoo.estimates.sameness import same_rows
 
 
 def log_jacobians(entrants: Mapping[str, Entrant]) -> Mapping[str, Array | float]:

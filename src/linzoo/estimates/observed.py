@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from linzoo.analytic.numerics import Summary, summarise
+from linzoo.analytic.numerics import Summary
 from linzoo.data import (
     Design,
     Inputs,
@@ -16,7 +16,8 @@ from linzoo.data import (
     merge_more,
     read_more,
 )
-from linzoo.estimates.rows import joined, same_rows
+from linzoo.estimates.rows import joined
+from linzoo.estimates.sameness import same_rows, unchanged
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,7 @@ class Observed:
         if self.parts is None:
             raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
         rows = joined(self.parts) if self.summary.groups is None else self._grouped_rows
-        if not same_rows(self.summary, summarise(rows.X, rows.y, rows.weights, rows.counts)):
+        if not unchanged(self.summary, rows):
             raise ValueError("The arrays have changed since the fit. Pass the originals as data=.")
         return rows
 
