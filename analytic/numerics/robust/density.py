@@ -123,7 +123,7 @@ class Density:
         """Σ log(1 + residual²/νσ²) over some rows. All of a fit's time is spent here."""
         rows, counts, total = self.rows[part], self.counts[part], np.zeros(len(scaled))
         for some in blocks(len(rows), TILE_ROWS):
-            columns = np.ascontiguousarray(rows[some].T)
+            columns = rows[some].T
             for points in blocks(len(scaled), TILE_NUMBERS // columns.shape[1]):
                 tile = scaled[points] @ columns
                 total[points] += np.log1p(np.square(tile, out=tile), out=tile) @ counts[some]

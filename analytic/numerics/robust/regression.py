@@ -27,7 +27,7 @@ MOST_BEND = 1.0
 # The box around it reaches so many rough sds each way.
 REACH = 25.0
 # A row's logarithm costs about as much as so many multiplications.
-WORK_PER_ROW = 100
+WORK_PER_ROW = 40
 # A learned ν comes near to its bound so rarely that moments of the bound's own order exist.
 ABOVE_THE_BOUND = 1e-9
 
