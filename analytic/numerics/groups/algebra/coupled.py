@@ -103,21 +103,36 @@ class CoupledEffects:
         thread_map(fill, blocks(len(levels), BLOCK_NUMBERS // (width * inverse.shape[1])))
         return found
 
-    def covariance(
-        self, effects: Indices, values: Array, which: Indices, codes: Indices, gains: Array
-    ) -> Array:
-        """hᵀH⁻¹h for each pair of rows, K by n by n."""
-        reach = self._reach(codes, len(gains)).tocoo()
-        row, column = np.nonzero(values)
-        touched = np.unique(np.concatenate([effects[row, column], reach.col]))
-        h = np.zeros((len(values), len(touched), self._nodes))
-        h[row, np.searchsorted(touched, effects[row, column])] = values[row, column, None]
-        row, column = np.divmod(reach.row, len(gains))
-        where = which[row], np.searchsorted(touched, reach.col)
-        np.subtract.at(h, where, reach.data[:, None] * gains[column, row])
-        inverse = self._layout.look_up(self._inverse, touched[:, None], touched)
-        h, inverse = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (h, inverse))
-        return np.asarray(h @ inverse @ h.mT)
+    def add_covariances(
+        self,
+        found: Array,
+        effects: Indices,
+        values: Array,
+        which: Indices,
+        codes: Indices,
+        gains: Array,
+    ) -> None:
+        """Add hᵀH⁻¹h for each pair in a run of rows to `found`, K by runs by size by size."""
+        _, runs, size, _ = found.shape
+        reach, (row, column) = self._reach(codes, len(gains)).tocoo(), np.nonzero(values)
+        position, along = np.divmod(reach.row, len(gains))
+        # The terms that add up to h. A run keeps only the effects that it touches.
+        rows = np.append(row, which[position])
+        touched, places = _by_run(rows // size, np.append(effects[row, column], reach.col), runs)
+        width = touched.shape[1]
+        cells, own = rows * width + places, values[row, column]
+        step = max(BLOCK_NUMBERS // max(runs * width * max(size, width), 1), 1)
+        for nodes in blocks(self._nodes, step):
+            h = np.empty((nodes.stop - nodes.start, runs * size * width))
+            for of_node, gain in zip(h, gains[:, :, nodes].T, strict=True):
+                terms = np.append(own, -reach.data * gain[position, along])
+                of_node[:] = np.bincount(cells, terms, len(of_node))
+            h = h.reshape(len(h), runs, size, width)
+            for part in blocks(runs, BLOCK_NUMBERS // max(width**2, 1)):
+                pairs = touched[part, :, None], touched[part, None]
+                inverse = self._layout.look_up(self._inverse[:, nodes], *pairs)
+                inverse = np.ascontiguousarray(np.moveaxis(inverse, -1, 0))
+                found[nodes, part] += h[:, part] @ inverse @ h[:, part].mT
 
     def draw(self, a: Array, sigma: Array, which: Indices, rng: np.random.Generator) -> Array:
         """Effects by draws. The noise is L⁻ᵀ times standard normals, where LLᵀ = H."""
@@ -149,3 +164,14 @@ class CoupledEffects:
 
     def by_factor(self, effects: Array) -> list[Array]:
         return [effects[span] for span in self._equations.spans.values()]
+
+
+def _by_run(runs: Indices, effects: Indices, count: int) -> tuple[Indices, Indices]:
+    """A row of the distinct effects in each run, padded with zeros, and each one's place in it."""
+    stride = effects.max(initial=0) + 1
+    keys, position = np.unique(runs * stride + effects, return_inverse=True)
+    run, effect = np.divmod(keys, stride)
+    place = np.arange(len(keys)) - np.searchsorted(run, run)
+    touched = np.zeros((count, place.max(initial=-1) + 1), dtype=np.intp)
+    touched[run, place] = effect
+    return touched, place[position]

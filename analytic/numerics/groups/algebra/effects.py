@@ -104,21 +104,30 @@ class Effects:
 
     def covariance(self, groups: Sequence[Membership]) -> Array:
         """The covariance of the rows' Σ z·u over σ², K by n by n."""
+        return self.covariances(groups, len(groups[0]))[:, 0]
+
+    def covariances(self, groups: Sequence[Membership], size: int) -> Array:
+        """The same within each run of so many rows: K by runs by size by size."""
         count = len(groups[0])
-        require_room("The rows' covariance", self._nodes * count**2, "Take fewer rows at a time.")
-        found = np.zeros((self._nodes, count, count))
+        require_room(
+            "The rows' covariance", self._nodes * count * size, "Take fewer rows at a time."
+        )
+        runs = count // size if size else 1
+        found = np.zeros((self._nodes, runs, size, size))
         seen, new = self._split(groups)
         own = seen[self._first]
         gains, spreads = self._conditional(own)
         independent = [(r, _loaded(r, root)) for r, root in zip(new, self._roots, strict=True)]
         for rows, loadings in [(own, spreads), *independent]:
-            products = loadings.T @ loadings.T.mT
-            products[:, rows.codes[:, None] != rows.codes] = 0.0
-            found[:, rows.which[:, None], rows.which] += products
-        if self._others is not None:
-            found += self._others.covariance(
-                *self._entries(seen, count), own.which, own.codes, gains
-            )
+            if len(rows.which):
+                padded, codes = np.zeros((self._nodes, count, len(loadings))), np.full(count, -1)
+                padded[:, rows.which], codes[rows.which] = loadings.T, rows.codes
+                padded, codes = padded.reshape(self._nodes, runs, size, -1), codes.reshape(runs, -1)
+                same_level = codes[:, :, None] == codes[:, None]
+                np.add(found, padded @ padded.mT, out=found, where=same_level)
+        if self._others is not None and count:
+            entries = self._entries(seen, count)
+            self._others.add_covariances(found, *entries, own.which, own.codes, gains)
         return found
 
     def _split(self, groups: Sequence[Membership]) -> tuple[list[_Rows], list[_Rows]]:

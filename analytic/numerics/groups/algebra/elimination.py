@@ -46,6 +46,7 @@ class Elimination:
 
     Attributes:
         work: roughly the multiplications for one node.
+        numbers: about how many its largest arrays hold.
     """
 
     def __init__(self, summary: Summary, bases: Sequence[Array]) -> None:
@@ -65,7 +66,7 @@ class Elimination:
         self._by_qr: Orthogonal | None = None
         self._noticeable = NOTICEABLE_ERROR
         self.work = self._leading.work + len(columns.upper) ** 3
-        self._numbers = self._leading.weight_count + 4 * columns.upper.size
+        self.numbers = self._leading.weight_count + 4 * columns.upper.size
         if len(factors) > 1:
             from linzoo.analytic.numerics.groups.algebra import henderson, orthogonal
 
@@ -73,7 +74,7 @@ class Elimination:
                 summary.groups, triangles, self._first, self._leading
             )
             self.work += self._others.work
-            self._numbers += self._others.numbers
+            self.numbers += self._others.numbers
             rank = np.count_nonzero(factors[self._first].triangles.diagonal(axis1=1, axis2=2))
             by_qr = orthogonal.Orthogonal(self._others, self._leading, summary.count - rank)
             if by_qr.work <= QR_WORK:
@@ -87,7 +88,7 @@ class Elimination:
         rounding ruins has an infinite determinant, and so no weight.
         """
         nodes = len(roots[0])
-        size = BLOCK_NUMBERS // self._numbers
+        size = BLOCK_NUMBERS // self.numbers
         if nodes * self.work > THREAD_WORK:
             size = min(size, -(-nodes // cores()))
         rows, log_det = np.empty((nodes, *self._leading.columns.upper.shape)), np.empty(nodes)
@@ -138,7 +139,7 @@ class Elimination:
         if self._others is not None:
             from linzoo.analytic.numerics.groups.algebra.coupled import CoupledEffects
 
-            numbers = 2 * roots[0].shape[2] * self._numbers
+            numbers = 2 * roots[0].shape[2] * self.numbers
             require_room("The crossed effects' posterior", numbers, "Take fewer nodes at a time.")
             with np.errstate(all="ignore"):
                 others = CoupledEffects(self._others, cast("Solution", self._solve(roots)[3]))

@@ -15,14 +15,14 @@ from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.reweighting import DOMINANT, TINY, LeaveOneOut, Reweigh
 from linzoo.analytic.numerics.loo.shortcut import CANCELLED
-from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.maths import stacks, student
 from linzoo.analytic.numerics.parallel import blocks, serial_blas
 from linzoo.analytic.numerics.summary.observations import Observations
 
-# Small blocks have their covariances found together, up to so many rows.
-ROWS_AT_ONCE = 48
-# Nodes are taken in batches whose arrays hold about so many numbers, and that take this much work.
-BATCH_NUMBERS, BATCH_WORK = 4_000_000, 2e9
+# Nodes are taken in batches whose arrays hold about so many numbers.
+BATCH_NUMBERS = 4_000_000
+# Blocks of one size are taken together, while their H at those nodes hold so many.
+HAT_NUMBERS = 200_000
 
 
 class Blocks:
@@ -81,7 +81,7 @@ class Blocks:
 
     @serial_blas()
     def _forms(self, which: Indices, components: Triangles) -> tuple[Array, Array, Array]:
-        """Blocks by nodes: eᵀ(I ∓ H)⁻¹e, log |I ∓ H|, and the least eigenvalue of I − H."""
+        """Blocks by nodes: eᵀ(I ∓ H)⁻¹e, log |I ∓ H|, and the least squared pivot of I − H."""
         shape = len(which), len(components)
         squares, log_det, least = np.empty((2, *shape)), np.empty((2, *shape)), np.empty(shape)
         sizes, posterior = self.sizes[which], self._posterior
@@ -91,30 +91,48 @@ class Blocks:
         rows = firsts + np.arange(ends[-1])
         groups, y = [each.take(rows) for each in self._groups], self._y[rows]
         means = posterior.with_effects(self._matrix[rows], np.zeros(len(rows)), groups)
-        numbers = max(len(rows) * (posterior.size + 1), max(int(sizes.max()), ROWS_AT_ONCE) ** 2)
-        most = min(BATCH_NUMBERS // numbers, BATCH_WORK // posterior.regression.covariance.work)
-        for nodes in blocks(len(components), int(most)):
+        elimination = posterior.variances_of_groups.elimination
+        numbers = max(len(rows) * (posterior.size + 1), int(sizes.max()) ** 2, elimination.numbers)
+        for nodes in blocks(len(components), BATCH_NUMBERS // numbers):
             effects, loc, root, _ = means.given_nodes(components.take(nodes), slice(None))
-            for part, size in _runs(sizes[order], ROWS_AT_ONCE):
+            for part, size in _runs(sizes[order], HAT_NUMBERS // len(loc)):
                 own = slice(ends[part.start] - size, ends[part.stop - 1])
-                # Each block's rows, among those of the part.
-                places = np.arange(own.stop - own.start).reshape(-1, size)
-                of_effects = effects.covariance([each.take(own) for each in groups])
-                of_theta = root[:, own][:, places]
-                hat = of_effects[:, places[:, :, None], places[:, None]] + of_theta @ of_theta.mT
-                values, vectors = np.linalg.eigh(hat)
-                turned = np.vecmat((y[own] - loc[:, own])[:, places], vectors)
-                spreads = np.array([np.maximum(1 - values, EPSILON), 1 + values])
-                squares[:, order[part], nodes] = (turned**2 / spreads).sum(axis=-1).mT
-                log_det[:, order[part], nodes] = np.log(spreads).sum(axis=-1).mT
-                least[order[part], nodes] = spreads[0, ..., -1].T
+                of_theta = root[:, own].reshape(len(loc), -1, size, posterior.size)
+                hat = effects.covariances([each.take(own) for each in groups], size)
+                hat += of_theta @ of_theta.mT
+                errors = (y[own] - loc[:, own]).reshape(hat.shape[:-1])
+                whitened, pivots = _whitened(hat, errors)
+                squares[:, order[part], nodes] = (whitened**2).sum(axis=0).mT
+                log_det[:, order[part], nodes] = np.log(pivots).sum(axis=0).mT
+                least[order[part], nodes] = pivots[:, 0].min(axis=0).T
         return squares, log_det, least
 
 
+@np.errstate(all="ignore")
+def _whitened(hat: Array, errors: Array) -> tuple[Array, Array]:
+    """L⁻¹e and the squared diagonal of L, where LLᵀ = I ∓ H. The axes are rows, ∓, and the rest.
+
+    With e below the matrix, the factor has L⁻¹e below L, whatever is in the corner.
+    """
+    size = errors.shape[-1]
+    bordered = np.zeros((2, *errors.shape[:-1], size + 1, size + 1))
+    np.negative(hat, out=bordered[0, ..., :-1, :-1])
+    bordered[1, ..., :-1, :-1], bordered[..., -1, :-1] = hat, errors
+    stack = np.moveaxis(bordered, (-2, -1), (0, 1))
+    stacks.diagonal(stack)[:-1] += 1
+    stack[-1, -1] = np.finfo(float).max
+    lower = stacks.cholesky(stack)
+    pivots = stacks.diagonal(lower)[:-1] ** 2
+    # A block that alone decides one of its fitted values leaves a pivot of zero, up to rounding.
+    clear = (pivots > EPSILON).all(axis=0)
+    whitened = np.where(clear, lower[-1, :-1], stack[-1, :-1] / np.sqrt(EPSILON))
+    return whitened, np.where(clear, pivots, EPSILON)
+
+
 def _runs(sizes: Indices, most: int) -> Iterator[tuple[slice, int]]:
-    """Slices of sorted sizes, each all of one size and with at most that total, if it can be."""
+    """Slices of sorted sizes, each all of one size. Their squares add up to at most `most`."""
     for size, start, count in zip(*np.unique(sizes, True, return_counts=True), strict=True):
-        for part in blocks(count, most // size):
+        for part in blocks(count, most // size**2):
             yield slice(start + part.start, start + part.stop), size
 
 
