@@ -1,5 +1,6 @@
 """The Fit on small inputs that regression tools are known to get wrong, and on bad ones."""
 
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -310,6 +311,22 @@ def test_reference_on_an_exact_fit_is_a_point():
 def test_bad_input_names_its_cause(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("changed", ["X", "y", "weights"])
+def test_checking_the_rows_needs_no_square_matrix_and_sees_one_changed_value(changed):
+    rng = np.random.default_rng(0)
+    given = {"X": rng.normal(1e4, size=(1500, 600)), "y": rng.normal(size=1500)}
+    given["weights"] = rng.uniform(1, 2, 1500)
+    fit = lz.fit_arrays(**given)
+    tracemalloc.start()
+    fit.rows()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 600**2
+    given[changed].flat[-1] += 1e-3
+    with pytest.raises(ValueError, match="changed since the fit"):
+        fit.rows()
 
 
 def test_rows_that_changed_after_the_fit_are_noticed():

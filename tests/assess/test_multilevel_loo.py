@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import linzoo as lz
+from linzoo.analytic.numerics.groups.algebra.effects import Effects
 from linzoo.analytic.numerics.loo import levels, refits
 from linzoo.analytic.numerics.loo.nodes import stages
 
@@ -221,3 +222,16 @@ def test_bad_folds_are_refused(by, why):
     data = table()
     with pytest.raises(ValueError, match=why):
         lz.fit("y ~ z + (1|g)", data.assign(z=data["g"] == 0)).loo(by=by)
+
+
+def test_levels_of_one_size_are_left_out_together(monkeypatch):
+    data = table(2000, 500).assign(g=np.arange(2000) // 4)
+    fit, calls, covariances = lz.fit("y ~ x + (1|g)", data), [], Effects.covariances
+
+    def counted(self, groups, size):
+        calls.append(size)
+        return covariances(self, groups, size)
+
+    monkeypatch.setattr(Effects, "covariances", counted)
+    assert len(fit.loo(by="g").elpd_i) == 500
+    assert len(calls) < 20

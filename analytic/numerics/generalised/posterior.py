@@ -14,6 +14,7 @@ from linzoo.analytic.numerics.arrays import Array, Indices, require_room
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.regression import Regression
+from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.generalised.tails import MeasuredTails, measure_tails
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
@@ -115,7 +116,9 @@ class OverNodes(Posterior):
     def node_work(self) -> float:
         return self.regression.covariance.work + self.regression.problem.size**3
 
-    def components_at(self, nodes: Nodes) -> Triangles:
+    def components_at(self, nodes: Nodes | Sketch) -> Triangles:
+        if isinstance(nodes, Sketch):
+            return self.components.take(nodes.chosen)
         return self.regression.components(nodes.points, nodes.kept)
 
     def uncovered(self, weights: Array) -> Indices:

@@ -1,6 +1,7 @@
 """Predictions whose mean or noise depends on the node by more than the coefficients do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, row_squares
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
+from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.combinations import Which
@@ -19,6 +21,9 @@ from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
 
 # Each block of rows may factorise every node again, so the blocks are as large as memory allows.
 TABLE_NUMBERS = 10_000_000
+# A row at a node takes as long as so many multiplications. A grid that takes more in all than the
+# second number, about half a second's worth, is sketched first.
+ROW_WORK, SKETCH_WORK = 2000, 5e9
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +40,11 @@ class NodeByNode(Predictive, ABC):
     def inputs(self) -> list[Array]:
         """The matrices that describe the rows. A row with a NaN in any is not predicted."""
         return [self.matrix]
+
+    @property
+    def node_work(self) -> float:
+        """Roughly the multiplications that a node takes here, however few the rows."""
+        return 0.0
 
     def rows(self, which: Which) -> Array:
         return self.matrix[which]
@@ -59,18 +69,30 @@ class NodeByNode(Predictive, ABC):
         table = np.full((2 + len(levels), len(self)), np.nan)
         complete = [np.isfinite(each).all(axis=1) for each in self.inputs]
         waiting = np.flatnonzero(np.all(complete, axis=0))
-        for nodes in self.posterior.nodes.growing():
+        for nodes in self._stages():
             if not len(waiting):
                 break
-            components = self.posterior.regression.components(nodes.points, nodes.kept)
+            components = self.posterior.components_at(nodes)
             parts = blocks(len(waiting), TABLE_NUMBERS // len(components))
             waiting = np.concatenate(
                 [self._fill(table, levels, waiting[part], nodes, components) for part in parts]
             )
         return self._without_missing_moments(table)
 
+    def _stages(self) -> Iterator[Nodes | Sketch]:
+        nodes = self.posterior.nodes
+        work = len(nodes.weights) * (self.node_work + len(self) * ROW_WORK)
+        if not nodes.tolerance and len(nodes.weights) > 1 and work > SKETCH_WORK:
+            yield Sketch.of(nodes)
+        yield from nodes.growing()
+
     def _fill(
-        self, table: Array, levels: Array, rows: Indices, nodes: Nodes, components: Triangles
+        self,
+        table: Array,
+        levels: Array,
+        rows: Indices,
+        nodes: Nodes | Sketch,
+        components: Triangles,
     ) -> Indices:
         """Enter some rows in the table, and return those whose errors are too large."""
         loc, scale = self.location_and_scale(components, rows)
@@ -115,7 +137,7 @@ class Decorrelated(NodeByNode):
 
 
 def _describe(
-    levels: Array, nodes: Nodes, df: float, loc: Array, scale: Array
+    levels: Array, nodes: Nodes | Sketch, df: float, loc: Array, scale: Array
 ) -> tuple[Array, Array]:
     """Means, sds and quantiles, and which are rougher than 1/tolerance² draws would make them."""
     described = student.describe_mixtures(levels, loc, scale, nodes.weights, df)

@@ -56,6 +56,10 @@ class WithEffects(NodeByNode):
     def inputs(self) -> list[Array]:
         return [self.matrix, *(each.values for each in self.groups)]
 
+    @property
+    def node_work(self) -> float:
+        return self.variances.work
+
     def given_nodes(
         self, components: Triangles, which: Which
     ) -> tuple[Effects, Array, Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo.analytic.numerics.arrays import Array, Indices, read_only
+from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.points.combinations import Cloud, PointCombinations
 from linzoo.analytic.numerics.points.components import Points, PointTails
 from linzoo.analytic.numerics.points.model import PointModel
@@ -65,8 +66,8 @@ class OverPoints(Cloud):
     def node_work(self) -> float:
         return self.model.work
 
-    def components_at(self, nodes: Nodes) -> Points:
-        """Of one of the growing sets of nodes."""
+    def components_at(self, nodes: Nodes | Sketch) -> Points:
+        """Of one of the growing sets of nodes. Only a grid is ever sketched."""
         return self.components.take(slice(len(nodes.weights)))
 
     @property

@@ -55,6 +55,9 @@ def test_rows_have_the_dense_means_and_covariance(name, rows, monkeypatch):
         assert np.allclose(smoothed[node], Z @ mean, rtol=1e-8, atol=1e-8)
         assert np.allclose(covariance[node], Z @ spread @ Z.T, rtol=1e-8, atol=1e-8)
         assert np.allclose(variance[node], covariance[node].diagonal(), rtol=1e-9)
+    if len(Z) == 60:
+        runs = np.einsum("kiaib->kiab", covariance.reshape(NODES, 15, 4, 15, 4))
+        assert np.allclose(posterior.covariances(groups, 4), runs, rtol=1e-10, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", DESIGNS)

@@ -12,7 +12,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.loo.nodes.sketch import Sketch
+from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, refits, worth_refitting
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, reweighted
 from linzoo.analytic.numerics.maths import psis
@@ -31,8 +31,6 @@ FIRST_SECONDS, MOST_FIRST_NODES, GROWTH = 0.5, 1024, 4
 # What a row costs at a node, and what a refit costs besides its nodes: once, and for each row.
 ROW_SECONDS, REFIT_SECONDS, REFIT_ROW_SECONDS = 2e-7, 0.02, 1e-7
 BOUND_SECONDS = 10.0
-# A sketch of a grid is held to the grid's own accuracy.
-SKETCH_ERROR = 1e-6
 # Weights that keep this share of the nodes' effective size have no tail worth fitting.
 EVEN = 0.5
 # A unit whose error is this many times the tolerance is refitted, if the bound allows.
@@ -67,11 +65,7 @@ class Stages:
         for stage in self._stages():
             if not len(units):
                 break
-            if isinstance(stage, Sketch):
-                components = self.posterior.components.take(stage.chosen)
-            else:
-                components = self.posterior.components_at(stage)
-            waiting = []
+            components, waiting = self.posterior.components_at(stage), []
             for block in blocks(len(units), TABLE_NUMBERS // len(components)):
                 waiting.append(self._fill(units[block], stage, components, fill))
                 bar.update(block.stop - block.start - len(waiting[-1]))
@@ -122,7 +116,7 @@ class Stages:
             ratios = weights / np.maximum(stage.weights, TINY)
             self.errors[which] = errors = stage.errors(ratios)
             if isinstance(stage, Sketch):
-                waiting[which] = ~(errors <= SKETCH_ERROR)
+                waiting[which] = ~(errors <= stage.tolerance)
             elif not nodes.tolerance:
                 result.doubtful[which[nodes.uncovered(weights)]] = True
             else:

@@ -1,7 +1,8 @@
 """A few of a grid's nodes, weighted so that they integrate polynomials as the whole grid does.
 
-Among many rows each moves the nodes' weights little, and smoothly, so such a rule suffices. It
-needs no more nodes than there are polynomials. A cruder rule measures its error.
+With many rows the nodes span a narrow range, over which what is asked of them varies smoothly, so
+such a rule suffices. It needs no more nodes than there are polynomials. A cruder rule measures its
+error.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ class Sketch:
     chosen: Indices
     weights: Array
     crude_weights: Array
+    # It is held to the grid's own accuracy.
+    tolerance = 1e-6
 
     @classmethod
     def of(cls, grid: Nodes) -> "Sketch":
