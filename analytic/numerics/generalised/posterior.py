@@ -3,12 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, Indices, require_room
 from linzoo.analytic.numerics.errors import NoPosteriorError
@@ -16,6 +15,12 @@ from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.regression import Regression
 from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.generalised.tails import MeasuredTails, measure_tails
+from linzoo.analytic.numerics.generalised.watching import (
+    Watcher,
+    conditional_moments,
+    learned_tails,
+    learned_values,
+)
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
@@ -32,11 +37,8 @@ from linzoo.analytic.numerics.summary.observations import Observations
 # About how many nodes one coordinate takes, and how many several do.
 NODES_FOR_ONE, NODES_FOR_MORE = 400, 5000
 BLOCK_NUMBERS = 4_000_000
-# Moments of a lower order than the tail index exist. This allows for the error in measuring that.
-MARGIN = 0.05
 # A known σ is blamed for a failed grid if the residuals are so many times as large.
 FAR_TOO_SMALL = 100
-TINY = np.finfo(float).tiny
 
 
 class OverNodes(Posterior):
@@ -53,18 +55,8 @@ class OverNodes(Posterior):
         require_room(what, count * size**2, "Make a factor with many levels a group term.")
         self.regression, self._simulation = regression, simulation
         self.tails = measure_tails(regression)
-        watcher = _Watcher(regression, self.tails)
-        integrand = Integrand(
-            regression.evaluate,
-            watcher.watched,
-            sizes=partial(_sizes, regression),
-            start=np.array([each.start for each in coordinates]),
-            low=np.array([each.low for each in coordinates]),
-            high=np.array([each.high for each in coordinates]),
-            powers=_powers(regression, self.tails),
-            reads_rows=regression.covariance.reads_rows,
-            work=self.node_work,
-        )
+        watcher = Watcher(regression, self.tails)
+        integrand = watcher.integrand(self.node_work)
         try:
             self.nodes = nodes = _place(integrand, regression.covariance.tilts, simulation)
         except UnresolvedError:
@@ -134,8 +126,8 @@ class OverNodes(Posterior):
 
     @cached_property
     def own_parameters(self) -> list[Parameter]:
-        values = _learned_values(self.regression, self.components)
-        indices, listed = _learned_tails(self.regression, self.tails), []
+        values = learned_values(self.regression, self.components)
+        indices, listed = learned_tails(self.regression, self.tails), []
         for each in self.regression.covariance.learned:
             df = self.components.df if each.times_sigma else np.inf
             marginals = [
@@ -164,7 +156,7 @@ class OverNodes(Posterior):
 
     @property
     def summary_mcse(self) -> Array:
-        means, _, indices = _conditional_moments(self.regression, self.tails, self.components)
+        means, _, indices = conditional_moments(self.regression, self.tails, self.components)
         return np.where(indices > 2, self.nodes.errors(means), np.nan)
 
     @property
@@ -230,93 +222,3 @@ def _require_room_for_residuals(regression: Regression, point: Array) -> None:
             f"sigma={regression.sigma:g} is too small to compute with: the residuals' sd is about "
             f"{sd:.2g}. Give it in the response's units, or leave it out to learn it."
         ) from None
-
-
-def _powers(regression: Regression, tails: MeasuredTails) -> Array:
-    """The nodes must cover each variance, or else each mean, that exists."""
-    powers = np.array([each.growth for each in regression.coordinates])
-    for k, rate in zip(tails.along, tails.rates, strict=True):
-        powers[k] = next((p for p in (powers[k], powers[k] / 2) if p < rate - MARGIN), 0.0)
-    return powers
-
-
-def _sizes(regression: Regression, points: Array, kept: Array) -> Array:
-    """A variance that grows with a coordinate is in units of σ², which may shrink as fast.
-
-    So it does where the effects can fit every row. There the coordinates alone have no moments.
-    """
-    own, noise = regression.split(points)
-    if isinstance(noise, NoisePrior):
-        shift = np.log(2 * noise.b0 + regression.misfit(kept) + TINY) / 2
-    elif regression.sigma_is_coordinate:
-        # Whether moments exist as σ grows is its own coordinate's concern.
-        shift = -np.logaddexp(0, regression.coordinates[-1].high - points[:, -1])
-    else:
-        return points
-    return np.column_stack([own + shift[:, None], points[:, own.shape[1] :]])
-
-
-def _learned_values(regression: Regression, components: Triangles) -> dict[str, Array]:
-    """Labels by nodes, on the unbounded scale, with each node's scale in the place of σ."""
-    values = regression.covariance.values(regression.split(components.points)[0])
-    log_scale = np.log(components.scale_squared) / 2
-    return {
-        each.name: values[each.name].T + (log_scale if each.times_sigma else 0.0)
-        for each in regression.covariance.learned
-    }
-
-
-def _learned_tails(regression: Regression, tails: MeasuredTails) -> dict[str, Array]:
-    values, indices = _learned_values(regression, tails.far), {}
-    for each in regression.covariance.learned:
-        indices[each.name] = np.full(len(each.labels), np.inf)
-        if each.times_sigma:
-            indices[each.name] = np.minimum(tails.of_sds(values[each.name]), tails.far.df)
-    return indices
-
-
-def _conditional_moments(
-    regression: Regression, tails: MeasuredTails, components: Triangles
-) -> tuple[Array, Array, Array]:
-    """For each row of the summary: its mean and variance given each node, and its tail index."""
-    loc, variance = components.axes(np.arange(regression.problem.size))
-    parts = [(loc, variance * components.noise_variance, tails.of_coefficients(components))]
-    scale = np.sqrt(components.scale_squared)[None]
-    parts.append((*_times_chi(scale, components.df), np.array([tails.noise])))
-    values, indices = _learned_values(regression, components), _learned_tails(regression, tails)
-    for learned in regression.covariance.learned:
-        df = components.df if learned.times_sigma else np.inf
-        parts.append(
-            (*_times_chi(learned.bounded(values[learned.name]), df), indices[learned.name])
-        )
-    means, variances, tail_indices = (np.concatenate(each) for each in zip(*parts, strict=True))
-    return means, variances, tail_indices
-
-
-def _times_chi(values: Array, df: float) -> tuple[Array, Array]:
-    """The mean and variance of values · √(df/χ²). Where there are none, the values stand in."""
-    if not 2 < df < np.inf:
-        return values, np.zeros(values.shape)
-    mean = np.sqrt(df / 2) / special.poch((df - 1) / 2, 0.5)
-    return values * mean, values**2 * (df / (df - 2) - mean**2)
-
-
-@dataclass(eq=False)
-class _Watcher:
-    """Sampling ends on the nodes that it last watched, so their components are kept."""
-
-    regression: Regression
-    tails: MeasuredTails
-    _last: tuple[Array, Triangles] | None = None
-
-    def components(self, points: Array, kept: Array) -> Triangles:
-        if not (self._last and self._last[0] is kept and self._last[1].points is points):
-            self._last = kept, self.regression.components(points, kept)
-        return self._last[1]
-
-    def watched(self, points: Array, kept: Array) -> tuple[Array, Array]:
-        """The summary's rows that have a variance. The coordinates stand in for the others."""
-        components = self.components(points, kept)
-        means, variances, indices = _conditional_moments(self.regression, self.tails, components)
-        means, variances = means[indices > 2], variances[indices > 2]
-        return np.vstack([means, points.T]), np.vstack([variances, np.zeros(points.T.shape)])
