@@ -406,16 +406,18 @@ print(time.perf_counter() - began, peak[0], (table["mcse"] / table["sd"])[:-2].m
 
 def ppc_memory():
     print()
-    line(["Work", "CPU time", "Memory beyond the data", "Goal", ""])
-    line(["---"] * 5)
+    line(["Work", "CPU time", "Memory beyond the data"])
+    line(["---"] * 3)
     cases = {
         "independent columns": lambda: problem(20_000, 2000),
         "correlated at 0.5": lambda: planted.regression(20_000, 2000, np.random.default_rng(0)),
     }
     for name, make in cases.items():
         took, peak = metered(lz.fit_arrays(*make(), lz.Ridge()).ppc)
-        work, verdict = f"`ppc`, 20,000 × 2,000, {name}", "met" if peak < 300 else "**missed**"
-        line([work, clock(took), f"{peak:,.0f} MB", "300 MB", verdict])
+        work = f"`ppc`, 20,000 × 2,000, {name}"
+        line([work, clock(took), f"{peak:,.0f} MB"])
+        if peak > 300:
+            print(f"Above its goal of 300 MB: {work}", file=sys.stderr)
 
 
 GROUPS = [

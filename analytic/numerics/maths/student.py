@@ -14,6 +14,8 @@ from linzoo.analytic.numerics.maths.roots import invert_cdf
 
 # Past this many evaluations, a table of the distribution function repays loading numba.
 TABLE_WORK = 20_000
+# Point masses come from averages over subsets, which have loaded it already.
+LOADED_WORK = 1000
 # The table's error is absolute, so far tails and the heaviest tails are computed directly.
 TABLE_TAIL, TABLE_DF = 1e-4, 4.0
 
@@ -81,7 +83,12 @@ def mixture_moments(loc: Array, scale: Array, weights: Array, df: float) -> tupl
 
 
 def mixture_quantiles(
-    probabilities: Array, loc: Array, scale: Array, weights: Array, df: float
+    probabilities: Array,
+    loc: Array,
+    scale: Array,
+    weights: Array,
+    df: float,
+    table_work: int = TABLE_WORK,
 ) -> tuple[Array, Array, Array]:
     """The quantiles, one column per probability, and each mixture's centre and scale.
 
@@ -103,7 +110,7 @@ def mixture_quantiles(
             continue
         # A probability next to one has lost its digits, so that tail is solved in the mirror.
         side, target = (-1, tail) if probability > 1 - TABLE_TAIL else (1, probability)
-        table = loc.size > TABLE_WORK and tail >= TABLE_TAIL
+        table = loc.size > table_work and tail >= TABLE_TAIL
         evaluate = partial(_of_rows, rows, loc if side > 0 else -loc, scale, weights, df, table)
         start = side * quantiles[rows, column]
         solved = invert_cdf(evaluate, np.full(len(rows), target), start, spread[rows])
@@ -137,7 +144,7 @@ def _beside_a_point(levels: Array, loc: Array, scale: Array, weights: Array, df:
     smooth = scale > 0
     quantiles = np.full(len(levels), loc[~smooth][0])
     loc, scale, weights = loc[smooth] - quantiles[0], scale[smooth], weights[smooth]
-    table = len(loc) > TABLE_WORK and np.minimum(levels, 1 - levels).min(initial=1) >= TABLE_TAIL
+    table = len(loc) > LOADED_WORK and np.minimum(levels, 1 - levels).min(initial=1) >= TABLE_TAIL
     first, mass = np.zeros(1, dtype=np.intp), weights.sum()
     (below,), _ = mixture_cdf_and_pdf(
         np.zeros(1), first, loc[None], scale[None], weights, df, table
@@ -145,6 +152,6 @@ def _beside_a_point(levels: Array, loc: Array, scale: Array, weights: Array, df:
     for side, tails, room in ((1, levels, below), (-1, 1 - levels, mass - below)):
         off = tails < room
         if off.any():
-            rest = side * loc[None], scale[None], weights / mass
-            quantiles[off] += side * mixture_quantiles(tails[off] / mass, *rest, df)[0][0]
+            rest = side * loc[None], scale[None], weights / mass, df, LOADED_WORK
+            quantiles[off] += side * mixture_quantiles(tails[off] / mass, *rest)[0][0]
     return quantiles
