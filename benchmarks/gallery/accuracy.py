@@ -34,7 +34,7 @@ def row(name, build, cache):
     model = build()
     began = time.process_time()
     try:
-        twin = lz.twin(model)
+        twin = lz.twin(model, progress=False)
         ours = twin.summary(names=compared(name, model))
     except lz.NoTwinError as refusal:
         return unanswered(name, "refused", str(refusal), began)
@@ -48,9 +48,12 @@ def row(name, build, cache):
     theirs = reference(name, build(), cache)
     in_sds, in_errors = gaps(ours, theirs)
     limit = stats.norm.isf(FALSE_ALARM / (2 * len(in_errors)))
+    outcome = "**wrong**" if in_errors.max() > limit else "agrees"
+    if withheld := in_errors.isna().sum():
+        outcome += f", {withheld} withheld"
     return [
         name,
-        "agrees" if (in_errors < limit).all() else "**wrong**",
+        outcome,
         *work,
         f"{in_sds.max():.3f}",
         f"{in_errors.max():.1f} ({cell(' of '.join(in_errors.idxmax()))})",

@@ -102,6 +102,19 @@ def whitened_horseshoe(model, names):
     return nuts(pm.do(model, {"z": z}), names)
 
 
+def whitened_steps(model, names):
+    """The same for a random walk's steps, which are independent along its singular vectors."""
+    y = model.rvs_to_values[model["flow"]].eval()
+    U, singular, Vt = np.linalg.svd(np.tri(len(y)))
+    with model.copy() as model:
+        gain = singular * model["drift"] / model["sigma"]
+        precision = 1 + gain**2
+        centre = gain * (U.T @ (y - model["start"])) / model["sigma"] / precision
+        rotated = centre + pm.Flat("white", dims="year") / pt.sqrt(precision)
+        pm.Potential("prior_and_jacobian", -0.5 * (rotated**2 + pt.log(precision)).sum())
+    return nuts(pm.do(model, {"steps": Vt.T @ rotated}), names)
+
+
 def frequency_grid(model, names, count=40_000):
     """Independent draws from a grid of frequency and sigma, with the amplitudes integrated out."""
     days, y = model["days"].eval(), model.rvs_to_values[model["brightness"]].eval()
@@ -131,5 +144,6 @@ ROUTES = {
     "far_bound": transformed_bound,
     "label_switching": swapped_labels,
     "horseshoe": whitened_horseshoe,
+    "local_level": whitened_steps,
     "unknown_frequency": frequency_grid,
 }

@@ -61,7 +61,7 @@ def twin_seconds(build):
     model = build()
     began = time.perf_counter()
     try:
-        lz.twin(model).summary()
+        lz.twin(model, progress=False).summary()
     except lz.NoTwinError:
         return time.perf_counter() - began, False
     return time.perf_counter() - began, True
