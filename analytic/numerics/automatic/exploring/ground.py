@@ -15,6 +15,7 @@ from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, affordable
 
 # The kept rows of one batch, and of all the nodes, may hold so many numbers.
 BATCH_NUMBERS, KEPT_NUMBERS = 4 * 10**6, 3 * 10**7
+PRIOR_DRAWS = 128
 # A frame widens each ridge until the correlation matrix has no eigenvalue much below this.
 THIN = 0.1
 # The solvers' box reaches so many widths each way.
@@ -22,10 +23,16 @@ BOX = 30.0
 
 
 class Ground:
-    """A terrain that moves the bar. `room` is the number of nodes whose kept rows fit in memory."""
+    """A terrain that moves the bar.
 
-    def __init__(self, terrain: Terrain, bar: Bar) -> None:
+    Attributes:
+        prior: some of its `scatter`, which is slow to draw.
+        room: the number of nodes whose kept rows fit in memory.
+    """
+
+    def __init__(self, terrain: Terrain, bar: Bar, rng: np.random.Generator) -> None:
         self.terrain, self.size, self._bar = terrain, len(terrain.start), bar
+        self.prior = terrain.scatter(PRIOR_DRAWS, rng) if self.size else np.empty((0, 0))
         width = max(terrain.evaluate(terrain.start[None])[1].shape[1], 1)
         self.room = KEPT_NUMBERS // width
         self._batch = min(affordable(terrain.work, BATCH_SECONDS), BATCH_NUMBERS // width)

@@ -17,7 +17,9 @@ HEAVY = 0.01
 # A dip of fewer nats than this may be rounding.
 DIP = 0.02
 # The scans along all coordinates may take this long, and have so many points between them.
-SCAN_SECONDS, LEAST_SCAN, FIRST_SCAN = 0.1, 32, 600
+SCAN_SECONDS, LEAST_SCAN, FIRST_SCAN = 0.05, 32, 400
+# A scan passes evenly between every so many of the prior's draws, and on by this share of them.
+QUANTILE_STEP, PAST_THE_DRAWS = 8, 0.3
 # A scan with so many summits is repeated more finely, until it has so many points for each.
 RIPPLED, POINTS_PER_SUMMIT, FINER = 3, 16, 4
 FINEST_SECONDS, FINEST_SCAN = 10.0, 200_000
@@ -77,15 +79,20 @@ def along_axes(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
     """The summits met as each coordinate in turn ranges over its prior."""
     count = ground.budget(SCAN_SECONDS, LEAST_SCAN, FIRST_SCAN) // ground.size
     count, axes, found = max(count, LEAST_SCAN // 2), np.arange(ground.size), []
+    draws = np.sort(filled(ground, ground.prior, top, rng), axis=0)
+    # The prior goes on past its most extreme draws.
+    further = PAST_THE_DRAWS * (draws[-1] - draws[0])
+    quantiles = np.vstack([draws[0] - further, draws[::QUANTILE_STEP], draws[-1] + further])
     while len(axes):
-        if count * len(axes) > ground.budget(FINEST_SECONDS, FIRST_SCAN, FINEST_SCAN):
+        if count * len(axes) > ground.budget(FINEST_SECONDS, 2 * FIRST_SCAN, FINEST_SCAN):
             raise NoTwinError(
                 f"The density has too many peaks along {ground.terrain.labels[axes[0]]} to be sure "
                 "of finding the highest. A narrower prior on it is the cure."
             )
         points = np.tile(top.point, (len(axes), count, 1))
-        values = np.sort(scattered(ground, top, count, rng), axis=0)
-        points[np.arange(len(axes)), :, axes] = values[:, axes].T
+        ranks, known = np.linspace(0, 1, count), np.linspace(0, 1, len(quantiles))
+        for scan, axis in zip(points, axes, strict=True):
+            scan[:, axis] = np.interp(ranks, known, quantiles[:, axis])
         heights = ground.heights(points)
         scans, places = _summits(heights)
         summits = np.bincount(scans, minlength=len(axes))
@@ -96,13 +103,12 @@ def along_axes(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
     return np.vstack(found)
 
 
-def scattered(ground: Ground, top: Climb | None, count: int, rng: np.random.Generator) -> Array:
-    """Draws from the prior. Where there is none, they lie at many scales around the peak."""
-    points = ground.terrain.scatter(count, rng)
+def filled(ground: Ground, points: Array, top: Climb | None, rng: np.random.Generator) -> Array:
+    """Draws from the prior, with each NaN replaced by a value at some scale around the peak."""
     centre, sds = ground.terrain.start, np.ones(ground.size)
     if top is not None:
         centre, sds = top.point, np.sqrt(row_squares(top.root))
-    scales = 10 ** rng.uniform(0, 3, (count, 1))
+    scales = 10 ** rng.uniform(0, 3, (len(points), 1))
     around = centre + scales * sds * rng.standard_normal(points.shape)
     return np.where(np.isfinite(points), points, around)
 

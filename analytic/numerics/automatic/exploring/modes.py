@@ -17,18 +17,25 @@ from linzoo.analytic.numerics.errors import NoTwinError
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 
 # A round of climbs may take this long, and about so many points, at so many steps a climb.
-ROUND_SECONDS, ROUND_POINTS, USUAL_STEPS = 0.5, 8000, 12
+ROUND_SECONDS, ROUND_POINTS, USUAL_STEPS = 0.3, 8000, 12
 LEAST_CLIMBS, MOST_CLIMBS = 2, 10
-# Half of the starts are the best of so many times their number of draws from the prior.
-SCREENED = 30
+# A climb starts with this share of the heaviest peak's widths, lest it step over a narrower one.
+FIRST_SHARE = 0.2
+# Starts are chosen from so many times their number of draws from the prior.
+SCREENED = 20
+# Of the points seen from a peak, so many for each climb are tested for a valley between.
+MOST_CANDIDATES = 5
 # With several peaks, a round has so many times the climbs. The search must end in so many rounds.
 HARDER, MOST_ROUNDS = 4, 8
 # A peak with this share of the mass is heavy. With less than the second, of mass and of variance,
 # it is left out.
 HEAVY, NEGLIGIBLE = 1e-3, 1e-8
 MOST_PEAKS, MOST_SWARMS = 16, 3
-# A search is far from complete if this share of its climbs still come to peaks never seen before.
-UNEXPLORED = 0.25
+# One round looks out from so many peaks.
+LOOKS = 3
+# A search is far from complete if this share of its climbs still come to new peaks, within so
+# many nats of the heaviest.
+UNEXPLORED, RIVAL = 0.25, 50.0
 # A climb that meets a bound within so many widths of a top belongs to that top.
 WIDE = 3.0
 # A valley between two points is looked for at these shares of the way.
@@ -41,13 +48,13 @@ def find_peaks(ground: Ground, rng: np.random.Generator) -> list[Peak]:
     search.begin()
     looked: list[Climb] = []
     for _ in range(MOST_ROUNDS):
-        fresh = [top for top in search.holding(HEAVY) if top not in looked]
+        fresh = [top for top in search.holding(HEAVY) if top not in looked][:LOOKS]
         for top in fresh:
             search.look_from(top, first=top is search.tops[0])
         looked += fresh
-        if not fresh or len(search.tops) == 1:
+        if not fresh or len(search.tops) == 1 or search.crowded(looked):
             break
-        search.scatter(HARDER * search.climbs)
+        search.scatter_widely()
     search.require_complete(looked)
     shares = dict(zip(search.tops, search.shares(), strict=True))
     return [Peak(top.point, top.root, shares[top]) for top in search.holding(NEGLIGIBLE)]
@@ -70,21 +77,26 @@ class _Search:
         start = self.ground.terrain.start[None]
         if np.isfinite(self.ground.heights(start)[0]):
             self.climb_from(start)
-        self.scatter(self.climbs)
+        self.scatter(self.climbs, self.ground.prior)
         if not self.tops:
-            self.scatter(HARDER * self.climbs)
+            self.scatter_widely()
         self._require_no_lost_mass()
 
-    def scatter(self, count: int) -> None:
+    def scatter_widely(self) -> None:
+        count, before = HARDER * self.climbs, list(self.tops)
+        self.scatter(count, self.ground.terrain.scatter(SCREENED * count, self.rng))
+        rivals = [top for top in self.tops if top.log_mass > self.tops[0].log_mass - RIVAL]
+        self.unexplored = sum(top not in before for top in rivals) > UNEXPLORED * count
+
+    def scatter(self, count: int, draws: Array) -> None:
+        """Climb from the highest of some draws, and from as many others."""
         top = self.tops[0] if self.tops else None
-        points = looking.scattered(self.ground, top, SCREENED * count, self.rng)
+        points = looking.filled(self.ground, draws[: SCREENED * count], top, self.rng)
         heights = self.ground.heights(points)
         order = np.argsort(-heights)[: np.isfinite(heights).sum()]
         # The lowest draws of a vague prior are too wild to climb from.
         others = self.rng.permutation(order[count // 2 : len(order) * 2 // 3])
-        before = len(self.tops)
         self.climb_from(points[np.concatenate([order[: count // 2], others])[:count]])
-        self.unexplored = count > self.climbs and len(self.tops) - before > UNEXPLORED * count
 
     def look_from(self, top: Climb, first: bool) -> None:
         ground = self.ground
@@ -97,11 +109,12 @@ class _Search:
         order = np.argsort(-heights)[: np.isfinite(heights).sum()]
         for known in self.tops:
             order = order[known.distances(points[order]) > 1]
-        order = order[: ground.budget(ROUND_SECONDS, 0, ROUND_POINTS) // 50 + HARDER]
+        order = order[: MOST_CANDIDATES * self.climbs]
         order = order[self._cut_off(points[order], heights[order], top)]
-        # Those that are about as high as the top are all but sure to be peaks.
-        sure = int(np.sum(heights[order] > top.height + np.log(HEAVY)))
-        self.climb_from(points[order[: max(self.climbs, min(sure, 2 * MOST_PEAKS))]])
+        # Every one that is already high enough to matter is climbed from.
+        matter = np.log1p(top.distances(points[order])) + heights[order] - top.height
+        sure = min(int(np.sum(matter > np.log(NEGLIGIBLE))), 2 * MOST_PEAKS)
+        self.climb_from(points[order[: max(self.climbs, sure)]])
         # From a peak that has proved to be a minor one, any tail would look heavy.
         if top in self.holding(HEAVY):
             rays.require_fall()
@@ -122,8 +135,11 @@ class _Search:
     def climb_from(self, starts: Array) -> None:
         if not len(starts):
             return
-        climbs = ascend(self.ground, starts, first_axes(self.ground, starts), self.tops)
-        swarms = 0
+        if self.tops:
+            roots = np.tile(FIRST_SHARE * self.tops[0].root, (len(starts), 1, 1))
+        else:
+            roots = first_axes(self.ground, starts)
+        climbs, swarms = ascend(self.ground, starts, roots, self.tops), 0
         for climb in sorted(climbs, key=lambda climb: -climb.height):
             if climb.end is End.KNOWN_TOP or not self._is_new(climb):
                 continue
@@ -135,8 +151,6 @@ class _Search:
                     continue
             (self.tops if climb.end is End.TOP else self.lost).append(climb)
             self.tops.sort(key=lambda top: -top.log_mass)
-        if len(self.holding(NEGLIGIBLE)) > MOST_PEAKS:
-            raise self._too_many()
 
     def _within(self, climb: Climb, widths: float) -> bool:
         """Whether it is within about so many widths of a top, along every axis."""
@@ -161,9 +175,13 @@ class _Search:
             if share * (1 + self.tops[0].distances(top.point)) > least
         ]
 
+    def crowded(self, looked: list[Climb]) -> bool:
+        """Whether too many peaks matter, though a look from the heaviest found none heavier."""
+        return self.tops[0] in looked and len(self.holding(NEGLIGIBLE)) > MOST_PEAKS
+
     def require_complete(self, looked: list[Climb]) -> None:
         self._require_no_lost_mass()
-        if any(top not in looked for top in self.holding(HEAVY)):
+        if self.crowded(looked) or any(top not in looked for top in self.holding(HEAVY)):
             raise self._too_many()
         # In one or two dimensions the scans have seen every ripple.
         if self.unexplored and self.ground.size > 2:
@@ -174,7 +192,8 @@ class _Search:
         name = self.ground.name(spread / np.sqrt(row_squares(self.tops[0].root)))
         return NoTwinError(
             f"The posterior has too many modes to be sure of finding all: {len(self.tops)} so far, "
-            f"which differ most in {name}. If components can swap labels, order them."
+            f"which differ most in {name}. Order any components that can swap labels, or "
+            "narrow that prior."
         )
 
     def _require_no_lost_mass(self) -> None:
@@ -188,8 +207,11 @@ class _Search:
         if not heavy:
             return
         climb = max(heavy, key=lambda climb: climb.height)
+        way = climb.move
+        if self.tops:
+            way = (climb.point - self.tops[0].point) / np.sqrt(row_squares(self.tops[0].root))
         raise NoTwinError(
-            f"The density has no peak: it stays level or goes on rising along "
-            f"{self.ground.name(climb.move)}. The posterior is improper, which a proper prior "
-            "cures, or is a funnel, which a non-centred form cures."
+            f"The density stays level or rises without end along {self.ground.name(way)}. The "
+            "posterior is improper, which a firmer prior on that cures, or it is a funnel, which "
+            "a non-centred form cures."
         )

@@ -14,9 +14,8 @@ from linzoo.analytic.numerics.automatic.exploring.ground import Ground
 STATIONS = np.array([2, 3, 4.5, 6.5, 9, 12, 16, 22, 30])
 # A coordinate is walked if the others' volume changes by so many nats for each of its sds.
 NARROWING = 0.05
-# The walks may take about so many points, at so many steps a station. There is always one, if it
-# takes less than this long.
-WALK_POINTS, USUAL_STEPS, MOST_STEPS, WALK_SECONDS = 2500, 4, 12, 10.0
+# Past the first, walks may take this long and about so many points, at so many steps a station.
+WALK_SECONDS, WALK_POINTS, USUAL_STEPS, MOST_STEPS = 0.1, 2500, 4, 10
 
 
 def down_necks(
@@ -31,7 +30,7 @@ def down_necks(
     widening = weights @ (others * scores) / 2
 
     cost = len(STATIONS) * USUAL_STEPS * points_per_step(size - 1)
-    walks = ground.budget(WALK_SECONDS, 0, max(WALK_POINTS, cost)) // cost
+    walks = ground.budget(WALK_SECONDS, cost, max(WALK_POINTS, cost)) // cost
     axes = [j for j in np.argsort(-np.abs(widening))[:walks] if abs(widening[j]) > NARROWING]
     if not axes:
         return np.empty((0, size)), np.empty(0)

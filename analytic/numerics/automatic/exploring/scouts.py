@@ -12,6 +12,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.automatic.exploring.ground import Frame
 from linzoo.analytic.numerics.automatic.exploring.necks import down_necks
+from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, total_sds
 from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import flattened
 from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
@@ -27,6 +28,8 @@ SCOUTS_PER_LEADER, LEAST_LEADERS = 5, 40
 LEAST_ROUNDS, MOST_ROUNDS, GROWING = 2, 8, 1.5
 # Harm below this share of the tolerance is not pursued.
 HARMLESS = 1e-3
+# Some scouts spread so many times as widely as the nodes.
+WIDER = (4.0, 20.0, 100.0, 1000.0)
 # An sd may be out by so many times the error allowed in a mean.
 SD_ALLOWANCE = 3.0
 
@@ -50,28 +53,36 @@ class Scouts:
         self.spread = np.sqrt(nodes.weights @ (nodes.points - self.centre) ** 2)
 
     def search(self, frame: Frame, rng: np.random.Generator) -> Finding:
-        """The worse of what is found around the nodes, and down any neck."""
-        found, nodes = self._roam(rng), self.nodes
-        count = SCOUTS_PER_LEADER * self.leaders
+        """The worst of what is found beside the nodes, far from them, and down any neck."""
+        nodes, count = self.nodes, SCOUTS_PER_LEADER * self.leaders
+        near = self._lumps(nodes.points, nodes.log_ratios, nodes.log_ratios)
+        found = [self._roam(near, LEAST_ROUNDS, rng), self._roam(self._wide_lumps(), 1, rng)]
         points, log_volumes = down_necks(
             frame.ground, frame.points(nodes.points), nodes.weights, count, rng
         )
-        if not len(points):
-            return found
-        in_necks = self._weigh(frame.places(points), log_volumes - frame.log_volume)
-        return max(found, in_necks, key=lambda each: each.harm)
+        if len(points):
+            found.append(self._weigh(frame.places(points), log_volumes - frame.log_volume))
+        return max(found, key=lambda each: each.harm)
 
-    def _roam(self, rng: np.random.Generator) -> Finding:
+    def _wide_lumps(self) -> list[Lump]:
+        """For a low, wide shelf: the posterior blown up, as a whole and along each coordinate."""
+        unit = np.eye(len(self.centre))
+        stretches = [factor * unit for factor in WIDER]
+        stretches += [unit + WIDER[1] * np.diag(row) for row in unit]
+        return [Lump.at(Peak(self.centre, each * self.spread, 1.0)) for each in stretches]
+
+    def _roam(self, lumps: list[Lump], least: int, rng: np.random.Generator) -> Finding:
         nodes, size = self.nodes, len(self.centre)
-        lumps = self._lumps(nodes.points, nodes.log_ratios, nodes.log_ratios)
         worst = Finding(0.0, np.zeros(size), [])
         for done in range(1, MOST_ROUNDS + 1):
+            if not lumps:
+                break
             source = Proposal(lumps, np.ones(len(lumps)))
             points = source.transform(rng.random((SCOUTS_PER_LEADER * self.leaders, size)))
             found = self._weigh(points, -source.log_density(points) - np.log(len(points)))
             growing = found.harm > max(GROWING * worst.harm, HARMLESS * nodes.tolerance)
             worst, lumps = max(worst, found, key=lambda each: each.harm), found.lumps
-            if not lumps or (done >= LEAST_ROUNDS and not growing):
+            if done >= least and not growing:
                 break
         return worst
 

@@ -27,8 +27,10 @@ from linzoo.analytic.numerics.streams import Stream
 
 # Sampling is the quicker past so many nodes of a grid.
 LARGEST_GRID = 40_000
-# A grid is not used if more than this share of the mass seems to lie past a wall or a bound.
-CUT_OFF = 1e-7
+# So small a share of the mass may lie past a bound, and a grid still be used.
+NOTHING = 1e-8
+# The mass past a wall is taken to lie so many sds from the mean.
+WALL_DISTANCE = 10.0
 # A grid has every node within 23 nats of the top. Within so many, the density is high.
 HIGH = 12.0
 
@@ -44,11 +46,12 @@ class Survey:
 def survey(terrain: Terrain, simulation: Simulation) -> Survey:
     # Far points overflow, and what comes of that is judged where it is used.
     with progress_bar("Nodes", simulation.progress) as bar, np.errstate(all="ignore"):
-        ground = Ground(terrain, bar)
+        rng = Stream.EXPLORING.generator(simulation.seed)
+        ground = Ground(terrain, bar, rng)
         if not ground.size:
             return _single_node(ground, simulation)
         try:
-            peaks = find_peaks(ground, Stream.EXPLORING.generator(simulation.seed))
+            peaks = find_peaks(ground, rng)
             frame = Frame.at(ground, peaks[0])
             peaks = [frame.placed(peak) for peak in peaks]
             return _by_grid(frame, peaks) or _by_sampling(frame, peaks, simulation)
@@ -75,7 +78,7 @@ def _by_grid(frame: Frame, peaks: list[Peak]) -> Survey | None:
         mesh, past_a_wall = lay_mesh(frame.integrand(), max(most, SMALLEST_GRID), peaks)
     except (UnresolvedError, NoPosteriorError):
         return None
-    if past_a_wall > CUT_OFF:
+    if past_a_wall > NOTHING and _meets_a_bound(frame, mesh):
         return None
 
     def unseen(places: Array, values: Array) -> Array:
@@ -84,7 +87,14 @@ def _by_grid(frame: Frame, peaks: list[Peak]) -> Survey | None:
         expected = np.append(mesh.values, -np.inf)[nearest]
         return np.asarray((values > mesh.values.max() - HIGH) & (values > expected + UNSEEN))
 
-    return Survey(_FramedGrid(frame, mesh), _of_points(frame, unseen))
+    return Survey(_FramedGrid(frame, mesh, past_a_wall), _of_points(frame, unseen))
+
+
+def _meets_a_bound(frame: Frame, mesh: Mesh) -> bool:
+    """Whether the model forbids a point next to a node. A grid would blur that edge."""
+    side, axis, node = np.nonzero(mesh.neighbours < 0)
+    beyond = mesh.points[node] + (2 * side[:, None] - 1) * np.diag(mesh.step)[axis]
+    return bool(np.isinf(frame.ground.raw_heights(frame.points(beyond))).any())
 
 
 def _by_sampling(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Survey:
@@ -106,11 +116,16 @@ def _of_points(frame: Frame, judge: Callable[[Array, Array], Array]) -> Callable
 
 
 class _FramedGrid(GridNodes):
-    """A grid over a frame's places, which speaks of points."""
+    """A grid over a frame's places, which speaks of points. Its errors count what a wall hides."""
 
-    def __init__(self, frame: Frame, mesh: Mesh) -> None:
-        super().__init__(frame.integrand(), mesh)
+    def __init__(self, frame: Frame, mesh: Mesh, past_a_wall: float) -> None:
+        super().__init__(frame.integrand(), mesh, past_a_wall)
         self._frame, self.points = frame, frame.points(mesh.points)
+        self.log_integral_error = past_a_wall
+
+    def errors(self, values: Array) -> Array:
+        centred = values - (values @ self.weights)[..., None]
+        return np.asarray(WALL_DISTANCE * self._past_a_wall * np.sqrt(centred**2 @ self.weights))
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         places, kept = super().draw(n, rng)

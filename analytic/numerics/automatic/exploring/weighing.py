@@ -30,7 +30,7 @@ from linzoo.analytic.numerics.streams import Stream
 
 # Unseen mass may do harm up to this share of the tolerance. Scouts find only part of it, so the
 # errors count it so many times over.
-BEARABLE, CAUTION = 0.2, 2.0
+BEARABLE, CAUTION = 0.4, 1.5
 # The lumps that scouts have found get this share of a new proposal.
 SCOUTED_SHARE = 0.1
 # After so many restarts, weights whose effective share is below this are given up.
@@ -57,72 +57,90 @@ class Sample:
 
 def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
     rng, integrand = Stream.NODES.generator(simulation.seed), frame.integrand()
-    tolerance, proposals = simulation.tolerance, []
+    if sample := _by_surrogate(frame, peaks, simulation, rng):
+        return sample
+    adaptation = Adaptation(frame.integrand(keep=False), peaks, rng)
+    sampler, bias = _Sampler(frame, integrand, adaptation, simulation), 0.0
+    while True:
+        nodes = sampler.converge(bias)
+        found = Scouts(integrand, nodes, adaptation.proposal).search(frame, rng)
+        if found.harm < BEARABLE * simulation.tolerance:
+            bias = CAUTION * found.harm
+            nodes = nodes.first(nodes.drawn, bias)
+            if sampler.full or worst_error(integrand, nodes) <= simulation.tolerance:
+                return Sample(nodes, adaptation.proposal)
+            continue
+        if sampler.restarts == RESTARTS or not found.lumps:
+            raise _out_of_reach(frame, found)
+        for lump in found.lumps:
+            adaptation.proposal = adaptation.proposal.plus(lump, SCOUTED_SHARE)
+        sampler.restart()
+        bias = 0.0
+
+
+def _by_surrogate(
+    frame: Frame, peaks: list[Peak], simulation: Simulation, rng: np.random.Generator
+) -> Sample | None:
+    integrand, adaptations = frame.integrand(), []
 
     def run(cheap: Integrand, bias: float) -> SampledNodes:
-        sample = _sample(frame, cheap, cheap, peaks, simulation, rng, bias)
-        proposals.append(sample.proposal)
-        return sample.nodes
+        adaptations.append(Adaptation(cheap, peaks, rng))
+        return _Sampler(frame, cheap, adaptations[-1], simulation).converge(bias)
 
     try:
-        nodes = by_surrogate(integrand, peaks, tolerance, rng, run)
+        nodes = by_surrogate(integrand, peaks, simulation.tolerance, rng, run)
     except NoTwinError:
-        nodes = None
-    if nodes:
-        # A surrogate only guesses at the tails, so the scouts go again, on the density itself.
-        harm = Scouts(integrand, nodes, proposals[-1]).search(frame, rng).harm
-        if harm < BEARABLE * tolerance:
-            bias = float(np.hypot(nodes.bias, CAUTION * harm))
-            return Sample(nodes.first(nodes.drawn, bias), proposals[-1])
-    return _sample(frame, integrand, frame.integrand(keep=False), peaks, simulation, rng, 0.0)
+        return None
+    if nodes is None:
+        return None
+    # A surrogate only guesses at the tails, so the scouts read the density itself.
+    proposal = adaptations[-1].proposal
+    harm = Scouts(integrand, nodes, proposal).search(frame, rng).harm
+    if harm >= BEARABLE * simulation.tolerance:
+        return None
+    return Sample(nodes.first(nodes.drawn, float(np.hypot(nodes.bias, CAUTION * harm))), proposal)
 
 
-def _sample(
-    frame: Frame,
-    integrand: Integrand,
-    light: Integrand,
-    peaks: list[Peak],
-    simulation: Simulation,
-    rng: np.random.Generator,
-    bias: float,
-) -> Sample:
-    """`light` is the same integrand, which need give no kept rows."""
-    tolerance = simulation.tolerance
-    cap = min(integrand.affordable(DEFAULT_SECONDS), frame.ground.room, HIGHEST_CAP)
-    cap = int(simulation.max_sweeps or max(cap, LOWEST_CAP))
-    adaptation = Adaptation(light, peaks, rng)
-    adaptation.run_pilots(cap // 2)
-    run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), 0
-    counted = bias
-    while True:
-        nodes = run.extend(cap, counted)
-        share = effective_size(nodes.weights) / nodes.drawn
-        trusted = not hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
-        error, full = worst_error(integrand, nodes), 2 * nodes.drawn > cap
-        if trusted and error <= tolerance:
-            _require_no_wall(frame, run, nodes)
-            found = Scouts(integrand, nodes, run.proposal).search(frame, rng)
-            if found.harm < BEARABLE * tolerance:
-                counted = float(np.hypot(bias, CAUTION * found.harm))
-                nodes = nodes.first(nodes.drawn, counted)
-                if full or worst_error(integrand, nodes) <= tolerance:
-                    return Sample(nodes, run.proposal)
-                continue
-            if restarts == RESTARTS or not found.lumps:
-                raise _out_of_reach(frame, found)
-            for lump in found.lumps:
-                adaptation.proposal = adaptation.proposal.plus(lump, SCOUTED_SHARE)
-        else:
-            too_slow = nodes.drawn * (error / tolerance) ** 2 > FAR_OFF * cap
-            futile = restarts >= PATIENCE and share < FUTILE
-            if full or futile or (restarts == RESTARTS and too_slow):
-                raise _too_uneven(frame, nodes, error)
-            poor = not trusted or (share < GOOD and error > FAR_OFF * tolerance)
-            if not poor or restarts == RESTARTS or nodes.drawn < 2 * adaptation.pilot_size:
-                continue
-            adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
-        run, restarts = Run(integrand, adaptation.proposal, tolerance, rng), restarts + 1
-        counted = bias
+class _Sampler:
+    """Draws from an adaptation's proposal, and starts afresh whenever that changes."""
+
+    def __init__(
+        self, frame: Frame, integrand: Integrand, adaptation: Adaptation, simulation: Simulation
+    ) -> None:
+        self.frame, self.integrand, self.adaptation = frame, integrand, adaptation
+        self.tolerance, self.restarts = simulation.tolerance, 0
+        cap = min(integrand.affordable(DEFAULT_SECONDS), frame.ground.room, HIGHEST_CAP)
+        self.cap = int(simulation.max_sweeps or max(cap, LOWEST_CAP))
+        adaptation.run_pilots(self.cap // 2)
+        self.run = Run(integrand, adaptation.proposal, self.tolerance, adaptation.rng)
+
+    @property
+    def full(self) -> bool:
+        return 2 * self.run.drawn > self.cap
+
+    def restart(self) -> None:
+        self.restarts += 1
+        proposal, rng = self.adaptation.proposal, self.adaptation.rng
+        self.run = Run(self.integrand, proposal, self.tolerance, rng)
+
+    def converge(self, bias: float) -> SampledNodes:
+        """Draw more nodes, until their errors are within the tolerance."""
+        while True:
+            nodes = self.run.extend(self.cap, bias)
+            share = effective_size(nodes.weights) / nodes.drawn
+            trusted = not hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
+            error = worst_error(self.integrand, nodes)
+            if trusted and error <= self.tolerance:
+                _require_no_wall(self.frame, self.run, nodes)
+                return nodes
+            last = self.restarts == RESTARTS
+            too_slow = nodes.drawn * (error / self.tolerance) ** 2 > FAR_OFF * self.cap
+            if self.full or (last and too_slow) or (self.restarts >= PATIENCE and share < FUTILE):
+                raise _too_uneven(self.frame, nodes, error)
+            poor = not trusted or (share < GOOD and error > FAR_OFF * self.tolerance)
+            if poor and not last and nodes.drawn >= 2 * self.adaptation.pilot_size:
+                self.adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
+                self.restart()
 
 
 def _require_no_wall(frame: Frame, run: Run, nodes: SampledNodes) -> None:
