@@ -1,7 +1,8 @@
 """Run the samples of the README and the manual as written, each page in an empty folder.
 
 A page's `python` and `sh` blocks run in order, and a `text` block straight after one must be what
-it prints. Lines that need a checkout, which install linzoo or begin with `./run`, are left out.
+it prints. Lines that need a checkout, which install linzoo or begin with `./run`, are left out. So
+is a bare `linzoo check`, which `check_install` runs in an empty folder.
 """
 
 import contextlib
@@ -13,26 +14,26 @@ import tempfile
 import time
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 import matplotlib.pyplot as plt
+
+import linzoo as lz
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(
     r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
 )
-NEEDS_CHECKOUT = ("./run ", "pip install ")
+LEFT_OUT = re.compile(r"\./run |pip install |linzoo check *(#|$)")
 DECIMAL = re.compile(r"-?\d+\.\d+")
-# Every way in which a page leaves a sampler at the default seed, and the same with another.
-OTHER_SEED = {
-    "seed=0": "seed=1",
-    "crosscheck()": "crosscheck(seed=1)",
-    "sample_nuts()": "sample_nuts(seed=1)",
-    "linzoo check": "linzoo check --seed 1",
-}
+WRITTEN_SEED = re.compile(r"(?<=seed=)\d+")
+CHECK_COMMAND = re.compile(r"^linzoo check(?= +[^ #])", re.MULTILINE)
+# Everything random about a fit or a twin, its cross-check included, follows from these seeds.
+SEEDED = (lz.fit, lz.fit_arrays, lz.twin)
 
 
 def run_shell(code):
-    lines = [line for line in code.splitlines() if not line.startswith(NEEDS_CHECKOUT)]
+    lines = [line for line in code.splitlines() if not LEFT_OUT.match(line)]
     done = subprocess.run(["sh", "-ec", "\n".join(lines)], stdout=subprocess.PIPE, encoding="utf-8")
     assert done.returncode == 0, f"Exit status {done.returncode} from:\n{code}\n{done.stdout}"
     return done.stdout
@@ -67,22 +68,26 @@ def run_once(text):
                 assert same_output(shown, printed), f"Shown:\n{shown}\nPrinted:\n{printed}"
 
 
-def run(text):
-    """NUTS takes another path on another processor, and one correct run in 1,000 is failed.
+def run_on_other_seeds(text):
+    text = WRITTEN_SEED.sub(lambda seed: str(int(seed[0]) + 1), text)
+    text = CHECK_COMMAND.sub("linzoo check --seed 1", text)
+    with contextlib.ExitStack() as stack:
+        for function in SEEDED:
+            stack.enter_context(mock.patch.dict(function.__kwdefaults__, seed=1))
+        run_once(text)
 
-    So a page that fails is judged on fresh draws. A real fault fails both times, and a correct
-    page about once in a million.
+
+def run(text):
+    """A seed gives other draws on another processor, and a statistical test has false alarms.
+
+    So a page that fails is judged again on fresh draws. A real fault fails both times. A correct
+    page that fails one run in 1,000 fails both about once in a million.
     """
-    reseeded = text
-    for default, other in OTHER_SEED.items():
-        reseeded = reseeded.replace(default, other)
     try:
         run_once(text)
     except AssertionError as failure:
-        if reseeded == text:
-            raise
         print(f"{failure}\nThat may be a false alarm, so the page runs again.", file=sys.stderr)
-        run_once(reseeded)
+        run_on_other_seeds(text)
 
 
 if __name__ == "__main__":

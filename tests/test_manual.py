@@ -15,7 +15,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def test_the_api_page_is_complete():
     words = set(re.findall(r"\w+", (DOCS / "api.md").read_text(encoding="utf-8")))
-    methods = {name for kind in (lz.Fit, lz.Selection) for name in dir(kind) if name[0] != "_"}
+    kinds = (lz.Fit, lz.Selection, lz.Twin)
+    methods = {name for kind in kinds for name in dir(kind) if name[0] != "_"}
     assert {*lz.__all__, *methods} - {"design"} <= words
 
 
@@ -34,11 +35,12 @@ def test_each_pair_has_a_page(kind):
     )
 
 
-def test_commands_for_a_checkout_name_files_that_exist():
+@pytest.mark.parametrize("folder", ["benchmarks", "scripts", "notebooks"])
+def test_the_checkout_has_the_files_that_pages_name(folder):
     pages = [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
-    scripts = set(re.findall(r"\./run (?:python )?((?:benchmarks|scripts)/[\w./]*\w)", text))
-    assert scripts and not {script for script in scripts if not (DOCS.parent / script).exists()}
+    files = set(re.findall(rf"\b{folder}/[\w./]*\w", text))
+    assert files and not {file for file in files if not (DOCS.parent / file).exists()}
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +53,9 @@ def run_page():
     [
         "```sh\necho 2.49 > a\n```\n```python\nprint(open('a').read())\n```\n\n```text\n2.50\n```",
         "```python\nseed=0\nassert seed\n```\n",
+        "```python\nimport linzoo as lz\nassert lz.fit_arrays([1, 2, 4], [1, 3, 2]).seed\n```\n",
     ],
-    ids=["its own file, rounded the other way", "a false alarm"],
+    ids=["its own file, rounded the other way", "a false alarm", "one under the default seed"],
 )
 def test_a_sound_page_runs(run_page, page):
     assert run_page(page) is None
