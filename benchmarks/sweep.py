@@ -131,7 +131,7 @@ def calls(rows, kind, groups, folder):
     yield "cov", lambda: fit.posterior.cov
     yield "predict", partial(fit.predict, rows)
     yield "predict, no noise", partial(fit.predict, rows, noise=False)
-    yield "joint density", lambda: fit.predictive(some).logpdf(some["y"])
+    yield "joint density", lambda: fit.predictive(some).logpdf(some["y"] + 1)
     yield "draws", partial(fit.draws, 1000)
     yield "contrast", partial(fit.contrast, "x0 - x1")
     yield "means", partial(fit.means, "kind")

@@ -159,8 +159,8 @@ class Effects:
         classes, position = np.unique(self._leading.classes[rows.codes], return_inverse=True)
         gain, spread = self._leading.conditional(self._root, classes)
         return (
-            np.einsum("na,abnk->bnk", rows.values, gain[:, :, position]),
-            np.einsum("na,abnk->bnk", rows.values, spread[:, :, position]),
+            np.einsum("na,abnk->bnk", rows.values, gain.take(position, 2)),
+            np.einsum("na,abnk->bnk", rows.values, spread.take(position, 2)),
         )
 
     def draw(self, a: Array, sigma: Array, which: Indices, rng: np.random.Generator) -> Array:
@@ -190,11 +190,12 @@ class Effects:
             residuals -= self._others.reached(others).reshape(residuals.shape)
             found = self._others.by_factor(others)
         nodes, position = np.unique(which, return_inverse=True)
-        gain, spread = self._leading.conditional(self._root[..., nodes], slice(None))
-        own = (slice(None), slice(None), self._leading.classes[:, None], position)
+        gain, spread = self._leading.conditional(self._root.take(nodes, 2), slice(None))
+        # Unlike indexing, `take` keeps the draws adjacent in memory, which einsum needs for speed.
+        gain, spread = (x.take(position, 3).take(self._leading.classes, 2) for x in (gain, spread))
         noise = sigma * rng.standard_normal(residuals.shape)
-        effects = np.einsum("abjk,jbk->jak", gain[own], residuals)
-        found.insert(self._first, effects + np.einsum("abjk,jbk->jak", spread[own], noise))
+        effects = np.einsum("abjk,jbk->jak", gain, residuals)
+        found.insert(self._first, effects + np.einsum("abjk,jbk->jak", spread, noise))
         return found
 
     def log_density(self, effects: Array, a: Array, sigma: Array) -> Array:

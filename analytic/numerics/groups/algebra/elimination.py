@@ -112,7 +112,7 @@ class Elimination:
         """Triangles for D̃, log|V|, the log density's error, and the other factors' solution."""
         root, columns = roots[self._first], self._leading.columns
         weights, own_log_det = self._leading.weights(root)
-        gram = self._leading.gram(root, weights, own_log_det)
+        gram = self._leading.gram(weights, own_log_det)
         solution, error = None, np.zeros(len(own_log_det))
         if self._others is not None:
             solution = self._others.solve(roots, weights, gram)

@@ -54,7 +54,9 @@ class LeadingFactor:
         self.weight_count = len(starts) * width**2
         self._table = None
         self.work = levels * width * size * (width + size) + 3 * self.weight_count * width
-        if self.weight_count * size**2 <= MAX_TABLE:
+        if self.weight_count * size**2 > MAX_TABLE:
+            self._in_order = stacks.stacked(columns.between[order]), self.classes[order]
+        else:
             self._table = _tabulate(columns.between[order], starts, self.counts)
             self._squares = np.einsum("aacii->aci", self._table).reshape(-1, size)
             self.work = self.weight_count * (size**2 + 3 * width)
@@ -85,19 +87,28 @@ class LeadingFactor:
         inverse = stacks.invert(stacks.cholesky_plus_identity(stacks.transpose(loadings)))
         return gain, stacks.multiply(root, stacks.transpose(inverse))
 
-    def gram(self, root: Array, weights: Array, log_det: Array) -> Gram:
+    def gram(self, weights: Array, log_det: Array) -> Gram:
         """D̃ᵀV₁⁻¹D̃."""
-        size, nodes = len(self._within), root.shape[2]
+        size, nodes = len(self._within), len(log_det)
         if self._table is None:
-            between = np.zeros((size, size, nodes))
-            for rows in self._whitened(root, self.columns.between):
-                between += stacks.stacked(rows.mT @ rows)
-            sizes = stacks.diagonal(between)
+            between, sizes = self._level_by_level(weights)
         else:
             between = self._table.reshape(-1, size**2).T @ weights.reshape(-1, nodes)
             sizes = self._squares.T @ stacks.diagonal(weights).reshape(-1, nodes)
         products = between.reshape(size, size, nodes) + self._within[:, :, None]
         return Gram(products, sizes + self._within.diagonal()[:, None], log_det)
+
+    def _level_by_level(self, weights: Array) -> tuple[Array, Array]:
+        """Σ B_jᵀ M_j⁻¹ B_j and the sizes of its terms, with the levels in order of class."""
+        between, classes = self._in_order
+        (width, size, levels), nodes = between.shape, weights.shape[-1]
+        products, sizes = np.zeros((nodes, size, size)), np.zeros((size, nodes))
+        for part in blocks(levels, max(CACHE_NUMBERS // (width * size * nodes), size)):
+            own = np.ascontiguousarray(np.moveaxis(weights.take(classes[part], axis=2), -1, 0))
+            rows = between[:, :, part]
+            products += (np.einsum("kabj,bij->kaij", own, rows) @ rows.mT).sum(axis=1)
+            sizes += (np.square(rows) @ np.einsum("kaaj->ajk", own)).sum(axis=0)
+        return stacks.stacked(products), sizes
 
     def triangle(self, root: Array, within: Array, between: Array) -> Array:
         """K triangles for any columns' products under V₁⁻¹, by QR: slower, with half the loss."""
