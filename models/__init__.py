@@ -1,1 +1,1 @@
-"""One PyMC template per prior, and in `parts` what they share."""
+"""One PyMC template per prior, and their parts: `parts`, `group_terms` and `joint_whitening`."""

@@ -7,6 +7,7 @@ from scipy import stats
 
 from linzoo.mcmc.density import Density
 from linzoo.models import multilevel
+from linzoo.models.joint_whitening import JointWhitening
 
 RNG, N = np.random.default_rng(0), 40
 X = RNG.normal(size=(N, 2)) * [1, 100] + [50, 0]
@@ -34,7 +35,7 @@ def test_given_the_scales_the_sampler_sees_standard_normals():
 
 
 def test_a_factor_too_large_to_join_the_coefficients_stays_non_centred(monkeypatch):
-    monkeypatch.setattr(multilevel.JointWhitening, "MAX_JOINED", 2)
+    monkeypatch.setattr(JointWhitening, "MAX_JOINED", 2)
     density = Density(multilevel.build(X, Y, groups=[{"codes": A}, {"codes": B}]))
     points = RNG.normal(size=(2, len(density.start)))
     values = density.values(points, density.names)

@@ -8,6 +8,8 @@ from importlib.resources import files
 
 from linzoo.priors.zoo import ZOO, prior_named
 
+# A part refers only to those above it, in its own module or an earlier one.
+PART_MODULES = ("parts", "group_terms", "joint_whitening")
 PARTS_HEADING = "# The model's parts. Each one's first line says what plain PyMC it stands for."
 
 type Import = ast.Import | ast.ImportFrom
@@ -30,14 +32,15 @@ def listing() -> str:
 
 def standalone(name: str) -> str:
     """The template's source, with the parts themselves in place of their import."""
-    template, parts = _read(prior_named(name).name), _read("parts")
+    template, parts = _read(prior_named(name).name), "".join(map(_read, PART_MODULES))
     template_tree, parts_tree = ast.parse(template), ast.parse(parts)
     used = _parts_used(template_tree, parts_tree)
     own_imports, needed = _imports(template_tree), _names(used)
-    imports = [each for each in own_imports if _package(each) != "linzoo"]
+    imports = list(own_imports)
     for each in _imports(parts_tree):
         if any((alias.asname or alias.name) in needed for alias in each.names):
             imports.append(each)
+    imports = [each for each in imports if _package(each) != "linzoo"]
 
     lines = template.splitlines(keepends=True)
     docstring = "".join(lines[: own_imports[0].lineno - 1])
