@@ -194,7 +194,9 @@ def _outliers(residuals: Residuals, level: float) -> Check:
 def _along(solved: Solved, scores: Array) -> str | None:
     if not scores.any():
         return None
-    return [*solved.design.names, None][int(np.abs(scores).max(axis=(1, 2)).argmax())]
+    sizes = np.abs(scores).max(axis=(1, 2))
+    # The fitted value may be one column in other units. Rounding must not choose between them.
+    return [*solved.design.names, None][int(np.isclose(sizes, sizes.max()).argmax())]
 
 
 def _degree(scores: Array, degrees: Array) -> int:
