@@ -150,5 +150,8 @@ def _describe(
     for level, quantile in zip(levels, quantiles, strict=True):
         # The normal's distribution function is far quicker than the t's, and varies as much.
         below = student.cdf(student.standardised(quantile[:, None], loc, scale), np.inf)
-        rough |= nodes.errors(below) > nodes.tolerance * np.sqrt(level * (1 - level))
+        # Draws would blur a far tail, but a sketch stands in for a grid, which does not.
+        tail = min(level, 1 - level)
+        unit = tail if isinstance(nodes, Sketch) else np.sqrt(tail * (1 - tail))
+        rough |= nodes.errors(below) > nodes.tolerance * unit
     return described, rough

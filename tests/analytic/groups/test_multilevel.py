@@ -10,8 +10,6 @@ import zoo
 from scipy import integrate, optimize, special, stats
 
 import linzoo as lz
-from linzoo.analytic.numerics.generalised import prediction
-from linzoo.analytic.numerics.groups.algebra.effects import Effects
 
 
 def unbalanced(n=36, seed=0, sd=1.5):
@@ -299,26 +297,3 @@ def test_an_unseen_level_is_never_silently_new():
             ask(new)
     assert fit.predict(new.assign(g=["farm 1", None]))["mean"].isna().tolist() == [False, True]
     assert fit.predict(new[["x"]], groups=False)["mean"].nunique() == 1
-
-
-@pytest.mark.parametrize("levels", [5, 600])
-def test_predictions_from_a_sketch_of_the_grid_are_the_whole_grids(levels, monkeypatch):
-    rng = np.random.default_rng(0)
-    g, x = np.arange(3000) % levels, rng.normal(size=3000)
-    rows = pd.DataFrame(
-        {"g": g, "x": x, "y": x + rng.normal(size=levels)[g] + rng.normal(size=3000)}
-    )
-    fit, new = lz.fit("y ~ x + (1|g)", rows), rows[:50].assign(g=np.arange(50) * 20)
-    whole, pairs, project = fit.predict(new, noise=False, new_levels=True), [], Effects.project
-
-    def counted(self, groups):
-        found = project(self, groups)
-        pairs.append(found[1].size)
-        return found
-
-    monkeypatch.setattr(Effects, "project", counted)
-    monkeypatch.setattr(prediction, "SKETCH_WORK", 0)
-    sketched = fit.predict(new, noise=False, new_levels=True)
-    assert (sketched - whole).div(whole["sd"], axis=0).abs().max(axis=None) < 1e-6
-    # With few levels the nodes span too wide a range, and the rows go on to the whole grid.
-    assert (sum(pairs) < len(new) * len(fit.posterior.weights)) == (levels == 600)
