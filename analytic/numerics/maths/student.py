@@ -63,12 +63,12 @@ def mixture_cdf_and_pdf(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, df: float, table: bool
 ) -> tuple[Array, Array]:
     """Rows `which` of the mixtures, each at its own x. `weights` is one row, or one for each."""
-    weights = np.broadcast_to(weights, loc.shape)
     if table and df >= TABLE_DF:
         from linzoo.analytic.numerics.maths.tabulated_cdf import tabulated_mixture
 
-        loc, scale = np.ascontiguousarray(loc), np.ascontiguousarray(scale)
-        return tabulated_mixture(x, which, loc, scale, weights, _table(df))
+        arrays = map(np.ascontiguousarray, (x, which, loc, scale, np.atleast_2d(weights)))
+        return tabulated_mixture(*arrays, _table(df))
+    weights = np.broadcast_to(weights, loc.shape)
     z = (x[:, None] - loc[which]) / scale[which]
     density = np.exp(log_density(z * z, df)) / scale[which]
     return np.vecdot(cdf(z, df), weights[which]), np.vecdot(density, weights[which])

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from numba import types
 
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.compiling import compiled
 
 CELLS = 2048
+# Read-only types also take writable arrays, so the loop is compiled once for all its callers.
+VECTOR, MATRIX = (types.Array(types.float64, axes, "C", readonly=True) for axes in (1, 2))
+POSITIONS = types.Array(types.intp, 1, "C", readonly=True)
 
 
 def tabulate(cdf: Callable[[Array], Array], pdf: Callable[[Array], Array]) -> Array:
@@ -22,14 +26,16 @@ def tabulate(cdf: Callable[[Array], Array], pdf: Callable[[Array], Array]) -> Ar
     )
 
 
-@compiled()
+@compiled((VECTOR, POSITIONS, MATRIX, MATRIX, MATRIX, MATRIX))
 def tabulated_mixture(
     x: Array, which: Indices, loc: Array, scale: Array, weights: Array, cubics: Array
 ) -> tuple[Array, Array]:
+    """`weights` has one row for all the mixtures, or one for each."""
     cdf, pdf, count = np.empty(len(x)), np.empty(len(x)), loc.shape[1]
     cells, offsets, stretch = np.empty(count, np.uint32), np.empty(count), np.empty(count)
     for i in range(len(x)):
         row = which[i]
+        weighted_as = min(row, len(weights) - 1)
         # The divisions have a loop of their own, without look-ups, so that it can be vectorised.
         for c in range(count):
             gap = x[i] - loc[row, c]
@@ -40,7 +46,7 @@ def tabulated_mixture(
             cells[c], offsets[c], stretch[c] = cell, position - cell, scale[row, c] * inverse**2
         total, slope = 0.0, 0.0
         for c in range(count):
-            k, s, weight = cells[c], offsets[c], weights[row, c]
+            k, s, weight = cells[c], offsets[c], weights[weighted_as, c]
             c0, c1, c2, c3 = cubics[k, 0], cubics[k, 1], cubics[k, 2], cubics[k, 3]
             total += weight * (c0 + s * (c1 + s * (c2 + s * c3)))
             slope += weight * stretch[c] * (c1 + s * (2 * c2 + 3 * s * c3))
