@@ -182,5 +182,11 @@ def test_wide_means_and_evidence_keep_their_digits_without_the_singular_vectors(
     shrunk = posterior.weights @ (values / (values**2 + posterior.components.penalty[:, None]))
     expected = right @ (shrunk * (y @ left))
     assert np.abs(posterior.mean - expected).max() < 1e-14 * condition * np.abs(expected).max()
-    assert np.isfinite(fit.log_evidence)
     assert "vectors" not in vars(posterior.problem.spectrum)
+    for penalty in (values[0] ** 2, values[-1] ** 2):
+        prior = lz.Ridge(penalty, standardize=False, a0=2, b0=2)
+        # Along the left singular vectors, y is a t with a diagonal scale.
+        sds = np.sqrt(1 + values**2 / penalty)
+        exact = stats.multivariate_t(np.zeros(30), df=4).logpdf(y @ left / sds) - np.log(sds).sum()
+        evidence = lz.fit_arrays(X, y, prior, intercept=False).log_evidence
+        assert abs(evidence - exact) < 1e-13 * condition

@@ -97,18 +97,19 @@ def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:
     lengths = np.sqrt(row_squares(design.T))
     used = lengths > 0
     matrix = design[:, used]
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    wide = matrix.shape[0] < matrix.shape[1]
+    # Jacobi's routine needs a tall matrix, and the usual one is twice as quick on it.
+    tall = matrix.T if wide else matrix
+    left, values, right = np.linalg.svd(tall, full_matrices=False)
     floor = 10 * EPSILON * values[0]
     if values[-1] < 1e-7 * values[0] and lengths[used].min() < 1e-4 * lengths.max():
         # Columns in very different units: only Jacobi rotations resolve the small ones.
-        wide = matrix.shape[0] < matrix.shape[1]
-        values, left, right, work, _, failed = lapack.dgejsv(
-            matrix.T if wide else matrix, joba=2, jobp=0
-        )
+        values, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobp=0)
         if failed:
             raise ValueError("The columns' scales differ too much to decompose. Rescale them.")
-        left, right = (right, left.T) if wide else (left, right.T)
-        values, floor = values * work[0] / work[1], 0.0
+        values, right, floor = values * work[0] / work[1], right.T, 0.0
+    if wide:
+        left, right = right.T, left.T
     vectors = np.zeros((len(values), design.shape[1]))
     vectors[:, used] = right
     return left, values, vectors, floor
