@@ -37,10 +37,11 @@ NUMBERS_PER_ENTRY = 15
 class Function:
     """Takes (node, other parameter) and (node, vector, value), where x may have one node for all.
 
-    One vector takes `numbers` numbers in all, and `widest` in its largest step.
+    A vector has `size` values. It takes `numbers` numbers in all, and `widest` in its largest step.
     """
 
     at: Callable[[Array, Array], Array]
+    size: int
     numbers: int
     widest: int
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, row_squares
-from linzoo.analytic.numerics.automatic.block import BATCH_NUMBERS, Conditional, Function
+from linzoo.analytic.numerics.automatic.block import BATCH_NUMBERS, Block, Conditional, Function
 from linzoo.analytic.numerics.automatic.marginal import Marginal
 from linzoo.analytic.numerics.maths.student import mixture_quantiles
 from linzoo.analytic.numerics.parallel import blocks
@@ -33,8 +33,8 @@ LEAST_NODES, NODE_SECONDS = 500, 0.5
 DRAW_SECONDS, LEAST_DRAWS = 30.0, 1000
 # Two ways of finding a variance agree to this share of it, or neither is exact.
 SAME_VARIANCE = 1e-6
-# A grid resolves a function if its halves agree to this share of an sd.
-RESOLVED = 2e-3
+# A change of less than so many sds is rounding.
+LEVEL = 1e-9
 # A tail's power is measured between the two quantiles that leave so much mass beyond them.
 TAILS_OF_A_GRID, TAILS_OF_A_SAMPLE = (1e-4, 1e-7), (2e-2, 1e-3)
 # A mean and an sd need tails of these powers. At 1 and 2 they cease to exist.
@@ -49,46 +49,60 @@ class Normals:
     variances: Array
     exact: NDArray[np.bool_]
 
+    def joined(self, more: "Normals") -> "Normals":
+        means = np.hstack([self.means, more.means])
+        return Normals(means, np.hstack([self.variances, more.variances]), self.exact & more.exact)
+
 
 @np.errstate(all="ignore")
 def describe(
     function: Function,
-    affine: NDArray[np.bool_],
+    degrees: Array,
     marginal: Marginal,
     nodes: Nodes,
     levels: Array,
     simulation: Simulation,
 ) -> Array:
-    """A row for each of the function's values. A moment that cannot be vouched for is NaN."""
+    """A row for each of the function's values, whose degrees in the Gaussian block are given.
+
+    A moment that cannot be vouched for is NaN.
+    """
     rng, tolerance = Stream.SUMMARY.generator(simulation.seed), simulation.tolerance
-    per_second = WORK_PER_SECOND / marginal.work
+    per_second, affine = WORK_PER_SECOND / marginal.work, degrees <= 1
     enough = min(max(LEAST_NODES, NODE_SECONDS * per_second), len(nodes.weights))
+    # Functions of the other values alone need no Gaussian block to be solved.
+    block = marginal.block if degrees.any() else None
+    normals = Normals(np.empty((len(degrees), 0)), np.empty((len(degrees), 0)), affine)
     for some in nodes.growing():
-        if len(some.weights) >= enough:
-            normals = _given_nodes(function, marginal, some.points, rng)
+        done = normals.means.shape[1]
+        if len(some.weights) >= max(enough, done + 1):
+            normals = normals.joined(_given_nodes(function, block, some.points[done:], rng))
             table = _moments(normals, some)
             if not np.any((table[:, ERROR] > tolerance * table[:, SD])[affine]):
                 break
-    quantiles, resolved = _quantiles(function, marginal, normals, some, levels)
+    quantiles, resolved = _quantiles(function, normals, some, levels, tolerance)
     table = np.column_stack([table[:, :2], quantiles, table[:, ERROR]])
 
-    simulated = ~(affine & normals.exact & resolved)
+    simulated = ~(normals.exact & resolved)
     if simulated.any():
         count = int(min(tolerance**-2, max(DRAW_SECONDS * per_second, LEAST_DRAWS)))
-        table[simulated] = _from_draws(function, simulated, marginal, nodes, levels, count, rng)
+        others = nodes.draw(count, rng)[0]
+        gaussian = marginal.draw(others, rng) if degrees[simulated].any() else None
+        values = _values(function, others, gaussian)[simulated]
+        table[simulated] = _of_draws(values, levels, nodes.tolerance)
     return table
 
 
 def _given_nodes(
-    function: Function, marginal: Marginal, others: Array, rng: np.random.Generator
+    function: Function, block: Block | None, others: Array, rng: np.random.Generator
 ) -> Normals:
-    if marginal.block is None:
-        means = _values(function, others, np.empty((len(others), 0))).T
+    if block is None:
+        means = _values(function, others)
         return Normals(means, np.zeros(means.shape), np.isfinite(means).all(axis=1))
-    vectors = 2 * len(marginal.block.sparsity.probes) * (1 + function.widest // marginal.block.size)
+    vectors = 2 * len(block.sparsity.probes) * (1 + function.widest // block.size)
     parts = [
         _given_batch(function, others[some], normal, rng)
-        for some, normal in marginal.block.given(others, vectors)
+        for some, normal in block.given(others, vectors)
     ]
     means, variances, again = (np.vstack(each).T for each in zip(*parts, strict=True))
     gaps = np.abs(variances - again) / (variances + (ROUNDING * means) ** 2 / SAME_VARIANCE**2)
@@ -119,9 +133,12 @@ def _given_batch(
     return values[:, 0], shared + row_squares(plain), shared + row_squares(turned)
 
 
-def _values(function: Function, others: Array, gaussian: Array) -> Array:
+def _values(function: Function, others: Array, gaussian: Array | None = None) -> Array:
+    """A column for each node. With no Gaussian values, only the rows that need none are right."""
+    if gaussian is None:
+        gaussian = np.broadcast_to(0.0, (len(others), function.size))
     batches = blocks(len(others), BATCH_NUMBERS // function.widest)
-    return np.vstack([function.at(others[some], gaussian[some, None])[:, 0] for some in batches])
+    return np.vstack([function.at(others[some], gaussian[some, None])[:, 0] for some in batches]).T
 
 
 def _moments(normals: Normals, nodes: Nodes) -> Array:
@@ -153,9 +170,9 @@ def _sample_quantiles(values: Array, weights: Array, levels: Array) -> Array:
 
 
 def _quantiles(
-    function: Function, marginal: Marginal, normals: Normals, nodes: Nodes, levels: Array
+    function: Function, normals: Normals, nodes: Nodes, levels: Array, tolerance: float
 ) -> tuple[Array, NDArray[np.bool_]]:
-    """Also whether the nodes lie close enough together to give them."""
+    """Also whether the nodes lie close enough together to give them, as well as draws would."""
     means, sds, weights = normals.means, np.sqrt(normals.variances), nodes.weights
     spread = total_sds(means, normals.variances, weights)
     quantiles = _sample_quantiles(means, weights, levels)
@@ -168,39 +185,30 @@ def _quantiles(
         return quantiles, resolved
     for level, quantile in zip(levels, quantiles[mixed].T, strict=True):
         below = special.ndtr((quantile[:, None] - means[mixed]) / sds[mixed])
-        resolved[mixed] &= nodes.roughness(below) < RESOLVED * np.sqrt(level * (1 - level))
+        resolved[mixed] &= nodes.roughness(below) < tolerance * np.sqrt(level * (1 - level))
 
     # What rises or falls with one coordinate, and with nothing else, takes its quantiles from it.
+    plain = np.flatnonzero(~sds.any(axis=1) & (spread > 0))
     for axis, places in enumerate(nodes.points.T):
-        order = np.argsort(places)
-        rises, moved = np.diff(means[:, order]), np.diff(places[order]) > 0
-        alone = ~sds.any(axis=1) & ~rises[:, ~moved].any(axis=1)
+        rises = np.diff(means[plain][:, np.argsort(places)]) / spread[plain, None]
         for side in (1, -1):
-            rows = alone & (side * rises[:, moved] > 0).all(axis=1)
-            if rows.any():
+            rows = plain[(side * rises > -LEVEL).all(axis=1)]
+            if len(rows):
                 others = np.tile(nodes.points[weights.argmax()], (len(levels), 1))
                 own = levels if side > 0 else 1 - levels
                 others[:, axis] = nodes.marginal(Quantity(places, "real")).ppf(own)
-                size = marginal.block.size if marginal.block else 0
-                quantiles[rows] = _values(function, others, np.zeros((len(levels), size))).T[rows]
-                resolved |= rows
-    return quantiles, resolved & ~(nodes.roughness(means) > RESOLVED * spread + ROUNDING)
+                quantiles[rows] = _values(function, others)[rows]
+                resolved[rows] = True
+    return quantiles, resolved & ~(
+        nodes.roughness(means) > tolerance * spread + ROUNDING * np.abs(quantiles[:, 0])
+    )
 
 
-def _from_draws(
-    function: Function,
-    rows: NDArray[np.bool_],
-    marginal: Marginal,
-    nodes: Nodes,
-    levels: Array,
-    count: int,
-    rng: np.random.Generator,
-) -> Array:
-    others = nodes.draw(count, rng)[0]
-    values = _values(function, others, marginal.draw(others, rng)).T[rows]
+def _of_draws(values: Array, levels: Array, nodes_error: float) -> Array:
+    count = values.shape[1]
     sd, weights = values.std(axis=1), np.full(count, 1 / count)
     # Draws from sampled nodes have the nodes' error as well as their own.
-    error = sd * np.sqrt(1 / count + nodes.tolerance**2)
+    error = sd * np.sqrt(1 / count + nodes_error**2)
     quantiles = np.quantile(values, levels, axis=1).T
     table = np.column_stack([values.mean(axis=1), sd, quantiles, error])
     return _without_heavy(table, values, np.zeros(values.shape), weights, TAILS_OF_A_SAMPLE)

@@ -129,8 +129,12 @@ def _require_continuous(model: pm.Model) -> None:
         raise ValueError("The model has no free variables.")
 
 
+def is_random(expression: Any) -> bool:
+    return any(isinstance(leaf.type, RandomType) for leaf in graph_inputs([expression]))
+
+
 def _require_deterministic(log_density: Any) -> None:
-    if any(isinstance(leaf.type, RandomType) for leaf in graph_inputs([log_density])):
+    if is_random(log_density):
         raise EvidenceRefusedError(
             "The model's log density is random, as with pm.Minibatch or pm.Simulator, so it has "
             "no one value to check or integrate. Give a model with the full likelihood."

@@ -80,19 +80,19 @@ class Batched:
             watch(NUMBERS_PER_CALL * batch[1])
         full = [np.broadcast_to(x, (*batch, *x.shape[2:])) for x in arguments]
         with np.errstate(all="ignore"):
-            rows = [self._single(*(np.array(x[at]) for x in full)) for at in np.ndindex(batch)]
+            rows = [
+                self._single(
+                    *(np.array(x[at], each.dtype) for x, each in zip(full, inputs, strict=True))
+                )
+                for at in np.ndindex(batch)
+            ]
         return [np.reshape(each, (*batch, *each[0].shape)) for each in zip(*rows, strict=True)]
 
 
 def function_of(variables: Sequence[Any], outputs: Iterable[Any]) -> Callable[..., list[Array]]:
     """The outputs for a batch of values of each of a model's variables."""
     inputs = {each: pt.tensor(shape=each.type.shape, dtype=each.dtype) for each in variables}
-    function = Batched(list(inputs.values()), substitute(outputs, inputs))
-
-    def call(*batches: Array) -> list[Array]:
-        return function(*(x.astype(v.dtype) for x, v in zip(batches, variables, strict=True)))
-
-    return call
+    return Batched(list(inputs.values()), substitute(outputs, inputs))
 
 
 def _compile(
@@ -102,6 +102,6 @@ def _compile(
     # Given a C++ compiler, PyTensor would spend seconds on it to fold a few constants.
     with pm.Model(model=None), config.change_flags(cxx=""):
         function: Callable[..., list[Array]] = pm.compile(
-            inputs, outputs, mode=mode, on_unused_input="ignore"
+            inputs, outputs, mode=mode, random_seed=0, on_unused_input="ignore"
         )
     return function

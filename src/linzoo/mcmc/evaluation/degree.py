@@ -23,7 +23,6 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.linalg.solvers.core import SolveBase
 from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
@@ -50,12 +49,10 @@ def _degrees(outputs: Sequence[Any], given: Mapping[Any, float]) -> list[float]:
     for node in toposort(outputs, blockers=list(given)):
         inputs = [known.get(each, 0) for each in node.inputs]
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
-        if isinstance(op, RNGConsumerOp):
-            found = [math.inf] * len(node.outputs)
-        elif isinstance(op, OpFromGraph):
-            found = _degrees(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
-        elif not any(inputs):
+        if not any(inputs):
             continue
+        if isinstance(op, OpFromGraph):
+            found = _degrees(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         elif isinstance(op, Scan):
             found = _of_loop(op, inputs)
         else:

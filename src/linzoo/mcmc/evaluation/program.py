@@ -11,7 +11,8 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.blockwise import Blockwise
 
-from linzoo.mcmc.evaluation.steps import by_numpy, is_tensor, one_by_one
+from linzoo.mcmc.evaluation.axes import is_tensor
+from linzoo.mcmc.evaluation.steps import by_numpy, one_by_one
 
 # A step that is done a point at a time costs as much, each time, as computing this many numbers.
 NUMBERS_PER_CALL = 10_000
@@ -24,6 +25,7 @@ class Program:
         NotImplementedError: if the graph has a loop or a random step.
     """
 
+    @np.errstate(all="ignore")
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self._inputs, self._outputs = list(inputs), list(outputs)
         self._known: dict[Any, Any] = {}
@@ -43,26 +45,28 @@ class Program:
                 self._run(node, self._known)
             else:
                 self._steps.append(node)
-        self._last_use = {each: node for node in self._steps for each in node.inputs}
+        last_use = {each: node for node in self._steps for each in node.inputs}
+        self._spent: dict[Any, list[Any]] = {node: [] for node in self._steps}
+        for each in last_use.keys() - set(outputs):
+            self._spent[last_use[each]].append(each)
 
+    @np.errstate(all="ignore")
     def __call__(self, *arguments: Any, watch: Callable[[int], None] | None = None) -> list[Any]:
         """`watch` is told how many numbers each step takes for each row of the first batch axis."""
         values = self._known | dict(zip(self._inputs, arguments, strict=True))
         for node in self._steps:
             self._run(node, values, watch)
-            for each in node.inputs:
-                if self._last_use[each] is node and each not in self._outputs:
-                    values.pop(each, None)
+            for each in self._spent[node]:
+                del values[each]
         return [values[each] for each in self._outputs]
 
-    @np.errstate(all="ignore")
     def _run(
         self, node: Any, values: dict[Any, Any], watch: Callable[[int], None] | None = None
     ) -> None:
         inputs = [values[each] for each in node.inputs]
         if node in self._inner:
             results, overhead = self._run_inner(node, inputs, watch), 0
-        elif (together := by_numpy(node, inputs)) is not None:
+        elif (together := by_numpy(node.op, node, inputs)) is not None:
             results, overhead = together, 0
         else:
             results, overhead = one_by_one(node, inputs), NUMBERS_PER_CALL

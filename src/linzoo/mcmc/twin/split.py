@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics import Array, Function, Indices
-from linzoo.mcmc.density import LOG_DENSITY, Density
+from linzoo.mcmc.density import LOG_DENSITY, Density, is_random
 from linzoo.mcmc.evaluation.batches import Batched, substitute
 from linzoo.mcmc.evaluation.degree import QUADRATIC, degrees
 from linzoo.mcmc.support.transforms import kind
@@ -92,7 +93,7 @@ class Split:
     @cached_property
     def log_density(self) -> Function:
         joined = self._function([self._log_density])
-        return Function(lambda *both: joined.at(*both)[..., 0], joined.numbers, joined.widest)
+        return replace(joined, at=lambda *both: joined.at(*both)[..., 0])
 
     @cached_property
     def gradient(self) -> Function:
@@ -105,7 +106,9 @@ class Split:
         """Named variables side by side, and the degree of each in the Gaussian values."""
         expressions = _stabilised([self._expressions[name] for name in names])
         inputs = [self._inputs[name] for name in self.gaussian]
-        return self._function(expressions), degrees(expressions, inputs)
+        pairs = zip(expressions, degrees(expressions, inputs), strict=True)
+        found = [math.inf if is_random(expression) else degree for expression, degree in pairs]
+        return self._function(expressions), found
 
     def _function(self, outputs: Sequence[Any]) -> Function:
         """The outputs, flattened and side by side, as a function of the two vectors."""
@@ -127,15 +130,12 @@ class Split:
         twice, numbers = np.tile(self.density.start, (2, 1)), [1]
         gaussian = twice[:, None, self.columns(self.gaussian)]
         at(twice[:, self.columns(self.others)], gaussian, numbers.append)
-        return Function(at, sum(numbers), max(numbers))
+        return Function(at, self.size(self.gaussian), sum(numbers), max(numbers))
 
     def _unpack(self, vectors: Array, names: Sequence[str]) -> list[Array]:
         ends = np.cumsum([self.size([name]) for name in names], dtype=int)
         pieces = zip(names, np.split(vectors, ends, axis=2), strict=False)
-        return [
-            x.reshape(*x.shape[:2], *self.shapes[name]).astype(self._inputs[name].dtype, copy=False)
-            for name, x in pieces
-        ]
+        return [x.reshape(*x.shape[:2], *self.shapes[name]) for name, x in pieces]
 
 
 def _constant(shared: Any) -> Any:

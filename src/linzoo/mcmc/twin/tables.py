@@ -12,7 +12,6 @@ from linzoo.analytic.numerics import Stream, describe, require_room, serial_blas
 from linzoo.data import suggest
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.draws import SAMPLE, chains_for, in_chains
-from linzoo.mcmc.evaluation.degree import AFFINE
 from linzoo.mcmc.twin.solution import Solution
 
 # A deterministic with more values than this, and than the free variables have, is one for each row.
@@ -35,10 +34,10 @@ def summary(solution: Solution, prob: float, names: str | Sequence[str] | None) 
     require_room(f"A summary of {rows:,} values", 3 * rows * draws, "Name fewer variables.")
 
     function, degrees = solution.split.values(names)
-    affine = np.repeat(np.array(degrees) <= AFFINE, [sizes[name] for name in names])
+    by_row = np.repeat(degrees, [sizes[name] for name in names])
     with serial_blas():
         values = describe(
-            function, affine, solution.marginal, solution.nodes, levels, solution.simulation
+            function, by_row, solution.marginal, solution.nodes, levels, solution.simulation
         )
     labels = [label for name in names for label in solution.labels(name)]
     table = pd.DataFrame(values, labels, [*SUMMARY_COLUMNS, "mcse"])
