@@ -1,8 +1,9 @@
-"""Execute the notebooks, and fail on an error, an oversized file or a leaked path.
+"""Execute the notebooks and their checks. Fail on an error, an oversized file or a leaked path.
 
 Usage: ./run python scripts/run_notebooks.py [--write] [NOTEBOOK ...]
 
-Each runs in an empty temporary directory, so it can rely only on what is installed.
+Each runs in an empty temporary directory, so it can rely only on what is installed. After its
+last cell, the file of the same name in checks/ runs in the same kernel and sees its variables.
 """
 
 import argparse
@@ -28,15 +29,23 @@ METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+# A cell that is run and not stored. The path lets a file of checks import its neighbours.
+CHECKING = """
+import runpy, sys
+sys.path.append({folder!r})
+runpy.run_path({file!r}, init_globals=globals());
+"""
 
 
-def execute(notebook: nbformat.NotebookNode, directory: str) -> None:
+def execute(notebook: nbformat.NotebookNode, checks: Path, directory: str) -> None:
     # The notebooks' matrices are small, so BLAS threads would only compete with the other kernel.
     # Without an MPLBACKEND of the caller's, the kernel stores figures in the notebook.
     environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
     environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     # Socket files need no free ports, so two kernels that start together cannot collide.
     sockets = {"transport": "ipc", "ip": f"{directory}/kernel"} if os.name == "posix" else {}
+    checking = CHECKING.format(folder=str(checks.parent), file=str(checks))
+    notebook.cells.append(nbformat.v4.new_code_cell(checking))
     NotebookClient(
         notebook,
         config=Config(KernelManager=sockets),
@@ -45,6 +54,7 @@ def execute(notebook: nbformat.NotebookNode, directory: str) -> None:
         store_widget_state=False,
         coalesce_streams=True,
     ).execute(cwd=directory, env=environment)
+    notebook.cells.pop()
 
 
 def tidy(notebook: nbformat.NotebookNode) -> None:
@@ -61,9 +71,12 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
 def run(path: Path, write: bool) -> tuple[bool, str]:
     """Whether the notebook passed, and a line about it."""
     began, notebook = time.perf_counter(), nbformat.read(path, as_version=4)
+    checks = path.resolve().parent / "checks" / f"{path.stem}.py"
+    if not checks.is_file():
+        return False, f"it has no checks; write them in {checks}"
     with tempfile.TemporaryDirectory() as directory:
         try:
-            execute(notebook, directory)
+            execute(notebook, checks, directory)
         except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
             return False, str(error)
     tidy(notebook)
