@@ -33,6 +33,8 @@ LEAST_NODES, NODE_SECONDS = 500, 0.5
 DRAW_SECONDS, LEAST_DRAWS = 30.0, 1000
 # Two ways of finding a variance agree to this share of it, or neither is exact.
 SAME_VARIANCE = 1e-6
+# The normal's cdf is quick, so only past so many components does a table repay loading numba.
+TABLE_WORK = 2_000_000
 # A change of less than so many sds is rounding.
 LEVEL = 1e-9
 # A tail's power is measured between the two quantiles that leave so much mass beyond them.
@@ -179,7 +181,8 @@ def _quantiles(
     resolved = ~sds.any(axis=1) & ((spread == 0) | (nodes.tolerance > 0))
 
     mixed = normals.exact & sds.all(axis=1)
-    quantiles[mixed] = mixture_quantiles(levels, means[mixed], sds[mixed], weights, np.inf)[0]
+    mixtures = means[mixed], sds[mixed], weights
+    quantiles[mixed] = mixture_quantiles(levels, *mixtures, np.inf, TABLE_WORK)[0]
     resolved |= mixed
     if nodes.method != "quadrature":
         return quantiles, resolved
