@@ -9,9 +9,10 @@ from linzoo.analytic.numerics.automatic.exploring.ascent import Climb
 from linzoo.analytic.numerics.automatic.exploring.ground import Ground
 from linzoo.analytic.numerics.errors import NoTwinError
 
-# A ray is read at these distances, in widths. From the second on, they are in the far tail.
+# A ray is read at these distances, in widths.
 DISTANCES = np.array([2, 3, 4.5, 7, 10, 15, 25, 40, 70, 120, 250, 1e3, 1e4, 1e6, 1e9])
-FAR = 100
+# A tail is judged once it is known so far out. One that ends in NaN is judged from the first.
+NEAR, FAR = 7, 100
 # At the end of a ray, a tail may add this share of the variance for each e-fold of distance.
 HEAVY = 0.01
 # A dip of fewer nats than this may be rounding.
@@ -25,6 +26,10 @@ RIPPLED, POINTS_PER_SUMMIT, FINER = 3, 16, 4
 FINEST_SECONDS, FINEST_SCAN = 10.0, 200_000
 # Of the summits of one scan, so many are worth a climb.
 BEST_SUMMITS = 24
+# A line from a peak to a draw from the prior is read at these shares of the way.
+SHARES = np.array([0.06, 0.15, 0.3, 0.5, 0.75, 1, 1.5])
+# All such lines may take this long, and have so many points between them.
+LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS = 0.05, 100, 2000
 
 
 class Rays:
@@ -50,8 +55,13 @@ class Rays:
 
 
 def _require_fall(ray: Array, name: str) -> None:
-    known = int(np.logical_and.accumulate(~np.isnan(ray)).sum())
-    if known < 2 or DISTANCES[known - 1] < FAR or np.isinf(ray[:known]).any():
+    known = int(np.logical_and.accumulate(np.isfinite(ray)).sum())
+    if known < 2:
+        return
+    reach, ended = DISTANCES[known - 1], known < len(ray)
+    # A near −inf is a bound that the model sets. A far one is more often an overflow.
+    bounded = ended and ray[known] == -np.inf
+    if reach < (FAR if bounded else NEAR):
         return
     before, last = ray[known - 2 : known]
     log_before, log_last = np.log(DISTANCES[known - 2 : known])
@@ -60,7 +70,7 @@ def _require_fall(ray: Array, name: str) -> None:
             f"The posterior seems improper: its density does not fall away along {name}. "
             "A proper prior on it is the cure."
         )
-    if last + 3 * log_last > np.log(HEAVY):
+    if reach > FAR and not bounded and last + 3 * log_last > np.log(HEAVY):
         raise NoTwinError(
             f"The posterior's tail along {name} is so heavy that it may have no mean or sd, or be "
             "improper. A prior with lighter tails is the cure."
@@ -101,6 +111,19 @@ def along_axes(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
         axes = axes[(summits >= RIPPLED) & (POINTS_PER_SUMMIT * summits > count)]
         count *= FINER
     return np.vstack(found)
+
+
+def towards_the_prior(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
+    """The summits on lines from a peak through the prior, each at a fraction of a climb's cost."""
+    count = ground.budget(LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS) // len(SHARES)
+    # Draws are slow to make, so more are made by shuffling each coordinate of those at hand.
+    more = [rng.permuted(ground.prior, axis=0) for _ in range(count // len(ground.prior))]
+    draws = filled(ground, np.vstack([ground.prior, *more])[:count], top, rng)
+    points = top.point + SHARES[:, None] * (draws - top.point)[:, None]
+    # A line that is still rising at its end has a summit there.
+    ends = ((0, 0), (top.height, -np.inf))
+    lines, places = _summits(np.pad(ground.heights(points), ((0, 0), (1, 1)), constant_values=ends))
+    return np.asarray(points[lines, places - 1])
 
 
 def filled(ground: Ground, points: Array, top: Climb | None, rng: np.random.Generator) -> Array:

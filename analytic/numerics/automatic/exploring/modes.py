@@ -104,6 +104,8 @@ class _Search:
         seen = [rays.summits(), looking.mirror_images(ground, top.point)]
         if first:
             seen.append(looking.along_axes(ground, top, self.rng))
+        if first and ground.size > 1:
+            seen.append(looking.towards_the_prior(ground, top, self.rng))
         points = np.vstack(seen)
         heights = ground.heights(points)
         order = np.argsort(-heights)[: np.isfinite(heights).sum()]
@@ -193,7 +195,7 @@ class _Search:
         return NoTwinError(
             f"The posterior has too many modes to be sure of finding all: {len(self.tops)} so far, "
             f"which differ most in {name}. Order any components that can swap labels, or "
-            "narrow that prior."
+            "narrow that prior. It may also be a curved ridge, which flat priors leave improper."
         )
 
     def _require_no_lost_mass(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.automatic.exploring.ground import Frame
-from linzoo.analytic.numerics.automatic.exploring.scouts import Finding, Scouts
+from linzoo.analytic.numerics.automatic.exploring.scouts import SD_ALLOWANCE, Finding, Scouts
 from linzoo.analytic.numerics.errors import NoTwinError
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
@@ -45,11 +45,19 @@ UNSEEN = 10.0
 class Sample:
     """Nodes, in a frame's places, and what they were drawn from."""
 
+    frame: Frame
     nodes: SampledNodes
     proposal: Proposal
 
-    def unseen(self, places: Array, values: Array) -> Array:
-        nodes, log_density = self.nodes, self.proposal.log_density
+    def at_points(self) -> SampledNodes:
+        nodes = self.nodes
+        arrays = self.frame.points(nodes.points), nodes.kept, nodes.log_ratios, nodes.positions
+        return SampledNodes(*arrays, nodes.drawn, nodes.tolerance, nodes.bias)
+
+    @np.errstate(all="ignore")
+    def unseen(self, points: Array) -> Array:
+        frame, nodes, log_density = self.frame, self.nodes, self.proposal.log_density
+        places, values = frame.places(points), frame.ground.heights(points) + frame.log_volume
         heights, cdf = sample_cdf(nodes.log_ratios + log_density(nodes.points), nodes.weights)
         log_weights = values - log_density(places) - nodes.log_integral - np.log(nodes.drawn)
         return np.asarray((values > np.interp(LOW_DENSITY, cdf, heights)) & (log_weights > UNSEEN))
@@ -67,8 +75,8 @@ def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
         if found.harm < BEARABLE * simulation.tolerance:
             bias = CAUTION * found.harm
             nodes = nodes.first(nodes.drawn, bias)
-            if sampler.full or worst_error(integrand, nodes) <= simulation.tolerance:
-                return Sample(nodes, adaptation.proposal)
+            if sampler.full or _error(integrand, nodes) <= simulation.tolerance:
+                return Sample(frame, nodes, adaptation.proposal)
             continue
         if sampler.restarts == RESTARTS or not found.lumps:
             raise _out_of_reach(frame, found)
@@ -98,7 +106,8 @@ def _by_surrogate(
     harm = Scouts(integrand, nodes, proposal).search(frame, rng).harm
     if harm >= BEARABLE * simulation.tolerance:
         return None
-    return Sample(nodes.first(nodes.drawn, float(np.hypot(nodes.bias, CAUTION * harm))), proposal)
+    bias = float(np.hypot(nodes.bias, CAUTION * harm))
+    return Sample(frame, nodes.first(nodes.drawn, bias), proposal)
 
 
 class _Sampler:
@@ -129,7 +138,7 @@ class _Sampler:
             nodes = self.run.extend(self.cap, bias)
             share = effective_size(nodes.weights) / nodes.drawn
             trusted = not hopeless(nodes) and not len(nodes.uncovered(nodes.weights[None]))
-            error = worst_error(self.integrand, nodes)
+            error = _error(self.integrand, nodes)
             if trusted and error <= self.tolerance:
                 _require_no_wall(self.frame, self.run, nodes)
                 return nodes
@@ -141,6 +150,13 @@ class _Sampler:
             if poor and not last and nodes.drawn >= 2 * self.adaptation.pilot_size:
                 self.adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
                 self.restart()
+
+
+def _error(integrand: Integrand, nodes: SampledNodes) -> float:
+    """An sd may rest on a few far nodes, though the means and the tails' ends are all precise."""
+    squares = (nodes.points - nodes.weights @ nodes.points).T ** 2
+    of_sds = nodes.errors(squares) / (2 * squares @ nodes.weights)
+    return max(worst_error(integrand, nodes), of_sds.max() / SD_ALLOWANCE)
 
 
 def _require_no_wall(frame: Frame, run: Run, nodes: SampledNodes) -> None:

@@ -113,10 +113,12 @@ def _scores(curves: Array, points: Array) -> tuple[Array, Array]:
     slopes = np.diff(curves) / np.diff(ALL_SCORES)
     scores, log_stretch = np.empty(points.shape, order="F"), np.zeros(len(points))
     for j, (curve, slope) in enumerate(zip(curves, slopes, strict=True)):
-        piece = np.searchsorted(curve[1:-1], points[:, j])
+        column = np.ascontiguousarray(points[:, j])
+        # Counting the few knots below each point is several times as quick as searching them.
+        piece = (curve[1:-1, None] < column).sum(axis=0, dtype=np.uint8).astype(np.intp)
         # Measured from the piece's inner end, since the outermost ones are far away.
         anchor = np.maximum(piece, 1)
-        scores[:, j] = ALL_SCORES[anchor] + (points[:, j] - curve[anchor]) / slope[piece]
+        scores[:, j] = ALL_SCORES[anchor] + (column - curve[anchor]) / slope[piece]
         log_stretch += np.log(slope)[piece]
     return scores, log_stretch
 
