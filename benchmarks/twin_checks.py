@@ -126,7 +126,7 @@ def eight_schools(runs=20):
     rows = []
     for centred in (True, False):
         model = schools(centred)
-        twin, compiled = lz.twin(model), nutpie.compile_pymc_model(model)
+        twin, compiled = lz.twin(model, progress=False), nutpie.compile_pymc_model(model)
         for chains in (2, 4):
             verdicts = [
                 twin.crosscheck(nutpie.sample(compiled, chains=chains, seed=k, progress_bar=False))
@@ -146,7 +146,7 @@ def false_alarms(trials=300):
         counts, model = Counter(), build()
         for trial in range(trials):
             if trial % TRIALS_PER_TWIN == 0:
-                twin = lz.twin(model, seed=trial)
+                twin = lz.twin(model, seed=trial, progress=False)
             rng = np.random.default_rng(trial)
             draws = in_chains(oracle(rng), rng if trial % 2 else None)
             verdict = twin.crosscheck(draws, seed=trial)
@@ -197,7 +197,7 @@ FAULTS = {
 
 def power(trials=40):
     def row(name, build, draw):
-        twin = lz.twin(build())
+        twin = lz.twin(build(), progress=False)
         verdicts = [
             twin.crosscheck(in_chains(draw(np.random.default_rng(k))), seed=k)
             for k in range(trials)

@@ -86,6 +86,7 @@ class Normalised(Protocol):
     def has_evidence(self) -> bool: ...
 
 
+@np.errstate(all="ignore")
 def with_evidence(
     judgement: Judgement,
     twin: Normalised,

@@ -27,6 +27,8 @@ TESTED: dict[Tested, str] = {
     "sampler": "the sampler alone; this twin reads the model, so it shares any slip in it",
 }
 SHOWN_QUANTITIES, SHOWN_FAILURES, SHOWN_PANELS = 24, 6, 12
+# A wild draw's gap can have hundreds of digits.
+LONG_GAP = 1e6
 
 
 @dataclass(frozen=True)
@@ -132,9 +134,8 @@ class Verdict:
         failed = self.table[self.table["failed"]].sort_values("p_value").head(SHOWN_FAILURES)
         for _, row in failed.iterrows():
             values = f"exact {number(row['exact'])}, sampled {number(row['sampled'])}"
-            lines.append(
-                f"Off: {row['quantity']}, {row['statistic']}: {values} ({row['gap']:+.1f})"
-            )
+            gap = format(row["gap"], "+.1f" if abs(row["gap"]) < LONG_GAP else "+.1e")
+            lines.append(f"Off: {row['quantity']}, {row['statistic']}: {values} ({gap})")
         lines += [f"Why: {finding}." for finding in self.findings]
         headline = f"Verdict: {self.status}"
         identity, evidence = (self.layers[name].status for name in ("identity", "evidence"))
