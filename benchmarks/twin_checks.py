@@ -139,7 +139,7 @@ def eight_schools(runs=20):
     table(["Eight schools", "Chains", "Pass", "Inconclusive", "Fail", "Funnel named"], rows)
 
 
-def false_alarms(trials=300):
+def false_alarms(trials=500):
     """Every other trial is sticky."""
 
     def row(name, build, oracle):

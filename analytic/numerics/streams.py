@@ -28,6 +28,7 @@ class Stream(IntEnum):
     SUBSET_NODES = 21
     SUBSET_PROBES = 22
     FUNNELS = 30
+    MISSED_MASS = 31
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

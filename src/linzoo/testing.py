@@ -20,8 +20,10 @@ def assert_matches(
         if model is not None:
             raise ValueError("An automatic twin already has its model, so give only the draws.")
         verdict, against = fit.crosscheck(idata, **options), "the automatic twin"
-    else:
+    elif isinstance(fit, Fit):
         verdict, against = fit.crosscheck(idata, model, **options), repr(fit.prior)
+    else:
+        raise ValueError(f"Give a fit or lz.twin(model) first; got {type(fit).__name__}.")
     if not verdict.passed:
         raise AssertionError(f"The cross-check against {against} did not pass.\n{verdict}")
     return verdict

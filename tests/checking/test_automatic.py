@@ -12,7 +12,10 @@ from scipy import special, stats
 
 import linzoo as lz
 from linzoo.cli import main
+from linzoo.cli.template import standalone
 from linzoo.mcmc import nuts
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.twin.split import Split
 from linzoo.testing import assert_matches
 
 
@@ -79,19 +82,51 @@ def test_only_divergences_that_gather_in_the_neck_withhold_a_pass():
     assert assert_matches(twin, idata).divergences == 12
 
 
-def test_draws_in_a_mode_that_the_twin_missed_blame_the_twin(monkeypatch):
+def with_hidden_mode(size, centre, sd, share=0.3):
+    """A twin that knows only N(0, 1), though its density has a second mode, and correct draws."""
     with pm.Model() as model:
-        pm.NormalMixture("x", w=[0.5, 0.5], mu=[0, 3e7], sigma=[1, 1])
-    with pm.Model() as one_mode:
-        pm.Normal("x")
-    twin, blind = lz.twin(model), lz.twin(one_mode)
-    # The search finds this mode, so the twin is made to forget it.
-    monkeypatch.setattr(twin.solution, "draw", blind.solution.draw)
-    monkeypatch.setattr(twin.solution, "unseen", lambda points: points[:, 0] > 100)
+        x, shown = pm.Flat("x", shape=size), pm.Data("shown", -np.inf)
+        main, other = (pm.logp(pm.Normal.dist(*each), x).sum() for each in [(0, 1), (centre, sd)])
+        pm.Potential("modes", pm.math.logaddexp(main, other + shown))
+    twin = lz.twin(model, progress=False)
+    # Whatever the search could have found, the mode appears only after it.
+    pm.set_data({"shown": special.logit(share)}, model)
+    solution, whole = twin.solution, Split(Density(model))
+    solution.density, solution.split = whole.density, whole
+    solution.marginal.evaluate = lambda points: (whole.density.log_density(points), points[:, :0])
     rng = np.random.default_rng(0)
-    verdict = twin.crosscheck({"x": rng.normal(3e7 * rng.integers(2, size=4000))})
+    z = rng.normal(size=(4000, size))
+    return twin, np.where(rng.random((4000, 1)) < share, centre + sd * z, z)
+
+
+def test_draws_in_a_needle_that_the_search_missed_blame_the_twin():
+    with pm.Model() as model:
+        x = pm.Flat("x")
+        needle = pm.logp(pm.Normal.dist(13.7, 1e-7), x)
+        pm.Potential("modes", pm.math.logaddexp(pm.logp(pm.Normal.dist(), x), needle))
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=4000)
+    verdict = lz.twin(model).crosscheck({"x": np.where(rng.random(4000) < 0.5, 13.7 + 1e-7 * z, z)})
     assert verdict.status == "inconclusive" and not verdict.table["failed"].any()
     assert len(verdict.findings) == 1 and "twin is at fault" in verdict.findings[0]
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(1.37, 0.03), (300, 50)], ids=["spike", "low and wide"])
+def test_the_twin_is_blamed_only_if_the_mass_is_really_there(centre, sd):
+    twin, draws = with_hidden_mode(4, centre, sd)
+    assert "twin is at fault" in twin.crosscheck({"x": draws}).findings[0]
+    twin, _ = with_hidden_mode(4, centre, sd, share=1e-5)
+    assert twin.crosscheck({"x": draws}).status == "fail"
+
+
+def test_an_angle_may_go_round_and_round(monkeypatch):
+    with pm.Model() as model:
+        pm.VonMises("angle", 3, 1)
+    rng = np.random.default_rng(0)
+    points = rng.vonmises(3, 1, (4, 1000, 1)) + 2 * np.pi * rng.integers(-5, 5, (4, 1000, 1))
+    calm = xr.Dataset({"diverging": (("chain", "draw"), np.zeros((4, 1000), bool))})
+    monkeypatch.setattr(nuts, "sample", lambda *_: nuts.Run(points, calm, 0.0, 0.0))
+    assert_matches(lz.twin(model))
 
 
 def matrices():
@@ -134,6 +169,8 @@ def test_a_draw_that_rounds_onto_a_bound_is_judged():
         (lambda d: {**d, "gaps": d["gaps"][..., :3]}, r"'gaps' have shape \(4, 1000, 3\).*\(4,\)"),
         (lambda d: {**d, "gaps": d["gaps"] + 0.5}, "draws of 'gaps' lie outside its support"),
         (lambda d: {**d, "level": d["level"] * np.nan}, "NaN"),
+        (lambda d: {**d, "level": d["level"] + 1j}, "'level' must be real numbers"),
+        (lambda d: {**d, "level": 1.0}, "'level' have shape"),
         (lambda d: d["gaps"], "DataTree"),
         (lambda d: study.zero_sum(), "already has its model"),
     ],
@@ -141,6 +178,11 @@ def test_a_draw_that_rounds_onto_a_bound_is_judged():
 def test_bad_draws_get_a_clear_error(change, words):
     with pytest.raises(ValueError, match=words):
         twin_of(study.zero_sum).crosscheck(change(drawn(study.zero_sum_oracle)))
+
+
+def test_the_twin_comes_before_its_draws():
+    with pytest.raises(ValueError, match="first; got dict"):
+        assert_matches(drawn(study.zero_sum_oracle), twin_of(study.zero_sum))
 
 
 def test_a_twin_is_compared_as_the_fit_of_the_same_model_is():
@@ -178,12 +220,12 @@ def test_probabilities_are_compared_only_with_each_other():
         lz.compare({"line": lz.fit("y ~ 1", {"y": heads}), "coin": twins["observed"]})
 
 
-EDITED = """
+OWN = """
 import pymc as pm
 
 def build(X, y):
     with pm.Model() as model:
-        sigma = pm.HalfNormal("sigma", 3)
+        sigma = pm.HalfNormal("noise", 3, shape=40)[:30]
         mean = pm.Normal("intercept", 0, 5) + X @ pm.Normal("beta", 0, 5, shape=1)
         pm.Normal("y", mean, sigma, observed=y)
     return model
@@ -198,31 +240,46 @@ def check(tmp_path, capsys, monkeypatch):
     rows = [f"{k % 7 - 3},{k % 7 + k % 5}" for k in range(30)]
     (tmp_path / "data.csv").write_text("\n".join(["x,y", *rows]))
 
-    def run(source, *options):
+    def run(source, *options, formula="y ~ x"):
         runs.clear()
         (tmp_path / "mine.py").write_text(source)
-        files = [str(tmp_path / "data.csv"), "y ~ x", "--model", str(tmp_path / "mine.py")]
+        files = [str(tmp_path / "data.csv"), formula, "--model", str(tmp_path / "mine.py")]
         status = main(["check", *files, *options])
         return status, " ".join("".join(capsys.readouterr()).split()), len(runs)
 
     return run
 
 
-def test_an_edited_model_passes_only_if_no_pair_was_claimed(check):
-    status, out, runs = check(EDITED)
-    assert (status, runs) == (0, 1) and "now a different model" in out
-    status, out, runs = check(EDITED, "--prior", "reference")
+def test_a_template_is_known_under_any_name_and_keeps_its_own_defaults(check):
+    status, out, runs = check(standalone("ridge").replace("scale: float = 1.0", "scale=2.0"))
+    assert (status, runs) == (0, 1) and "is still Ridge(scale=2" in out
+    assert "Identity: pass" in out and "the model and its sampler" in out
+
+
+def test_an_edited_template_passes_only_if_no_pair_was_claimed(check):
+    edited = standalone("ridge").replace('pm.HalfCauchy("tau"', 'pm.HalfNormal("tau"')
+    status, out, runs = check(edited)
+    assert (status, runs) == (0, 1) and "now a different model from Ridge: the prior on" in out
+    status, out, runs = check(edited, "--prior", "ridge")
     pairs, own = out.split("against its own twin")
-    assert (status, runs) == (1, 1) and "now a different model from Reference" in pairs
+    assert (status, runs) == (1, 1) and "now a different model from Ridge" in pairs
     assert "Identity: fail" in pairs and "the sampler alone" in own and "Verdict: pass" in own
 
 
-def test_a_refusal_is_reported_and_is_no_pass(check):
-    lacking = EDITED.replace('"sigma", 3', '"noise", 3, shape=40').replace("sigma,", "sigma[:30],")
-    status, out, runs = check(lacking)
-    assert (status, runs) == (1, 0) and "no twin" in out and "not Gaussian" in out
-    status, out, _ = check(lacking, "--prior", "reference")
+def test_a_refusal_is_reported_before_any_sampling_and_is_no_pass(check):
+    spread = 'pm.HalfNormal("own", 3, shape=40)[:30] * sigma /'
+    status, out, runs = check(standalone("reference").replace("mu, sigma /", f"mu, {spread}"))
+    assert (status, runs) == (1, 0) and "different model from Reference" in out
+    assert "no twin" in out and "not Gaussian" in out
+    status, out, _ = check(OWN)
+    assert status == 1 and "only its sampler" in out and "different model" not in out
+    status, out, _ = check(OWN, "--prior", "reference")
     assert status == 1 and "different model" in out and "no variable 'sigma'" in out
-    assert check(lacking, "--prior", "reference", "--names", "sigma=slip")[0] == 2
-    status, out, _ = check(EDITED.replace("X, y)", "X, y, *, dose)"))
+
+
+def test_a_build_that_cannot_take_the_data_is_refused(check):
+    assert check(OWN, "--prior", "reference", "--names", "sigma=slip")[0] == 2
+    status, out, _ = check(OWN.replace("X, y)", "X, y, *, dose)"))
     assert status == 2 and "needs dose" in out
+    status, out, _ = check(OWN, formula="y ~ 1 + (1|x)")
+    assert status == 2 and "takes no `groups`" in out

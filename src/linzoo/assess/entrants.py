@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # A twin's leave-one-out score comes from as many draws as a sampler's usually does.
 CHAINS, LENGTH = 4, 1000
+# Two evaluations of one density may differ by this share.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,9 @@ def of_twin(name: str, solution: "Solution") -> Entrant:
     model, probe = density.model, solution.draw(1, rng)
     # The twin keeps a copy of the data, but the rows and their scores are read from the model.
     now = Density(model)
-    if now.shapes != density.shapes or now.log_density(probe) != density.log_density(probe):
+    if now.shapes != density.shapes or not np.allclose(
+        now.log_density(probe), density.log_density(probe), rtol=ROUNDING, atol=0
+    ):
         raise ValueError(
             f"The model of {name!r} has changed since its twin was made, as by pm.set_data. Put "
             "its data back, or make the twin again."

@@ -44,6 +44,10 @@ NECK, MIN_NARROWING = QUANTILES[0], 2.0
 # Naming a likely cause changes no verdict, so its signs need only be this rare by chance.
 CAUSE_RATE = 0.01
 
+# An automatic twin is blamed if a region holds this many times the mass that its draws allow. By
+# Markov's inequality a sound twin is blamed for at most one failure in as many, for each region.
+MISSED_MASS = 100
+
 # Log densities are equal to this, plus the rounding that the data's own precision allows.
 IDENTITY_TOLERANCE = 1e-8
 IDENTITY_POINTS = 12

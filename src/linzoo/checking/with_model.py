@@ -23,20 +23,13 @@ def check_model(solved: Solved, idata: Any, sampler: Sampler, names: Names) -> V
     seed, own = sampler.seed, sampler.density is None
     # The template is built as it is sampled. A user's model is examined before that wait.
     density = sampler.density or sampler.first().real
-    sources = find_sources(solved.parameters, density.names, names, "The model has")
-    identity = identity_layer(solved, density, sources, seed, own)
-    namesakes = _namesakes(solved, density, sources, names)
-    if not own and namesakes and identity.layer.status == "fail":
-        # A user's `tau` need not be the twin's, and the model may be right all the same.
-        others = {name: each for name, each in sources.items() if name not in namesakes}
-        second = identity_layer(solved, density, others, seed, own=False)
-        if second.layer.status == "pass":
-            identity = second
+    identity = check_identity(solved, density, names, seed, own)
 
     if idata is not None:
         trace = Trace(idata, density.labels)
         # What a name means in the model, it means in the model's draws.
         named = find_sources(solved.parameters, trace, names, "The draws have")
+        namesakes = _namesakes(solved, density, names)
         sources = {k: x for k, x in named.items() if k not in namesakes}
         sources |= {k: x for k, x in identity.sources.items() if x.variables[0] in trace}
         judgement = judge(Regression(solved, trace, sources, seed))
@@ -54,11 +47,30 @@ def check_model(solved: Solved, idata: Any, sampler: Sampler, names: Names) -> V
     return _verdict(solved, identity, judgement, sampled.density, sampled.run.points, seed)
 
 
-def _namesakes(solved: Solved, density: Density, sources: Sources, names: Names) -> set[str]:
+def check_identity(
+    solved: Solved, density: Density, names: Names, seed: int, own: bool = False
+) -> Outcome:
+    """Whether the model is the twin's. This layer needs no draws."""
+    sources, namesakes = _sources(solved, density, names), _namesakes(solved, density, names)
+    identity = identity_layer(solved, density, sources, seed, own)
+    if not own and namesakes and identity.layer.status == "fail":
+        # A user's `tau` need not be the twin's, and the model may be right all the same.
+        others = {name: each for name, each in sources.items() if name not in namesakes}
+        second = identity_layer(solved, density, others, seed, own=False)
+        if second.layer.status == "pass":
+            return second
+    return identity
+
+
+def _sources(solved: Solved, density: Density, names: Names) -> Sources:
+    return find_sources(solved.parameters, density.names, names, "The model has")
+
+
+def _namesakes(solved: Solved, density: Density, names: Names) -> set[str]:
     """The free variables that were taken for optional parameters by their names alone."""
     optional = {each.name for each in solved.parameters if each.role in OPTIONAL}
     free = {variable.name for variable in density.model.free_RVs}
-    return (optional & free & sources.keys()) - names.keys()
+    return (optional & free & _sources(solved, density, names).keys()) - names.keys()
 
 
 def _verdict(

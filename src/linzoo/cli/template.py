@@ -21,13 +21,13 @@ def run(options: Namespace) -> int:
 
 
 def listing() -> str:
-    """Each template's name, and the first line of its docstring."""
-    names = [prior.name for prior in ZOO]
-    width, lines = max(map(len, names)), []
-    for name in names:
-        docstring = ast.get_docstring(ast.parse(_read(name))) or ""
-        lines.append(f"{name:<{width}}  {docstring.splitlines()[0]}\n")
-    return "".join(lines)
+    width = max(len(prior.name) for prior in ZOO)
+    return "".join(f"{prior.name:<{width}}  {first_line(prior.name)}\n" for prior in ZOO)
+
+
+def first_line(name: str) -> str:
+    """Of the template's docstring."""
+    return (ast.get_docstring(ast.parse(_read(name))) or "").splitlines()[0]
 
 
 def standalone(name: str) -> str:

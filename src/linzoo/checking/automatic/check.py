@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from linzoo.analytic.numerics import serial_blas
+from linzoo.checking.automatic.blame import twins_fault
 from linzoo.checking.automatic.funnels import funnel_cause
 from linzoo.checking.automatic.matching import Matched, from_draws, from_run
-from linzoo.checking.automatic.model_case import SECONDS, ModelCase
+from linzoo.checking.automatic.model_case import ModelCase
 from linzoo.checking.draws.judging import Judgement, judge
 from linzoo.checking.sampling import Sampler, with_evidence
 from linzoo.checking.verdict import Layer, Verdict
 from linzoo.mcmc.evidence import evidence_at
 from linzoo.mcmc.twin.solution import Solution
 
-# However costly the twin, so many draws are searched for mass that it lacks.
-MIN_SEARCHED = 200
+AT_FAULT = "the twin is at fault"
 
 
 def crosscheck(solution: Solution, idata: Any, given: Mapping[str, Any]) -> Verdict:
@@ -42,6 +41,11 @@ def _judge(solution: Solution, matched: Matched, seed: int) -> Judgement:
     case = ModelCase(solution, matched, seed)
     judgement = judge(case)
     draws = judgement.verdict.layers["draws"]
+    if fault := twins_fault(case, draws.status == "pass", seed):
+        verdict = replace(judgement.verdict, table=judgement.verdict.table.assign(failed=False))
+        blamed = verdict.with_layers(draws=Layer("inconclusive", AT_FAULT, (fault,)))
+        # Longer chains would not mend the twin.
+        return replace(judgement, verdict=blamed, healthy=True)
     funnel = funnel_cause(case, draws.status == "pass", seed)
     if funnel is None:
         return judgement
@@ -53,11 +57,8 @@ def _judge(solution: Solution, matched: Matched, seed: int) -> Judgement:
 
 def _verdict(solution: Solution, matched: Matched, judgement: Judgement, seed: int) -> Verdict:
     verdict = judgement.verdict
-    if fault := _twins_fault(solution, matched):
-        verdict = replace(verdict, table=verdict.table.assign(failed=False)).with_layers(
-            draws=Layer("inconclusive", "the twin is at fault", (fault,)),
-            evidence=Layer("skipped", "it needs a trustworthy twin"),
-        )
+    if verdict.layers["draws"].detail == AT_FAULT:
+        verdict = verdict.with_layers(evidence=Layer("skipped", "it needs a trustworthy twin"))
     elif matched.nudged:
         rounded = Layer("skipped", "some draws have rounded onto a bound")
         verdict = verdict.with_layers(evidence=rounded)
@@ -66,20 +67,3 @@ def _verdict(solution: Solution, matched: Matched, judgement: Judgement, seed: i
         bridged = partial(evidence_at, solution.density, chains, seed)
         verdict = with_evidence(judgement, solution, bridged)
     return verdict.with_layers(identity=Layer("skipped", "it needs a twin from the zoo"))
-
-
-@serial_blas()
-def _twins_fault(solution: Solution, matched: Matched) -> str | None:
-    """Chains linger in a mode, so evenly spaced draws will do where each is costly."""
-    count = len(matched.points)
-    searched = np.arange(0, count, -(-count // max(solution.affordable(SECONDS), MIN_SEARCHED)))
-    unseen = searched[solution.unseen(matched.points[searched])]
-    if not len(unseen):
-        return None
-    chain, draw = divmod(int(unseen[0]), matched.trace.shape[1])
-    return (
-        f"the twin is at fault, not the sampler: {len(unseen):,} of {len(searched):,} draws lie "
-        "where the model's density is high and the twin has practically no mass (the first at "
-        f"chain {chain}, draw {draw}). It has missed a mode or a tail, so trust neither its "
-        "summary nor its evidence"
-    )

@@ -1,5 +1,6 @@
 """A sampler's draws, matched to a model's free variables by name and by coords."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from linzoo.analytic.numerics import Array, Draws
 from linzoo.checking.sampling import trace_of
 from linzoo.mcmc.compression import Sampled
 from linzoo.mcmc.density import Density
+from linzoo.mcmc.support.transforms import kind
 from linzoo.mcmc.traces import Trace
 from linzoo.mcmc.twin.solution import Solution
 
@@ -39,11 +41,24 @@ def free_names(density: Density) -> list[str]:
     return [variable.name for variable in density.model.free_RVs]
 
 
+def angles(density: Density) -> NDArray[np.bool_]:
+    """Whether each of a point's values is one."""
+    model = density.model
+    circular = [kind(model.rvs_to_transforms[each]) == "circular" for each in model.free_RVs]
+    return np.repeat(circular, [math.prod(shape) for shape in density.shapes])
+
+
+def _in_one_turn(density: Density, points: Array) -> Array:
+    """Chains may go round and round, and the twin keeps to the turn about zero."""
+    return np.where(angles(density), (points + np.pi) % (2 * np.pi) - np.pi, points)
+
+
 def from_run(sampled: Sampled) -> Matched:
     names, run = free_names(sampled.density), sampled.run
     trace = trace_of(sampled, names)
     values = {name: np.concatenate(trace.take(name)) for name in names}
-    return Matched(trace, values, run.flat, _diverging(run.statistics, trace))
+    points = _in_one_turn(sampled.density, run.flat)
+    return Matched(trace, values, points, _diverging(run.statistics, trace))
 
 
 def from_draws(solution: Solution, idata: Any) -> Matched:
@@ -90,7 +105,11 @@ def _aligned(solution: Solution, draws: Any) -> Any:
                 f"The draws have no variable {name!r}. The check needs every free variable of the "
                 f"model: {', '.join(free_names(solution.density))}."
             )
-        if aligned[name].shape[2:] != shape:
+        if aligned[name].dtype.kind not in "fiu":
+            raise ValueError(
+                f"The draws of {name!r} must be real numbers; got {aligned[name].dtype}."
+            )
+        if aligned[name].ndim < 2 or aligned[name].shape[2:] != shape:
             raise ValueError(
                 f"The draws of {name!r} have shape {aligned[name].shape}, but the model's is "
                 f"{shape} after the chain and the draw."

@@ -17,6 +17,8 @@ ORDINARY_GAP = 5.0
 # The twin pins some finer statistics so tightly that their gaps dwarf the plain fault behind them.
 MAX_FINE_GAP = 20.0
 SHOWN_SWAPS = 6
+# A larger ratio reads badly as a percentage.
+MAX_PERCENT_RATIO = 10.0
 # A twin that reads the model's own density shares its slips, so none of those can be the reason.
 SAMPLER_REASONS = (
     "a mode or tail that the chains missed, an approximate sampler, or draws from another model "
@@ -85,8 +87,9 @@ def _worst_gap(failed: pd.DataFrame, scales: Sequence[str]) -> tuple[str, str]:
         return sign, "another prior, other rows, or other units or centring for the columns"
     if (row := worst("sd")) is not None:
         ratio = row["sampled"] / row["exact"]
+        much = f"{number(ratio)} times" if ratio > MAX_PERCENT_RATIO else f"{abs(ratio - 1):.0%}"
         return (
-            f"{row['quantity']} is {abs(ratio - 1):.0%} too {'wide' if ratio > 1 else 'narrow'}",
+            f"{row['quantity']} is {much} too {'wide' if ratio > 1 else 'narrow'}",
             "a variance taken for an sd, a plugged-in scale, or an approximate sampler",
         )
     if (row := worst("correlation", "spread", "distance")) is not None:

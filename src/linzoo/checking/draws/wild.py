@@ -55,6 +55,16 @@ class Ellipsoid:
     def standard(self, points: Array) -> Array:
         return np.asarray((points - self.centre) / self.sd)
 
+    def points(self, whitened: Array) -> Array:
+        z = whitened if self.whiten is None else np.linalg.solve(self.whiten.T, whitened.T).T
+        return np.asarray(self.centre + self.sd * z)
+
+    @property
+    def log_volume(self) -> float:
+        """That of a unit cube of whitened coordinates."""
+        undone = 0.0 if self.whiten is None else np.log(np.abs(self.whiten.diagonal())).sum()
+        return float(np.log(self.sd).sum() - undone)
+
     def squared_distance(self, points: Array) -> Array:
         z = self.standard(points)
         return row_squares(z if self.whiten is None else z @ self.whiten)
@@ -67,10 +77,7 @@ class Ellipsoid:
         swap = student.log_density(squares, 1.0) - student.log_density(squares, np.inf)
         one_far = student.log_density(distance, np.inf, size) + swap - np.log(size)
         mixture = np.logaddexp(student.log_density(distance, 1.0, size), one_far) - np.log(2)
-        log_volume = np.log(self.sd).sum()
-        if self.whiten is not None:
-            log_volume -= np.log(np.abs(self.whiten.diagonal())).sum()
-        return np.asarray(mixture - log_volume)
+        return np.asarray(mixture - self.log_volume)
 
 
 class Furthest(NamedTuple):
