@@ -27,7 +27,7 @@ class Marginal:
         rng: np.random.Generator,
     ) -> None:
         self._log_density = log_density
-        self.block = gradient and Block(log_density, gradient, start, others, rng)
+        self.block = Block(log_density, gradient, start, others, rng) if gradient else None
         self.work = self.block.work if self.block else WORK_PER_NUMBER * log_density.numbers
         self._watched = np.linspace(0, len(start) - 1, min(len(start), MOST_WATCHED)).astype(int)
 

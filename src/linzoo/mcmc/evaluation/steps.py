@@ -62,10 +62,12 @@ ELEMENTWISE: dict[type, Callable[..., Any]] = {
 }
 
 
-@cache
-def _named_function(kind: type) -> Any:
-    spec = getattr(kind, "nfunc_spec", None)
-    return import_func_from_string(spec[0]) if spec else None
+_imported = cache(import_func_from_string)
+
+
+def _named_function(scalar_op: Any) -> Any:
+    spec = getattr(scalar_op, "nfunc_spec", None)
+    return _imported(spec[0]) if spec else None
 
 
 @singledispatch
@@ -77,7 +79,7 @@ def by_numpy(op: Any, node: Any, inputs: list[Any]) -> Outputs:
 @by_numpy.register
 def _elementwise(op: Elemwise, node: Any, inputs: list[Any]) -> Outputs:
     kind, dtype = type(op.scalar_op), axes.dtype_of(node.outputs[0])
-    function = ELEMENTWISE.get(kind) or _named_function(kind)
+    function = ELEMENTWISE.get(kind) or _named_function(op.scalar_op)
     if function is None:
         return None
     if dtype.kind != "b" and kind is not scalar.Switch:
@@ -88,7 +90,7 @@ def _elementwise(op: Elemwise, node: Any, inputs: list[Any]) -> Outputs:
 
 @by_numpy.register
 def _reduced(op: CAReduce, node: Any, inputs: list[Any]) -> Outputs:
-    function, (x,) = _named_function(type(op.scalar_op)), inputs
+    function, (x,) = _named_function(op.scalar_op), inputs
     if function is None:
         return None
     own = range(x.ndim - BATCH_AXES) if op.axis is None else op.axis

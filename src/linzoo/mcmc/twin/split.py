@@ -161,4 +161,5 @@ def _stabilised(expressions: list[Any]) -> list[Any]:
     rewrites = ["canonicalize", "stabilize", "local_check_parameter_to_ninf_switch"]
     # Given a C++ compiler, PyTensor would spend seconds on it to fold a few constants.
     with config.change_flags(cxx=""):
-        return list(rewrite_graph(expressions, include=rewrites, clone=True))
+        rewritten: Any = rewrite_graph(expressions, include=rewrites, clone=True)
+    return list(rewritten)
