@@ -17,7 +17,7 @@ class Known:
     sd: np.ndarray
 
 
-def terrain(log_density, size, prior_sd=10.0, start=0.0, work=100.0):
+def terrain(log_density, size, prior_sd=10.0, start=0.0, work=100.0, factors=()):
     """Coordinates are named x0, x1 and so on. A `prior_sd` of NaN stands for a flat prior."""
 
     def evaluate(points):
@@ -33,6 +33,7 @@ def terrain(log_density, size, prior_sd=10.0, start=0.0, work=100.0):
         start=np.zeros(size) + start,
         scatter=lambda count, rng: prior_sd * rng.standard_normal((count, size)),
         images=lambda _: np.empty((0, size)),
+        factors=factors,
     )
 
 
@@ -162,6 +163,27 @@ def centred_groups(effects):
         mean,
         np.sqrt(squares - mean**2),
     )
+
+
+def wishart_factor(order, df):
+    """A normal, then the packed Cholesky factor of a Wishart, whose entries are independent."""
+    diagonal = np.cumsum(np.arange(1, order + 1))
+    size, shapes = diagonal[-1] + 1, (df - np.arange(order)) / 2
+    mean, sd = np.zeros(size), np.ones(size)
+    mean[diagonal] = (special.digamma(shapes) + np.log(2)) / 2
+    sd[diagonal] = np.sqrt(special.polygamma(1, shapes)) / 2
+
+    def log_density(points):
+        logs = 2 * points[:, diagonal] - np.log(2)
+        of_diagonal = np.log(2) + shapes * logs - np.exp(logs) - special.gammaln(shapes)
+        return of_diagonal.sum(axis=1) + log_normal(np.delete(points, diagonal, 1)).sum(axis=1)
+
+    def draw(n, rng):
+        points = rng.standard_normal((n, size))
+        points[:, diagonal] = np.log(rng.chisquare(2 * shapes, (n, order))) / 2
+        return points
+
+    return Known(log_density, draw, mean, sd)
 
 
 def walled(log_density, edge, value=np.nan):

@@ -16,6 +16,7 @@ from terrains import (
     student,
     terrain,
     walled,
+    wishart_factor,
 )
 
 from linzoo.analytic.numerics import Simulation, survey
@@ -105,6 +106,12 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_awkward_shapes(name):
     assert_right(SHAPES[name])
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_a_cholesky_factor_is_read_as_correlations_and_given_back_packed(order):
+    known = wishart_factor(order, df=8)
+    assert_right(known, factors=(slice(1, len(known.mean)),), prior_sd=1)
 
 
 @pytest.mark.parametrize("seed", range(5))

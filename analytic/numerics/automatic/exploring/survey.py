@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.automatic.exploring.correlations import by_correlations, pack, unpack
 from linzoo.analytic.numerics.automatic.exploring.grid import lay_grid
 from linzoo.analytic.numerics.automatic.exploring.ground import Frame, Ground
 from linzoo.analytic.numerics.automatic.exploring.modes import find_peaks
 from linzoo.analytic.numerics.automatic.exploring.terrain import Terrain
-from linzoo.analytic.numerics.automatic.exploring.weighing import weigh
+from linzoo.analytic.numerics.automatic.exploring.weighing import Sample, weigh
 from linzoo.analytic.numerics.errors import NoPosteriorError, NoTwinError
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.solvers.nodes.placing import place_nodes
 from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
+from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
 from linzoo.analytic.numerics.streams import Stream
 
 
@@ -32,26 +34,41 @@ class Survey:
     unseen: Callable[[Array], Array]
 
 
+# Far points overflow, and what comes of that is judged where it is used.
+@np.errstate(all="ignore")
 def survey(terrain: Terrain, simulation: Simulation) -> Survey:
-    # Far points overflow, and what comes of that is judged where it is used.
-    with progress_bar("Nodes", simulation.progress) as bar, np.errstate(all="ignore"):
+    with progress_bar("Nodes", simulation.progress) as bar:
         rng = Stream.EXPLORING.generator(simulation.seed)
-        ground = Ground(terrain, bar, rng)
+        ground = Ground(by_correlations(terrain), bar, rng)
         if not ground.size:
             return _single_node(ground, simulation)
         try:
             peaks = find_peaks(ground, rng)
             frame = Frame.at(ground, peaks[0])
             peaks = [frame.placed(peak) for peak in peaks]
+            # A factor with a correlation has three coordinates, which is too many for a grid.
             if grid := lay_grid(frame, peaks):
                 return Survey(grid, grid.unseen)
-            sample = weigh(frame, peaks, simulation)
-            return Survey(sample.at_points(), sample.unseen)
+            return _in_own_coordinates(weigh(frame, peaks, simulation), terrain.factors)
         except (np.linalg.LinAlgError, NoPosteriorError) as error:
             raise NoTwinError(
                 "The posterior is too thin, or too much of it cannot be computed, for its shape "
                 "to be measured. It may be improper, or a funnel."
             ) from error
+
+
+def _in_own_coordinates(sample: Sample, factors: tuple[slice, ...]) -> Survey:
+    """A change of coordinates moves the nodes, and leaves their weights as they are."""
+    placed = sample.nodes
+    points = pack(sample.frame.points(placed.points), factors)[0]
+    arrays = points, placed.kept, placed.log_ratios, placed.positions
+    nodes = SampledNodes(*arrays, placed.drawn, placed.tolerance, placed.bias)
+
+    @np.errstate(all="ignore")
+    def unseen(points: Array) -> Array:
+        return sample.unseen(unpack(points, factors))
+
+    return Survey(nodes, unseen)
 
 
 def _single_node(ground: Ground, simulation: Simulation) -> Survey:

@@ -21,6 +21,8 @@ class Terrain:
         start: the model's own initial point, which may be far from any mass.
         scatter: so many points from the prior. A coordinate with no proper prior is NaN.
         images: the points to which one point goes when like components swap their labels.
+        factors: those of the `variables` that are Cholesky factors of a covariance, packed row by
+            row, with the log of each diagonal entry.
     """
 
     evaluate: Callable[[Array], tuple[Array, Array]]
@@ -31,3 +33,4 @@ class Terrain:
     start: Array
     scatter: Callable[[int, np.random.Generator], Array]
     images: Callable[[Array], Array]
+    factors: tuple[slice, ...] = ()

@@ -33,6 +33,10 @@ from linzoo.analytic.numerics.streams import Stream
 BEARABLE, CAUTION = 0.4, 1.5
 # The lumps that scouts have found get this share of a new proposal.
 SCOUTED_SHARE = 0.1
+# What scouts find may cause so many restarts more than uneven weights may.
+SCOUTED_RESTARTS = 2
+# Errors so many times those of independent draws come from a few heavy nodes in a tail.
+NOISY = 1.5
 # After so many restarts, weights whose effective share is below this are given up.
 PATIENCE, FUTILE = 2, 0.005
 # The density is high where it is above that of this share of the mass.
@@ -49,12 +53,6 @@ class Sample:
     nodes: SampledNodes
     proposal: Proposal
 
-    def at_points(self) -> SampledNodes:
-        nodes = self.nodes
-        arrays = self.frame.points(nodes.points), nodes.kept, nodes.log_ratios, nodes.positions
-        return SampledNodes(*arrays, nodes.drawn, nodes.tolerance, nodes.bias)
-
-    @np.errstate(all="ignore")
     def unseen(self, points: Array) -> Array:
         frame, nodes, log_density = self.frame, self.nodes, self.proposal.log_density
         places, values = frame.places(points), frame.ground.heights(points) + frame.log_volume
@@ -78,7 +76,7 @@ def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
             if sampler.full or _error(integrand, nodes) <= simulation.tolerance:
                 return Sample(frame, nodes, adaptation.proposal)
             continue
-        if sampler.restarts == RESTARTS or not found.lumps:
+        if sampler.restarts == RESTARTS + SCOUTED_RESTARTS or not found.lumps:
             raise _out_of_reach(frame, found)
         for lump in found.lumps:
             adaptation.proposal = adaptation.proposal.plus(lump, SCOUTED_SHARE)
@@ -142,11 +140,12 @@ class _Sampler:
             if trusted and error <= self.tolerance:
                 _require_no_wall(self.frame, self.run, nodes)
                 return nodes
-            last = self.restarts == RESTARTS
+            last = self.restarts >= RESTARTS
             too_slow = nodes.drawn * (error / self.tolerance) ** 2 > FAR_OFF * self.cap
             if self.full or (last and too_slow) or (self.restarts >= PATIENCE and share < FUTILE):
                 raise _too_uneven(self.frame, nodes, error)
-            poor = not trusted or (share < GOOD and error > FAR_OFF * self.tolerance)
+            uneven = share < GOOD or error > NOISY / np.sqrt(nodes.drawn)
+            poor = not trusted or (uneven and error > FAR_OFF * self.tolerance)
             if poor and not last and nodes.drawn >= 2 * self.adaptation.pilot_size:
                 self.adaptation.learn(nodes.points, nodes.log_ratios, add_lump=True)
                 self.restart()
