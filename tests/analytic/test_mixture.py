@@ -156,6 +156,31 @@ def test_intervals_are_the_whole_mixtures_to_the_tolerance(case, noise, prob):
     assert_allclose(fit.predict(new[7], prob, noise).iloc[0], table.iloc[7], rtol=1e-7)
 
 
+@pytest.mark.parametrize("case", ["copies", "tiny", "ordinary"])
+def test_no_component_departs_beyond_the_bound(case):
+    fit, new = awkward_fit(case)
+    posterior, components = fit.posterior, fit.posterior.components
+    means, units = each_component(posterior, posterior.problem.rows(new))
+    variances = units.diagonal(0, 1, 2) * components.noise_variance[:, None]
+    squares = (means - means.mean(axis=0)) ** 2
+    whole = (squares + variances).mean(axis=0)
+    departures = squares / whole + np.abs(variances / whole - 1)
+    assert departures.max() <= sum(posterior.largest_departures)
+    totals = components.total_squares(posterior.weights)
+    assert_allclose(totals.mean(), posterior.problem.shrunk, rtol=1e-6)
+
+
+def test_a_far_tail_of_rows_that_are_mostly_noise_takes_few_components():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 10))
+    fit = lz.fit_arrays(X, X[:, 0] + rng.normal(size=500), lz.Horseshoe(), progress=False)
+    predictive = fit.predictive(X[:5])
+    found = predictive.quantiles([0.0005])[:, 0]
+    assert max(fit.posterior._subsamples) <= 1024
+    whole = [predictive.marginal(row).ppf(0.0005) for row in range(5)]
+    assert np.all(np.abs(found - whole) < fit.posterior.tolerance * predictive.sd)
+
+
 def test_intervals_on_near_copies_hold_their_share_of_the_draws():
     fit, _ = awkward_fit("copies")
     new, count = [[0, 0.1], [0, 0.5], [0, 3]], 100_000

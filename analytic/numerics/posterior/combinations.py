@@ -180,11 +180,12 @@ class Combinations:
     def _fill_quantiles(self, table: Array, levels: Array) -> None:
         """Give each row more components until they meet the tolerance, and at last all."""
         waiting = np.flatnonzero(table[1] > 0)
-        if self.tolerance > 0:
+        if self.tolerance > 0 and len(waiting):
+            allowed = self.tolerance / self._sensitivity(levels, table[1])
             for size in subsamples.sizes(len(self.mixture.weights)):
                 if len(waiting):
                     sample = self.mixture.subsample(size)
-                    waiting = self._fill_from_sample(table, levels, waiting, sample)
+                    waiting = self._fill_from_sample(table, levels, waiting, sample, allowed)
         if len(waiting) == 0:
             return
         components, weights = self.mixture.weighty(levels)
@@ -196,8 +197,18 @@ class Combinations:
 
         components.map_rows(fill, len(waiting))
 
+    def _sensitivity(self, levels: Array, sd: Array) -> Array:
+        """Of each row's quantiles to the components that a sample leaves out."""
+        mixture, reach = self.mixture, np.full(len(self), np.inf)
+        if np.minimum(levels, 1 - levels).min() < subsamples.FAR_TAIL:
+            of_shrunk, of_noise = mixture.largest_departures
+            noise = mixture.noise_variance * self.noise
+            noise_share = np.divide(noise, sd**2, out=np.zeros(len(sd)), where=sd > 0)
+            reach = (1 - noise_share) * of_shrunk + of_noise
+        return subsamples.sensitivity(levels, mixture.components.df, reach)
+
     def _fill_from_sample(
-        self, table: Array, levels: Array, waiting: Indices, sample: Components
+        self, table: Array, levels: Array, waiting: Indices, sample: Components, allowed: Array
     ) -> Indices:
         """Fill the rows for which the sample is enough, and return the others."""
 
@@ -209,7 +220,7 @@ class Combinations:
             loc /= sd
             scale /= sd * student.scale_per_sd(sample.df)
             settled, standard = subsamples.matched_quantiles(
-                levels, loc, scale, sample.df, self.tolerance
+                levels, loc, scale, sample.df, allowed[which]
             )
             table[2:, which[settled]] = (mean[settled] + sd[settled] * standard).T
             return which[~settled]

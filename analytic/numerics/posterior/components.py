@@ -192,6 +192,20 @@ class Components(ABC):
         root = rows @ self._root(weights)
         return np.asarray(root @ root.T)
 
+    def total_squares(self, weights: Array) -> Array:
+        """Each component's mean square of γ, once the whole mixture is made standard."""
+        sd = np.sqrt(self.axis_variances(weights))
+        sd[sd == 0] = 1.0
+        covariance = self.covariance(np.diag(1 / sd), weights)
+        axes = np.linalg.pinv(semidefinite_root(covariance), rtol=0) / sd
+
+        def of_block(block: slice) -> Array:
+            loc, variance = self.project(axes[block])
+            loc -= (loc @ weights)[:, None]
+            return np.asarray((loc**2 + variance * self.noise_variance).sum(axis=0))
+
+        return sum(self.map_rows(of_block, len(axes)), np.zeros(len(self)))
+
     @cached_property
     def _roots_by_weights(self) -> dict[bytes, Array]:
         return {}

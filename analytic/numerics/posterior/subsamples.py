@@ -8,6 +8,9 @@ variance, is at most `sensitivity` times δ² + |η|. So the error has two parts
 - The standard error of the average of δ² + |η|, for components like those in the sample.
 - The gap between the sample's variance and the whole mixture's, for those unlike any in it. A rare
   component that is far or wide enough to matter shows there, though the sample never met it.
+
+A far tail is very sensitive, but only to components that reach it. If a row is mostly noise, none
+departs far enough to do so.
 """
 
 from functools import lru_cache
@@ -18,6 +21,9 @@ from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.maths import student
 
 SMALLEST, GROWTH = 16, 4
+DEPARTURES = np.geomspace(0.01, 1e6, 80)
+# Bounding the departures takes a pass over all the components, which only a far tail repays.
+FAR_TAIL = 0.005
 
 
 def sizes(count: int) -> list[int]:
@@ -36,29 +42,38 @@ def choose(weights: Array, noise_scales: Array, size: int) -> Indices:
 
 
 @lru_cache(maxsize=64)
-def sensitivity(probability: float, df: float) -> float:
+def _sensitivities(probability: float, df: float) -> Array:
     """The most that a component moves a matched quantile, per unit of weight and of δ² + |η|.
 
-    It is about one for a 95% interval, and grows quickly further out.
+    There is a value for components within each of DEPARTURES. The last is about one for a 95%
+    interval, and grows quickly further out.
     """
     tail = min(probability, 1 - probability)
     if tail == 0:
-        return np.inf
+        return np.full(len(DEPARTURES), np.inf)
     scale, standard = student.scale_per_sd(df), student.quantile(np.array(tail), df)
     z, density = scale * standard, np.exp(student.log_density(standard**2, df)) / scale
-    steps = np.geomspace(0.01, 100 * max(-float(z), 1.0), 60)
-    delta = np.concatenate([-steps, steps])[:, None]
-    eta = np.concatenate([[-0.5, -0.2, 0.0], steps[::3] ** 2])
+    angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)[:, None]
+    delta = np.sqrt(DEPARTURES) * np.cos(angles)
+    eta = np.maximum(DEPARTURES * np.sin(angles) * np.abs(np.sin(angles)), -0.5)
     moved = (tail - student.cdf((z - delta) / (scale * np.sqrt(1 + eta)), df)) / density
     matched = delta + z * (delta**2 + eta) / 2
-    return float(np.max(np.abs(moved - matched) / (delta**2 + np.abs(eta))))
+    ratios = np.abs(moved - matched) / (delta**2 + np.abs(eta))
+    return np.asarray(np.maximum.accumulate(ratios.max(axis=0)))
+
+
+def sensitivity(levels: Array, df: float, reach: Array | float = np.inf) -> Array:
+    """The worst at any of the levels, if no component's δ² + |η| is beyond `reach`."""
+    worst = np.max([_sensitivities(level, df) for level in levels], axis=0)
+    return np.asarray(worst[np.searchsorted(DEPARTURES[:-1], reach)])
 
 
 def matched_quantiles(
-    levels: Array, delta: Array, sd: Array, df: float, tolerance: float
+    levels: Array, delta: Array, sd: Array, df: float, allowed: Array | float
 ) -> tuple[Array, Array]:
-    """Which rows the sample settles to the tolerance, and those rows' quantiles.
+    """Which rows the sample settles, and those rows' quantiles.
 
+    `allowed` is the tolerance over the sensitivity.
     Each row is standardised by its whole mixture's mean and sd. The columns are the sample.
     """
     size = delta.shape[1]
@@ -67,7 +82,7 @@ def matched_quantiles(
     departure += delta * delta
     sample_variance = variance @ equal + row_squares(delta) / size - (delta @ equal) ** 2
     error = np.sqrt(row_squares(departure)) / size + np.abs(sample_variance - 1)
-    settled = error < tolerance / max(sensitivity(level, df) for level in levels)
+    settled = error < allowed
     scale = sd[settled] * student.scale_per_sd(df)
     quantiles, centre, _ = student.mixture_quantiles(levels, delta[settled], scale, equal, df)
     return settled, (quantiles - centre[:, None]) / np.sqrt(sample_variance[settled, None])

@@ -195,6 +195,13 @@ class Mixture(ABC):
             self._subsamples[size] = self.components.take(chosen)
         return self._subsamples[size]
 
+    @cached_property
+    def largest_departures(self) -> tuple[float, float]:
+        """Bounds on δ² + |η| over the components: for any combination of γ, and for the noise."""
+        components = self.components
+        of_noise = np.abs(components.noise_variance / self.noise_variance - 1).max()
+        return float(components.total_squares(self.weights).max() + 1), float(of_noise)
+
     def location_and_scale(self, components: Components, which: Indices) -> tuple[Array, Array]:
         """The t parameters of some coefficients (rows) in each component (columns)."""
         problem, lift = self.problem, self.problem.lift
