@@ -10,6 +10,7 @@ from scipy import special
 import linzoo as lz
 from linzoo.analytic.numerics import Covariates
 from linzoo.analytic.numerics.subsets import averaging, enumeration, space
+from linzoo.estimates.explained import FEWEST_DRAWS
 
 TERMS = ["a", "b", "group", "a:group"]
 
@@ -148,6 +149,15 @@ def test_a_sample_that_cannot_grow_says_how_rough_it_is(monkeypatch):
     found = lz.select("y ~ .", eleven_terms("diffuse"))
     with pytest.warns(lz.ConvergenceWarning, match=r"64 of the 2,048 subsets.*% of an sd"):
         found.summary()
+
+
+def test_a_sample_of_subsets_has_the_r2_of_them_all(monkeypatch):
+    formula, data = "y ~ a + b + c0 + c1 + c2 + c3 + c4 + c5", table(d=8)
+    whole = lz.select(formula, data, lz.GPrior("n")).r2()
+    sample_from(monkeypatch, 64)
+    sampled = lz.select(formula, data, lz.GPrior("n")).r2()
+    error = whole["sd"] * np.sqrt(averaging.TOLERANCE**2 + 2 / FEWEST_DRAWS)
+    assert abs(sampled["mean"] - whole["mean"]) < zoo.Z * error
 
 
 def test_priority_samples_are_unbiased():

@@ -66,8 +66,8 @@ def mixture_cdf_and_pdf(
     if table and df >= TABLE_DF:
         from linzoo.analytic.numerics.maths.tabulated_cdf import tabulated_mixture
 
-        arrays = map(np.ascontiguousarray, (x, which, loc, scale, np.atleast_2d(weights)))
-        return tabulated_mixture(*arrays, _table(df))
+        x, loc, scale, weights = map(np.ascontiguousarray, (x, loc, scale, np.atleast_2d(weights)))
+        return tabulated_mixture(x, np.ascontiguousarray(which), loc, scale, weights, _table(df))
     weights = np.broadcast_to(weights, loc.shape)
     z = (x[:, None] - loc[which]) / scale[which]
     density = np.exp(log_density(z * z, df)) / scale[which]
@@ -142,8 +142,9 @@ def _of_rows(
 def _beside_a_point(levels: Array, loc: Array, scale: Array, weights: Array, df: float) -> Array:
     """One mixture's quantiles: each is below its point mass, on it, or above it."""
     smooth = scale > 0
-    quantiles = np.full(len(levels), loc[~smooth][0])
-    loc, scale, weights = loc[smooth] - quantiles[0], scale[smooth], weights[smooth]
+    point = loc[~smooth][0]
+    quantiles = np.full(len(levels), point)
+    loc, scale, weights = loc[smooth] - point, scale[smooth], weights[smooth]
     table = len(loc) > LOADED_WORK and np.minimum(levels, 1 - levels).min(initial=1) >= TABLE_TAIL
     first, mass = np.zeros(1, dtype=np.intp), weights.sum()
     (below,), _ = mixture_cdf_and_pdf(

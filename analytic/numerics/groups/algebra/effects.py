@@ -122,9 +122,9 @@ class Effects:
             if len(rows.which):
                 padded, codes = np.zeros((self._nodes, count, len(loadings))), np.full(count, -1)
                 padded[:, rows.which], codes[rows.which] = loadings.T, rows.codes
-                padded, codes = padded.reshape(self._nodes, runs, size, -1), codes.reshape(runs, -1)
-                same_level = codes[:, :, None] == codes[:, None]
-                np.add(found, padded @ padded.mT, out=found, where=same_level)
+                by_run = padded.reshape(self._nodes, runs, size, -1)
+                same_level = codes.reshape(runs, size, 1) == codes.reshape(runs, 1, size)
+                np.add(found, by_run @ by_run.mT, out=found, where=same_level)
         if self._others is not None and count:
             entries = self._entries(seen, count)
             self._others.add_covariances(found, *entries, own.which, own.codes, gains)
