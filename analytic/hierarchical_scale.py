@@ -30,6 +30,7 @@ from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import (
     DENSITY,
+    DRAW,
     UPDATE,
     ScaleMixture,
     tau_density,
@@ -61,6 +62,7 @@ def posterior(
     )
     prior = ScaleMixture(
         _update,
+        _draw,
         _local_density,
         tau_density,
         coefficient_density=partial(_coefficient_density, df=df),
@@ -82,6 +84,12 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
     df = parameters[1]
     for j in range(len(local)):
         local[j] = (df + squares[j]) / (2 * rng.standard_gamma((df + 1) / 2))
+
+
+@compiled(DRAW)
+def _draw(parameters: Array, rng: np.random.Generator) -> float:
+    df = float(parameters[1])
+    return df / (2 * rng.standard_gamma(df / 2))
 
 
 @compiled(DENSITY)

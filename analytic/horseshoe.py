@@ -25,6 +25,7 @@ from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import (
+    DRAW,
     UPDATE,
     ScaleMixture,
     half_cauchy_density,
@@ -56,6 +57,7 @@ def posterior(
     )
     prior = ScaleMixture(
         _update,
+        _draw,
         half_cauchy_density,
         tau_density,
         _coefficient_density,
@@ -80,6 +82,12 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
             auxiliary = rng.standard_exponential() / (1 + precision)
             precision = rng.standard_exponential() / (auxiliary + squares[j] / 2)
         local[j] = 1 / precision
+
+
+@compiled(DRAW)
+def _draw(parameters: Array, rng: np.random.Generator) -> float:
+    """The ratio of two normals is Cauchy."""
+    return (rng.standard_normal() / rng.standard_normal()) ** 2
 
 
 def _coefficient_density(u: Array) -> Array:

@@ -33,8 +33,9 @@ from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.reduction import shrinkage_problem
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.budget import LOWEST_CAP, Budget
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
-from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import DENSITY, UPDATE, ScaleMixture
+from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import DENSITY, DRAW, UPDATE, ScaleMixture
 from linzoo.analytic.numerics.solvers.lasso import lasso
 from linzoo.analytic.numerics.solvers.orthogonal.integration import (
     Orthogonal,
@@ -67,7 +68,11 @@ def posterior(
         summary, intercept, standardize, intercept_mean, intercept_precision
     )
     noise = NoisePrior(a0, b0)
-    fixed = best_penalty(problem, noise, simulation) if penalty == "evidence" else penalty
+    if penalty == "evidence":
+        simulation = _for_two_runs(problem, simulation or Simulation())
+        fixed: float | None = best_penalty(problem, noise, simulation)
+    else:
+        fixed = penalty
     prior = _prior(fixed, shape, rate, scale_by_noise)
     if sampling_free:
         return on_orthogonal_columns(problem, noise, prior, LaplaceSlopes)
@@ -86,6 +91,11 @@ def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Gene
         local[j] = root if rng.random() * (root + size) <= root else squares[j] / root
 
 
+@compiled(DRAW)
+def _draw(parameters: Array, rng: np.random.Generator) -> float:
+    return 2 * rng.standard_exponential()
+
+
 @compiled(DENSITY)
 def _local_density(log_local: float, parameters: Array) -> float:
     """local ~ Exponential(rate 1/2)."""
@@ -94,9 +104,8 @@ def _local_density(log_local: float, parameters: Array) -> float:
 
 @compiled(DENSITY)
 def _shared_density(log_shared: float, parameters: Array) -> float:
-    """1/shared = λ² ~ Gamma(shape, rate)."""
-    shape, scaled = parameters[0], math.log(parameters[1]) - log_shared
-    return float(shape * scaled - math.exp(scaled) - math.lgamma(shape))
+    """1/shared = λ² ~ Gamma(shape, rate), whose log constant is the last parameter."""
+    return float(parameters[2] - parameters[0] * log_shared - parameters[1] * math.exp(-log_shared))
 
 
 def _coefficient_density(u: Array) -> Array:
@@ -106,10 +115,11 @@ def _coefficient_density(u: Array) -> Array:
 def _prior(penalty: float | None, shape: float, rate: float, scale_by_noise: bool) -> ScaleMixture:
     return ScaleMixture(
         _update,
+        _draw,
         _local_density,
         _shared_density,
         coefficient_density=_coefficient_density,
-        parameters=np.array([shape, rate], dtype=float),
+        parameters=np.array([shape, rate, shape * math.log(rate) - math.lgamma(shape)]),
         name="penalty",
         power=-0.5,
         shared_tail=shape if penalty is None else np.inf,
@@ -118,6 +128,12 @@ def _prior(penalty: float | None, shape: float, rate: float, scale_by_noise: boo
         fixed=None if penalty is None else penalty**-2.0,
         scale_by_noise=scale_by_noise,
     )
+
+
+def _for_two_runs(problem: Problem, simulation: Simulation) -> Simulation:
+    """With half of the default cap, since one run finds λ and another uses it."""
+    cap = Budget.of(problem, _prior(None, 1.0, 1.0, True)).default_cap
+    return replace(simulation, max_sweeps=simulation.max_sweeps or max(cap // 2, LOWEST_CAP))
 
 
 def best_penalty(problem: Problem, noise: NoisePrior, simulation: Simulation | None) -> float:

@@ -41,11 +41,11 @@ def tally(statuses):
     return [counts.total(), counts["fail"], counts["inconclusive"]]
 
 
-def false_alarms(trials=2000):
+def tally_correct(kinds, draw, trials):
     """Every trial has new data, a new twin and new draws."""
 
-    def status(kind, draw, trial):
-        fit, rng = new_fit(kind, trial, SIZES[trial % 3])
+    def status(trial):
+        fit, rng = new_fit(kinds[trial // 3 % len(kinds)], trial, SIZES[trial % 3])
         # A Gibbs twin's draws come from a second run, so that the twin's own error counts.
         rows = fit.rows()
         source = (
@@ -56,22 +56,23 @@ def false_alarms(trials=2000):
         trace = draw(source, rng)
         return fit.crosscheck(trace).status
 
+    return tally(map(status, range(trials)))
+
+
+def false_alarms(trials=2000):
     exact = [kind for kind in planted.ON_ARRAYS if not issubclass(kind, WithLocalScales)]
-    studies = {
-        "Independent": (exact, planted.independent, trials),
-        "Sticky, repeating 60% of draws": (exact, planted.sticky, trials),
-        "AR(1) at 0.7": (CONJUGATE, planted.autoregressive, trials),
-        "Independent, Gibbs twins": (
-            [k for k in lz.ZOO if issubclass(k, WithLocalScales)],
-            planted.independent,
-            trials // 2,
-        ),
-    }
     rows = [
-        [name, *tally(status(kinds[k // 3 % len(kinds)], draw, k) for k in range(count))]
-        for name, (kinds, draw, count) in studies.items()
+        ["Independent", *tally_correct(exact, planted.independent, trials)],
+        ["Sticky, repeating 60% of draws", *tally_correct(exact, planted.sticky, trials)],
+        ["AR(1) at 0.7", *tally_correct(CONJUGATE, planted.autoregressive, trials)],
     ]
     table(["Correct draws", "Trials", "Fail", "Inconclusive"], rows)
+
+
+def gibbs_false_alarms(trials=1000):
+    kinds = [kind for kind in lz.ZOO if issubclass(kind, WithLocalScales)]
+    row = ["Independent, Gibbs twins", *tally_correct(kinds, planted.independent, trials)]
+    table(["Correct draws", "Trials", "Fail", "Inconclusive"], [row])
 
 
 def nuts(trials=75):
@@ -223,6 +224,36 @@ def gibbs(seeds=50):
     table(["Scatter over reported error", "Means", "Evidence", "LOO", "Evidence's error"], rows)
 
 
+def gibbs_many_columns(seeds=8):
+    """Where the sampler also draws one coefficient at a time. Each fit is as short as can be."""
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(150, 80))
+    orthogonal = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(150)
+    copies = np.hstack([noise[:, :70], noise[:, :10] + 0.01 * noise[:, 70:]])
+    cases = [
+        ("150 × 80, orthogonal", orthogonal, lz.Horseshoe()),
+        ("150 × 80, orthogonal", orthogonal, lz.HierarchicalScale()),
+        ("150 × 80, with ten near-copies", copies, lz.Horseshoe()),
+        ("20 × 80", noise[:20], lz.Horseshoe()),
+        ("20 × 80", noise[:20], lz.Laplace()),
+    ]
+
+    def misses(X, prior):
+        y = X[:, :6] @ [2, -1, 0.5, -0.3, 0.2, -0.1] + np.random.default_rng(1).normal(size=len(X))
+        fits = [lz.fit_arrays(X, y, prior, seed=seed, tolerance=0.05) for seed in range(seeds)]
+        means = np.array([fit.posterior.mean[1:] for fit in fits])
+        errors = np.array([fit.posterior.mcse[1:] for fit in fits])
+        if X is orthogonal:
+            beside, z = "The exact means", (means - fits[0].sampling_free().mean) / errors
+        else:
+            gaps = (means - means.mean(axis=0)) * np.sqrt(seeds / (seeds - 1))
+            beside, z = "The other seeds", gaps / errors
+        return beside, f"{np.sqrt(np.mean(z**2)):.2f}", f"{np.abs(z).max():.1f}"
+
+    rows = ([f"`{type(prior).__name__}`, {name}", *misses(X, prior)] for name, X, prior in cases)
+    table(["Miss over reported error", "Beside", "Root mean square", "Largest"], rows)
+
+
 def ppc():
     def power(kind, n, gross, trials):
         make = partial(misfits.fit_with, kind, gross=gross)
@@ -287,6 +318,7 @@ def nist():
 STUDIES = [
     nist,
     false_alarms,
+    gibbs_false_alarms,
     nuts,
     real_data,
     groups,
@@ -294,6 +326,7 @@ STUDIES = [
     planted_mistakes,
     evidence,
     gibbs,
+    gibbs_many_columns,
     ppc,
     grouped_ppc,
 ]

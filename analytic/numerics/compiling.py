@@ -2,14 +2,38 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 # Reassociation lets sums use vector instructions; infinities and NaN keep their meaning.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+# An entry from Python is slow to make.
+INTERNAL: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once. numba sends no event for code that it finds in its cache."""
+
+    def __init__(self) -> None:
+        self.functions: set[Callable[..., Any]] = set()
+        self.given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given and event.data["dispatcher"].py_func in self.functions:
+            self.given = True
+            print("linzoo is compiling its loops, which takes a few seconds.", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        """numba asks for both."""
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)
 
 
 def compiled[F: Callable[..., Any]](
@@ -26,6 +50,7 @@ def compiled[F: Callable[..., Any]](
         modules = [inspect.getmodule(compiled), inspect.getmodule(function), *calls]
         source = "".join(inspect.getsource(module) for module in modules if module)
         function.__qualname__ += "_" + hashlib.sha256(source.encode()).hexdigest()[:12]
+        _notice.functions.add(function)
         result: F = njit(signature, cache=_can_cache(function), nogil=True, **OPTIONS)(function)
         return result
 
@@ -33,9 +58,17 @@ def compiled[F: Callable[..., Any]](
 
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that only compiled code may call. An entry from Python is slow to make."""
-    options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    result: F = njit(**options)(function)
+    """Compile a function that only compiled code may call."""
+    result: F = njit(**INTERNAL, _nrt=True)(function)
+    return result
+
+
+def inner_loop[F: Callable[..., Any]](function: F) -> F:
+    """A `subroutine` that makes no array, and so need not count references to those it is given.
+
+    Counting them can take longer than the arithmetic, above all if two threads share an array.
+    """
+    result: F = njit(**INTERNAL, _nrt=False)(function)
     return result
 
 

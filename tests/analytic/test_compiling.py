@@ -30,12 +30,14 @@ def run_caller(folder, number, **environment):
     if not caller.exists():
         caller.write_text(CALLER)
     command = [sys.executable, "-B", caller]
-    return subprocess.check_output(command, env=os.environ | environment, text=True).split()
+    settings = {"env": os.environ | environment, "text": True, "capture_output": True}
+    done = subprocess.run(command, check=True, **settings)
+    return [*done.stdout.split(), done.stderr.count("is compiling")]
 
 
-def test_a_change_to_a_called_file_is_seen(tmp_path):
+def test_a_change_to_a_called_file_is_seen_and_compiling_is_announced(tmp_path):
     results = [run_caller(tmp_path, number) for number in (1, 1, 2)]
-    assert results == [["1", "0"], ["1", "1"], ["2", "0"]]
+    assert results == [["1", "0", 1], ["1", "1", 0], ["2", "0", 1]]
 
 
 def test_code_compiles_with_nowhere_to_cache_it(tmp_path):
@@ -43,4 +45,4 @@ def test_code_compiles_with_nowhere_to_cache_it(tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.touch()
     folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
-    assert run_caller(tmp_path, 7, **folders) == ["7", "0"]
+    assert run_caller(tmp_path, 7, **folders) == ["7", "0", 1]

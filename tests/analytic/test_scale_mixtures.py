@@ -14,7 +14,7 @@ from sklearn.linear_model import Lasso
 import linzoo as lz
 from linzoo.analytic.numerics import progress
 from linzoo.analytic.numerics.maths import diagnostics
-from linzoo.analytic.numerics.solvers.gibbs import runner, sampler
+from linzoo.analytic.numerics.solvers.gibbs import budget, runner
 
 NODES = np.arange(-36, 14, 0.4)
 
@@ -117,6 +117,15 @@ def test_gibbs_matches_the_sampling_free_solution(prior, d):
             np.abs(below.mean(axis=1) - level)
             < zoo.Z * diagnostics.standard_error(posterior.by_chain(below))
         )
+
+
+def test_passes_between_factorisations_match_the_sampling_free_solution():
+    fit = lz.fit_arrays(*orthogonal_data(n=150, d=80), lz.Horseshoe(), tolerance=0.02)
+    exact, posterior = fit.sampling_free(), fit.posterior
+    assert budget.Budget.of(posterior.problem, posterior.prior).period > 1
+    misses = (posterior.mean[1:] - exact.mean) / posterior.mcse[1:]
+    assert np.all(np.abs(misses) < zoo.Z)
+    assert np.all(np.abs(posterior.sd[1:] - exact.sd) < zoo.Z * sd_errors(fit))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +253,7 @@ def test_any_other_cap_is_refused(cap):
 def test_a_long_run_can_show_its_progress(capsys, monkeypatch):
     monkeypatch.setattr(progress, "DELAY", 60)
     zoo.fit(lz.Laplace)
-    assert capsys.readouterr().err == ""
+    assert "Gibbs" not in capsys.readouterr().err
     monkeypatch.setattr(tqdm, "tqdm", partial(tqdm.tqdm, mininterval=0))
     assert np.isfinite(zoo.fit(lz.Laplace, d=10, progress=True).log_evidence)
     shown = capsys.readouterr().err
@@ -260,7 +269,7 @@ def test_how_the_work_is_cut_up_does_not_change_the_chains(monkeypatch):
 
     monkeypatch.setattr(runner, "FEWEST_KEPT", 40)
     whole = chains()
-    monkeypatch.setattr(sampler, "BURST_WORK", 8e5)
+    monkeypatch.setattr(budget, "BURST", 8 * budget.OVERHEAD)
     assert whole.log_shared.size < whole.sweeps / 8
     assert np.array_equal(whole.log_local, chains().log_local)
 

@@ -11,7 +11,7 @@ On wide data, the second term is the part of the prior's variance that the rows 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
 from linzoo.analytic.numerics.parallel import blocks, cores, thread_map
 from linzoo.analytic.numerics.posterior.components import Components, semidefinite_root
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
+from linzoo.analytic.numerics.problem.spectrum import Spectrum
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.gibbs import kernels
 
@@ -28,19 +29,17 @@ CACHED_NUMBERS = 10_000_000
 BRIEF_WORK = 5000
 
 
-def kernel_data(problem: Problem) -> kernels.Data:
-    """R, z, RᵀR (empty for wide data) and Rᵀz, in the spectrum's basis."""
-    spectrum = problem.spectrum
-    design = np.ascontiguousarray(spectrum.values[:, None] * spectrum.vectors)
-    tall = len(problem.design) >= problem.shrunk or spectrum.rank == 0
-    gram = design.T @ design if tall else np.zeros((0, 0))
-    return design, spectrum.target.copy(), gram, spectrum.target @ design
+def kernel_data(spectrum: Spectrum, tall: bool) -> kernels.Data:
+    """Rᵀ, z, RᵀR (empty for wide data) and Rᵀz, in the spectrum's basis."""
+    columns = np.ascontiguousarray(spectrum.vectors.T * spectrum.values)
+    gram = columns @ columns.T if tall else np.zeros((0, 0))
+    return columns, spectrum.target.copy(), gram, columns @ spectrum.target
 
 
 def _side(data: kernels.Data) -> int:
     """The side of the matrix that is factorised: A, or on wide data M."""
-    design, _, gram, _ = data
-    return len(gram) or len(design)
+    _, target, gram, _ = data
+    return len(gram) or len(target)
 
 
 def solve(
@@ -51,24 +50,24 @@ def solve(
     means = np.empty(log_local.shape)
     roots = np.empty((len(log_shared) if with_roots else 0, size, size))
     local = np.exp(log_local, dtype=float, order="C")
-    return kernels.solve(data, local, np.exp(log_shared), means, roots), means, roots
+    return kernels.solve(data, local, np.exp(log_shared), means, roots), means, roots.mT
 
 
 def batches(data: kernels.Data, count: int, rows: int = 0) -> list[slice]:
     """Slices of the components whose matrices, and their products with so many rows, are small."""
     size = max(_side(data), 1)
-    return blocks(count, 200_000 // (size * max(data[0].shape[1], rows, 1)))
+    return blocks(count, 200_000 // (size * max(len(data[0]), rows, 1)))
 
 
 def _factors(data: kernels.Data, roots: Array, prior: Array, rows: Array | None) -> Array:
     """H L⁻ᵀ, or on wide data H D Rᵀ L⁻ᵀ, for each component. H is `rows`, or else the identity."""
-    design, _, gram, _ = data
+    columns, target, gram, _ = data
     if len(gram):
         # Transposed, so that a sum of squares runs along the rows' long axis.
         return roots if rows is None else (roots.mT @ rows.T).mT
-    if rows is not None and len(rows) < len(design):
-        return np.asarray((rows * prior[:, None]) @ design.T @ roots)
-    gain: Array = prior[..., None] * (design.T @ roots)
+    if rows is not None and len(rows) < len(target):
+        return np.asarray((rows * prior[:, None]) @ columns @ roots)
+    gain: Array = prior[..., None] * (columns @ roots)
     return gain if rows is None else rows @ gain
 
 
@@ -106,9 +105,14 @@ class Scaled(Components):
         unscaled_variance: float,
         log_local: Array,
         log_shared: Array,
+        data: kernels.Data,
     ) -> Self:
-        """If `unscaled_variance` is positive, σ² is known: it is that over shared."""
-        data, count, size = kernel_data(problem), len(log_shared), problem.shrunk
+        """If `unscaled_variance` is positive, σ² is known: it is that over shared.
+
+        Any leading axes of the scales, such as (draw, chain), become one.
+        """
+        count, size = log_shared.size, problem.shrunk
+        log_local, log_shared = log_local.reshape(count, size), log_shared.ravel()
         means, unit = np.empty((count, size)), np.empty((count, size + len(problem.lift.mixed)))
         totals = np.empty((2, count))
 
@@ -125,10 +129,21 @@ class Scaled(Components):
         misfit = totals[1] + problem.spectrum.residual
         return cls(problem, known, totals[0], misfit, data, log_local, log_shared, means, unit)
 
+    def _changed(self, change: Callable[[str], Array]) -> Self:
+        """With a new value for each field that has an entry for every component."""
+        names = ["log_det", "misfit", "log_local", "log_shared", "mean_of_each", "unit"]
+        if not isinstance(self.noise, NoisePrior):
+            names.append("noise")
+        changes: dict[str, Any] = {name: change(name) for name in names}
+        return replace(self, **changes)
+
     def take(self, which: Indices) -> Self:
-        noise = self.noise if isinstance(self.noise, NoisePrior) else self.noise[which]
-        fields = ("log_det", "misfit", "log_local", "log_shared", "mean_of_each", "unit")
-        return replace(self, noise=noise, **{name: getattr(self, name)[which] for name in fields})
+        return self._changed(lambda name: getattr(self, name)[which])
+
+    def followed_by(self, later: Self) -> Self:
+        return self._changed(
+            lambda name: np.concatenate([getattr(self, name), getattr(later, name)])
+        )
 
     @property
     def tall(self) -> bool:
@@ -266,7 +281,7 @@ class Scaled(Components):
         return total
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
-        count = self.problem.shrunk + (0 if self.tall else len(self.data[0]))
+        count = self.problem.shrunk + (0 if self.tall else len(self.data[1]))
         normals = rng.standard_normal((len(self), count))
         local, shared = np.exp(self.log_local, dtype=float), np.exp(self.log_shared)
 

@@ -1,144 +1,211 @@
 """The compiled linear algebra of γ given its prior variances, D = shared · local in units of σ².
 
 With a Gram matrix to hand (tall data) the kernels factorise A = RᵀR + D⁻¹. Without (wide data)
-they factorise M = I + R D Rᵀ, at a cost of n²d.
+they factorise M = I + R D Rᵀ, at a cost of n²d. Only lower triangles are read.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import binding  # type: ignore[import-untyped]
+from numba import extending, types
 
 from linzoo.analytic.numerics.arrays import Array
-from linzoo.analytic.numerics.compiling import compiled, subroutine
+from linzoo.analytic.numerics.compiling import compiled, inner_loop, subroutine
 
-# R, z, RᵀR (empty for wide data) and Rᵀz.
+# Rᵀ, z, RᵀR (empty for wide data) and Rᵀz.
 type Data = tuple[Array, Array, Array, Array]
 
 
 class Conditional(NamedTuple):
-    """The Cholesky factor of A or M, γ's mean, and the two terms of the likelihood.
+    """The Cholesky factor of A or M, the solution A⁻¹Rᵀz or M⁻¹z, and the likelihood's two terms.
 
     If the factorisation fails, those are NaN.
     """
 
     root: Array
-    mean: Array
+    solution: Array
     log_det: float
     misfit: float
 
 
+def _from_scipy(library: str, name: str, arguments: int) -> Any:
+    """A Fortran routine. Code that calls it by name, and not by address, can be cached."""
+    address = extending.get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    binding.add_symbol(f"linzoo_{name}", address)
+    return types.ExternalFunction(f"linzoo_{name}", types.void(*[types.voidptr] * arguments))
+
+
+_potrf, _trtri = _from_scipy("lapack", "dpotrf", 5), _from_scipy("lapack", "dtrtri", 6)
+_trmm, _trsm = _from_scipy("blas", "dtrmm", 11), _from_scipy("blas", "dtrsm", 11)
+_syrk = _from_scipy("blas", "dsyrk", 10)
+# Fortran sees a matrix transposed, so its upper triangle is our lower one.
+UPPER, PLAIN, LEFT, RIGHT = (np.array([ord(letter)], np.uint8) for letter in "UNLR")
+ZERO, ONE, MINUS_ONE = np.zeros(1), np.ones(1), -np.ones(1)
+# The rows in each band of an inversion.
+BAND = 32
+
+
 @subroutine
-def _dot(matrix: Array, row: int, vector: Array, length: int) -> float:
+def _sizes(side: int, other: int) -> Any:
+    """Integers for Fortran: a side, its stride, another, its stride, and room for a status."""
+    sizes = np.empty(5, np.intc)
+    sizes[0], sizes[1], sizes[2], sizes[3] = side, max(side, 1), other, max(other, 1)
+    return sizes
+
+
+@subroutine
+def _factorise(matrix: Array) -> None:
+    """Cholesky's L in place, or NaN."""
+    sizes = _sizes(len(matrix), 0)
+    _potrf(UPPER.ctypes, sizes.ctypes, matrix.ctypes, sizes[1:].ctypes, sizes[4:].ctypes)
+    if sizes[4]:
+        matrix.fill(np.nan)
+
+
+@subroutine
+def _invert(root: Array) -> None:
+    """L⁻¹ in place, a band of rows at a time. On hundreds of rows, one call of dtrtri is slower.
+
+    With the corner C above it already inverted, a band [B  T] becomes [−T⁻¹ B C⁻¹   T⁻¹].
+    """
+    side = len(root)
+    entries, sizes = root.reshape(side * side), np.empty(4, np.intc)
+    done, rows, stride, status = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes
+    upper, plain, corner = UPPER.ctypes, PLAIN.ctypes, entries.ctypes
+    left, right, plus, minus = LEFT.ctypes, RIGHT.ctypes, ONE.ctypes, MINUS_ONE.ctypes
+    for start in range(0, side, BAND):
+        sizes[0], sizes[1], sizes[2] = start, min(BAND, side - start), side
+        band, triangle = entries[start * side :].ctypes, entries[start * side + start :].ctypes
+        if start:
+            _trmm(left, upper, plain, plain, done, rows, plus, corner, stride, band, stride)
+            _trsm(right, upper, plain, plain, done, rows, minus, triangle, stride, band, stride)
+        _trtri(upper, plain, rows, triangle, stride, status)
+
+
+@subroutine
+def _gram(matrix: Array) -> Array:
+    """The lower triangle of matrixᵀ matrix."""
+    rows, side = matrix.shape
+    sizes, product = _sizes(side, rows), np.empty((side, side))
+    stride = sizes[1:]
+    _syrk(
+        UPPER.ctypes,
+        PLAIN.ctypes,
+        sizes.ctypes,
+        sizes[2:].ctypes,
+        ONE.ctypes,
+        matrix.ctypes,
+        stride.ctypes,
+        ZERO.ctypes,
+        product.ctypes,
+        stride.ctypes,
+    )
+    return product
+
+
+@inner_loop
+def dot(matrix: Array, row: int, vector: Array, length: int) -> float:
     total = 0.0
     for k in range(length):
         total += matrix[row, k] * vector[k]
     return total
 
 
-@subroutine
-def _substitute(root: Array, j: int, rows: Array, first: int | np.intp, last: int) -> None:
-    """Step j of forward substitution on some rows.
-
-    Four rows at a time share each load and hide each other's latency, which at these sizes
-    matches LAPACK's Cholesky and beats its triangular inverse.
-    """
-    inverse, i = 1 / root[j, j], first
-    while i + 3 < last:
-        a = b = c = d = 0.0
-        for k in range(j):
-            a += root[j, k] * rows[i, k]
-            b += root[j, k] * rows[i + 1, k]
-            c += root[j, k] * rows[i + 2, k]
-            d += root[j, k] * rows[i + 3, k]
-        rows[i, j] = (rows[i, j] - a) * inverse
-        rows[i + 1, j] = (rows[i + 1, j] - b) * inverse
-        rows[i + 2, j] = (rows[i + 2, j] - c) * inverse
-        rows[i + 3, j] = (rows[i + 3, j] - d) * inverse
-        i += 4
-    for row in range(i, last):
-        total = 0.0
-        for k in range(j):
-            total += root[j, k] * rows[row, k]
-        rows[row, j] = (rows[row, j] - total) * inverse
+@inner_loop
+def subtract(vector: Array, factor: float, matrix: Array, row: int, length: int) -> None:
+    """vector −= factor · matrix[row]."""
+    for k in range(length):
+        vector[k] -= factor * matrix[row, k]
 
 
-@subroutine
+@inner_loop
+def squared_length(vector: Array) -> float:
+    total = 0.0
+    for k in range(len(vector)):
+        total += vector[k] ** 2
+    return total
+
+
+@inner_loop
 def _forward(root: Array, vector: Array) -> None:
     for i in range(len(vector)):
-        vector[i] = (vector[i] - _dot(root, i, vector, i)) / root[i, i]
+        vector[i] = (vector[i] - dot(root, i, vector, i)) / root[i, i]
 
 
-@subroutine
+@inner_loop
 def _backward(root: Array, vector: Array) -> None:
     for i in range(len(vector) - 1, -1, -1):
-        value = vector[i] = vector[i] / root[i, i]
-        for k in range(i):
-            vector[k] -= value * root[i, k]
+        vector[i] /= root[i, i]
+        subtract(vector, vector[i], root, i, i)
 
 
 @subroutine
 def cross_product(data: Data, local: Array) -> Array:
     """The part of A or M that the shared scale does not touch."""
-    design, _, gram, _ = data
+    columns, target, gram, _ = data
     if len(gram):
         return gram
-    scaled = np.empty_like(design)
-    for i in range(len(design)):
-        for j in range(len(local)):
-            scaled[i, j] = design[i, j] * local[j]
-    product: Array = np.dot(scaled, design.T)
-    return product
+    scaled = np.empty_like(columns)
+    for j in range(len(local)):
+        sd = np.sqrt(local[j])
+        for i in range(len(target)):
+            scaled[j, i] = sd * columns[j, i]
+    return _gram(scaled)
 
 
-@subroutine
-def _add_row_space(design: Array, dual: Array, local: Array, shared: float, out: Array) -> None:
+@inner_loop
+def _add_row_space(columns: Array, dual: Array, local: Array, shared: float, out: Array) -> None:
     """out += D Rᵀ dual."""
-    for i in range(len(design)):
-        for j in range(len(out)):
-            out[j] += shared * dual[i] * local[j] * design[i, j]
+    for j in range(len(out)):
+        out[j] += shared * local[j] * dot(columns, j, dual, len(dual))
 
 
 @subroutine
-def squares_left(data: Data, shrunk: Array) -> float:
-    """‖z − Rγ‖²."""
-    design, target, _, _ = data
-    total = 0.0
-    for i in range(len(design)):
-        total += (target[i] - _dot(design, i, shrunk, len(shrunk))) ** 2
-    return total
+def residual(columns: Array, target: Array, shrunk: Array) -> Array:
+    """target − Rγ."""
+    left = target.copy()
+    for j in range(len(shrunk)):
+        subtract(left, shrunk[j], columns, j, len(left))
+    return left
 
 
 @subroutine
 def condition(data: Data, cross: Array, local: Array, shared: float) -> Conditional:
-    design, target, gram, pull = data
-    tall, log_det, misfit = len(gram) > 0, 0.0, 0.0
-    root, mean = np.empty_like(cross), np.empty_like(local)
-    factor = 1.0 if tall else shared
+    columns, target, gram, pull = data
+    tall, log_det = len(gram) > 0, 0.0
+    root, factor = np.zeros_like(cross), 1.0 if tall else shared
     for i in range(len(root)):
         for j in range(i + 1):
             root[i, j] = factor * cross[i, j]
-    for j in range(len(root)):
-        ridge = 1 / (shared * local[j]) if tall else 1.0
-        pivot = root[j, j] + ridge - _dot(root, j, root[j], j)
-        root[j, j] = np.sqrt(pivot)
-        log_det += np.log(pivot / ridge)
-        _substitute(root, j, root, j + 1, len(root))
+        root[i, i] += 1 / (shared * local[i]) if tall else 1.0
+    _factorise(root)
+    for i in range(len(root)):
+        log_det += np.log(root[i, i] ** 2 * (shared * local[i] if tall else 1.0))
     if tall:
-        for j in range(len(mean)):
-            mean[j] = pull[j]
+        mean = pull.copy()
         _forward(root, mean)
         _backward(root, mean)
+        misfit = squared_length(residual(columns, target, mean))
         for j in range(len(mean)):
             misfit += mean[j] ** 2 / (shared * local[j])
-        return Conditional(root, mean, log_det, misfit + squares_left(data, mean))
+        return Conditional(root, mean, log_det, misfit)
     dual = target.copy()
     _forward(root, dual)
-    for i in range(len(dual)):
-        misfit += dual[i] ** 2
+    misfit = squared_length(dual)
     _backward(root, dual)
-    mean.fill(0.0)
-    _add_row_space(design, dual, local, shared, mean)
-    return Conditional(root, mean, log_det, misfit)
+    return Conditional(root, dual, log_det, misfit)
+
+
+@subroutine
+def mean_of(data: Data, local: Array, shared: float, given: Conditional) -> Array:
+    """γ's mean."""
+    columns, _, gram, _ = data
+    if len(gram):
+        return given.solution
+    mean = np.zeros_like(local)
+    _add_row_space(columns, given.solution, local, shared, mean)
+    return mean
 
 
 @subroutine
@@ -147,38 +214,53 @@ def deviation(data: Data, local: Array, shared: float, root: Array, normals: Arr
 
     The wide case is Bhattacharya, Chakraborty and Mallick's (2016).
     """
-    design, _, gram, _ = data
+    columns, _, gram, _ = data
     out = normals[: len(local)].copy()
     if len(gram):
         _backward(root, out)
         return out
     for j in range(len(out)):
         out[j] *= np.sqrt(shared * local[j])
-    dual = np.empty(len(design))
-    for i in range(len(design)):
-        dual[i] = normals[len(out) + i] - _dot(design, i, out, len(out))
+    dual = residual(columns, normals[len(out) :], out)
     _forward(root, dual)
     _backward(root, dual)
-    _add_row_space(design, dual, local, shared, out)
+    _add_row_space(columns, dual, local, shared, out)
     return out
+
+
+@subroutine
+def inverse(root: Array) -> Array:
+    """(LLᵀ)⁻¹, whole."""
+    halves = root.copy()
+    _invert(halves)
+    product = _gram(halves)
+    for i in range(len(product)):
+        for j in range(i):
+            product[j, i] = product[i, j]
+    return product
+
+
+@inner_loop
+def _copy(matrix: Array, out: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            out[i, j] = matrix[i, j]
 
 
 @compiled()
 def solve(data: Data, local: Array, shared: Array, means: Array, inverses: Array) -> Array:
-    """log_det and misfit of each component. Fills its mean and, if given room, L⁻ᵀ."""
+    """log_det and misfit of each component. Fills its mean and, if given room, L⁻¹."""
     result = np.empty((2, len(shared)))
     for c in range(len(shared)):
         given = condition(data, cross_product(data, local[c]), local[c], shared[c])
         result[0, c], result[1, c] = given.log_det, given.misfit
-        for j in range(len(given.mean)):
-            means[c, j] = given.mean[j]
+        mean = mean_of(data, local[c], shared[c], given)
+        for j in range(len(mean)):
+            means[c, j] = mean[j]
         if len(inverses):
-            inverse = inverses[c]
-            inverse.fill(0.0)
-            for j in range(len(inverse)):
-                inverse[j, j] = 1.0
-                # For a bare 0, numba would compile a second version of the subroutine.
-                _substitute(given.root, j, inverse, np.intp(0), j + 1)
+            root = given.root
+            _invert(root)
+            _copy(root, inverses[c])
     return result
 
 

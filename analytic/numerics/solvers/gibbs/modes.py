@@ -16,18 +16,20 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
-from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.budget import Budget
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 
 # Two short runs are in different modes if some log scale differs by this many sds.
 DISTINCT = 2.0
+# Among thousands of scales, runs of m sweeps differ by chance by up to this over √m.
+BY_CHANCE = 20.0
 # A difference of fewer sds than this is mostly noise, and leaps are accepted more without it.
 ALIKE = 0.5
 LEAST_SPREAD = 1e-3
-# How many sweeps to try leaps from.
-PROBES = 128
+# How many sweeps to try leaps from, as far as the budget allows.
+FEWEST_PROBES, MOST_PROBES = 4, 128
 # An sd that rests on a few visits is held to this multiple of the tolerance on a mean.
 SD_ALLOWANCE = 10
 
@@ -45,9 +47,9 @@ class Modes:
         centres = np.array([run.mean(axis=0) for run in runs])
         spreads = np.maximum([run.std(axis=0) for run in runs], LEAST_SPREAD)
         gaps = np.abs(centres[:, None] - centres) / np.minimum(spreads[:, None], spreads)
-        kept = [0]
+        kept, distinct = [0], max(DISTINCT, BY_CHANCE / np.sqrt(len(runs[0])))
         for run in range(1, len(runs)):
-            if gaps[run, kept].max(axis=1).min() > DISTINCT:
+            if gaps[run, kept].max(axis=1).min() > distinct:
                 kept.append(run)
         alike = gaps[0, kept] < ALIKE
         return cls(
@@ -64,6 +66,11 @@ class Modes:
             for centre, spread in zip(self.centres, self.spreads, strict=True)
         ]
         return np.asarray(np.argmin(distances, axis=0))
+
+    def probes(self, sweeps: int, budget: Budget) -> Indices:
+        """A few evenly spaced sweeps to try leaps from."""
+        count = np.clip(budget.leaps // len(self), FEWEST_PROBES, MOST_PROBES)
+        return np.linspace(0, sweeps - 1, min(count, sweeps)).astype(np.intp)
 
     def path(self, chains: Chains) -> Indices:
         """The mode of each kept sweep, as (draw, chain)."""
@@ -92,23 +99,20 @@ class Stakes:
     seen: Array
 
     @classmethod
-    def of(
-        cls, problem: Problem, noise: NoisePrior, prior: ScaleMixture, modes: Modes, points: Array
-    ) -> Self:
-        """From points of the posterior."""
+    def of(cls, probed: Scaled, noise: NoisePrior, prior: ScaleMixture, modes: Modes) -> Self:
+        """From some sweeps of the posterior."""
+        problem, points = probed.problem, np.column_stack([probed.log_shared, probed.log_local])
         axes = np.arange(problem.shrunk)
 
-        def at(points: Array) -> tuple[Array, Array, Array]:
-            log_local, log_shared = points[:, 1:], points[:, 0].copy()
-            given = Scaled.at(problem, noise, prior.unscaled_variance, log_local, log_shared)
+        def describe(given: Scaled) -> tuple[Array, Array, Array]:
             means, variances = given.axes(axes)
-            log_density = given.log_likelihood() + prior.log_density(noise, log_local, log_shared)
-            return log_density, means, variances * given.noise_variance
+            log_prior = prior.log_density(noise, given.log_local.astype(float), given.log_shared)
+            return given.log_likelihood() + log_prior, means, variances * given.noise_variance
 
         origin = modes.nearest(points)
         standard = (points - modes.centres[origin]) / modes.spreads[origin]
         volumes = np.log(modes.spreads).sum(axis=1)
-        before, means, variances = at(points)
+        before, means, variances = describe(probed)
         mean = means.mean(axis=1, keepdims=True)
         seen = means.var(axis=1) + variances.mean(axis=1)
         shifts, added = np.zeros((2, len(modes), problem.shrunk))
@@ -119,7 +123,9 @@ class Stakes:
                 continue
             landed = modes.centres[goal] + modes.spreads[goal] * standard[leaving]
             with np.errstate(all="ignore"):
-                after, means, variances = at(landed)
+                scales = landed[:, 1:], landed[:, 0]
+                there = Scaled.at(problem, noise, prior.unscaled_variance, *scales, probed.data)
+                after, means, variances = describe(there)
                 gain = after - before[leaving] + volumes[goal] - volumes[origin[leaving]]
             allowed = np.isfinite(gain) & (modes.nearest(landed) == goal)
             chances = np.exp(np.minimum(gain[allowed], 0.0)) / len(points)
@@ -151,8 +157,8 @@ class Coverage:
         problem = sweeps.problem
         if len(modes) <= 1:
             return cls(np.zeros(problem.size), np.zeros(1), np.ones(1), np.ones(1))
-        points = probes(sweeps.log_local, sweeps.log_shared)
-        stakes, path = Stakes.of(problem, noise, prior, modes, points), modes.path(chains)
+        probed = sweeps.take(modes.probes(len(sweeps), Budget.of(problem, prior)))
+        stakes, path = Stakes.of(probed, noise, prior, modes), modes.path(chains)
         visits = np.bincount(path[1:][path[1:] != path[:-1]], minlength=len(modes))
         # A count of n is uncertain by one part in √n. With no visit, the whole shift is missing.
         errors = np.abs(problem.lift.push(stakes.shifts)) / np.sqrt(np.maximum(visits, 1))[:, None]
@@ -185,9 +191,3 @@ def _carried(sweeps: Scaled, inside: Array) -> Array:
     means, variances = some.axes(np.arange(sweeps.problem.shrunk))
     gaps = means - sweeps.means().mean(axis=0)[:, None]
     return np.asarray((gaps**2 + variances * some.noise_variance).sum(axis=1) / len(sweeps))
-
-
-def probes(log_local: Array, log_shared: Array) -> Array:
-    """A few evenly spaced points, from scales with one row for each sweep."""
-    chosen = np.linspace(0, len(log_shared) - 1, min(PROBES, len(log_shared))).astype(np.intp)
-    return np.column_stack([log_shared[chosen], log_local[chosen]])

@@ -4,9 +4,8 @@ Summaries average each component's exact conditional (Rao-Blackwellisation), not
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,8 +22,9 @@ from linzoo.analytic.numerics.posterior.tails import Tails
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.progress import progress_bar
+from linzoo.analytic.numerics.solvers.gibbs.budget import is_tall
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
-from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
+from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, kernel_data
 from linzoo.analytic.numerics.solvers.gibbs.evidence import bridge_scales
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
 from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
@@ -34,31 +34,8 @@ from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
-# One round's components are kept for the next only while that takes little memory.
-REUSED_NUMBERS = 2_000_000
 # Beyond this many coefficients, bridge sampling takes seconds.
 QUICK_EVIDENCE = 100
-
-
-def _components(
-    problem: Problem, noise: NoisePrior, prior: ScaleMixture, chains: Chains, earlier: Scaled | None
-) -> Scaled:
-    log_shared = chains.log_shared.ravel()
-    log_local = chains.log_local.reshape(len(log_shared), problem.shrunk)
-    # Thinning changes how the chains begin.
-    if earlier is None or not (
-        np.array_equal(earlier.log_shared, log_shared[: len(earlier)])
-        and np.array_equal(earlier.log_local, log_local[: len(earlier)])
-    ):
-        return Scaled.at(problem, noise, prior.unscaled_variance, log_local, log_shared)
-    new = slice(len(earlier), None)
-    later = Scaled.at(problem, noise, prior.unscaled_variance, log_local[new], log_shared[new])
-    joined: dict[str, Any] = {
-        field.name: np.concatenate([getattr(earlier, field.name), getattr(later, field.name)])
-        for field in fields(later)
-        if isinstance(getattr(later, field.name), np.ndarray)
-    }
-    return replace(later, **joined)
 
 
 class Gibbs(Posterior):
@@ -73,15 +50,19 @@ class Gibbs(Posterior):
         chains: Chains,
         simulation: Simulation,
         modes: Modes | None = None,
-        earlier: Scaled | None = None,
+        components: Scaled | None = None,
     ) -> None:
-        """`earlier` holds the components of a shorter run, which these chains may begin with."""
+        """`modes` and `components` follow from the rest, and save time if they are to hand."""
         self._modes, self._progress = modes, simulation.progress
         self.noise_prior, self.prior, self.chains = noise, prior, chains
         self.seed, self.tolerance = simulation.seed, simulation.tolerance
         self.evidence_is_quick = problem.size <= QUICK_EVIDENCE
         count = chains.log_shared.size
-        self.components = _components(problem, noise, prior, chains, earlier)
+        if components is None:
+            data = kernel_data(problem.spectrum, is_tall(problem))
+            scales = chains.log_local, chains.log_shared
+            components = Scaled.at(problem, noise, prior.unscaled_variance, *scales, data)
+        self.components = components
         self.weights = np.full(count, 1 / count)
         self.method = f"Gibbs, {chains.sweeps:,} sweeps in {chains.log_shared.shape[1]} chains"
         self.improper_noise = noise.improper
@@ -107,12 +88,9 @@ class Gibbs(Posterior):
                 return cls(problem, noise, prior, chains, settings)
             require_resolved(problem, noise, prior, settings.tolerance)
             sampler = Sampler(problem, noise, prior, settings.seed, bar)
-            earlier: Scaled | None = None
 
-            def assess(chains: Chains) -> tuple[Self, Shortfall]:
-                nonlocal earlier
-                posterior = cls(problem, noise, prior, chains, settings, sampler.modes, earlier)
-                earlier = posterior.components if chains.log_local.size < REUSED_NUMBERS else None
+            def assess(chains: Chains, kept: Scaled) -> tuple[Self, Shortfall]:
+                posterior = cls(problem, noise, prior, chains, settings, sampler.modes, kept)
                 return posterior, posterior.shortfall(settings.tolerance)
 
             return sample(sampler, settings, assess)
@@ -200,14 +178,16 @@ class Gibbs(Posterior):
         r_hat = max(diagnostics.r_hat(scales).max(), self._mixing[1].max())
         effective = diagnostics.effective_size(scales).min()
         error = (self._mixing[0] / np.sqrt(self.mixture_variances)).max()
+        reached = f"the largest Monte Carlo error is {error:.2%} of an sd"
         if r_hat > TARGET_R_HAT:
             factor = max((r_hat - 1) / (TARGET_R_HAT - 1), (error / tolerance) ** 2)
-            return Shortfall(factor, f"the chains have not mixed (R-hat {r_hat:.3f})")
+            return Shortfall(
+                factor, f"the chains have not mixed (R-hat {r_hat:.3f}), and {reached}"
+            )
         if effective < MIN_EFFECTIVE_DRAWS and error <= tolerance:
             reason = f"the scales have only {effective:.0f} effective draws"
             return Shortfall(MIN_EFFECTIVE_DRAWS / effective, reason)
-        reason = f"the largest Monte Carlo error is {error:.2%} of an sd, not {tolerance:.2%}"
-        return Shortfall((error / tolerance) ** 2, reason)
+        return Shortfall((error / tolerance) ** 2, f"{reached}, not {tolerance:.2%}")
 
     def _mixed_variances(self) -> Array:
         loc, unit = self.components.mixed_axes(np.arange(len(self.problem.lift.mixed)))
@@ -222,7 +202,7 @@ class Gibbs(Posterior):
         components, spectrum = self.components, self.problem.spectrum
         rng = Stream.GIBBS_SIGMA.generator(self.seed)
         shrunk = components.draw(components.draw_sigma(rng), rng)
-        left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0].T)
+        left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0])
         shape = self.noise_prior.shape(self.problem)
         return NoiseMixture(shape, self.noise_prior.b0 + left / 2, self.weights, 2 * shape)
 
@@ -288,7 +268,12 @@ class Gibbs(Posterior):
             log_local = 2 * np.log(given["slope_scale"]) - log_shared[:, None]
             log_jacobian = log_jacobian + np.log(2 / given["slope_scale"]).sum(axis=1)
             components = Scaled.at(
-                problem, self.noise_prior, prior.unscaled_variance, log_local, log_shared
+                problem,
+                self.noise_prior,
+                prior.unscaled_variance,
+                log_local,
+                log_shared,
+                self.components.data,
             )
             return components, prior.log_density(
                 self.noise_prior, log_local, log_shared

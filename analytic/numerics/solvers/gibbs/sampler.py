@@ -12,16 +12,16 @@ from linzoo.analytic.numerics.problem.spectrum import Spectrum
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.progress import Bar
 from linzoo.analytic.numerics.solvers.gibbs import kernels, moves
-from linzoo.analytic.numerics.solvers.gibbs.components import kernel_data
-from linzoo.analytic.numerics.solvers.gibbs.modes import Modes, Stakes, probes
+from linzoo.analytic.numerics.solvers.gibbs.budget import Budget, is_tall
+from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, kernel_data
+from linzoo.analytic.numerics.solvers.gibbs.modes import Modes, Stakes
+from linzoo.analytic.numerics.solvers.gibbs.passes import Noise
 from linzoo.analytic.numerics.solvers.gibbs.resolution import strengths
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
 
 CHAINS = 4
 WARMUP, SETTLING = 300, 80
-# Wide data mix more slowly, so each stage is this much longer.
-WIDE_FACTOR = 4
 NEAR_COPY = 0.95
 # A direction is weak if its singular value is below this share of the largest.
 WEAK = 0.1
@@ -34,8 +34,6 @@ SWAP_RATE = 0.2
 # On tall data the shared scale mixes well without a step in every sweep, which doubles its cost.
 TALL_WALK_RATE = 0.25
 LEAST_LEAP_RATE = 1 / 64
-# Multiplications between two looks at Ctrl-C and the bar: about a tenth of a second's worth.
-BURST_WORK = 1e9
 
 
 @dataclass(eq=False)
@@ -51,24 +49,25 @@ class Sampler:
     ) -> None:
         self.problem, self.noise, self.prior, self.bar = problem, noise, prior, bar
         spectrum, size = problem.spectrum, problem.shrunk
-        self.data = kernel_data(problem)
-        design, _, gram, _ = self.data
-        self.tall = len(gram) > 0
-        self.slowness = 1 if self.tall else WIDE_FACTOR
-        # The multiplications in a sweep, with an allowance for what is not algebra.
-        self.work = 10**5 + (2 * size**3 if self.tall else spectrum.rank**2 * size)
+        self.tall, self.budget = is_tall(problem), Budget.of(problem, prior)
+        self.data = kernel_data(spectrum, self.tall)
         floor = noise.b0 + spectrum.residual / 2
-        self.noise_terms = moves.Noise(
+        self.noise_terms = Noise(
             float(noise.shape(problem)), float(floor), float(prior.unscaled_variance)
         )
         # A light-tailed prior shares an effect between near-copies, so it has no modes to swap.
-        pairs = _near_copies(design if prior.local_tail < np.inf else design[:, :0])
+        columns = self.data[0]
+        pairs = _near_copies(columns if prior.local_tail < np.inf else columns[:0])
         self.modes = Modes(*np.zeros((2, 0, 1 + size)))
         self.plan = moves.Plan(
             swap_rate=SWAP_RATE if len(pairs) else 0.0,
             leap_rate=0.0,
             walk_rate=1.0 if prior.shared_varies else 0.0,
+            long_step_rate=self.budget.long_steps if prior.shared_varies else 0.0,
             learned=prior.learned,
+            period=self.budget.period,
+            passes=self.budget.passes,
+            visits=self.budget.visits,
             near_copies=pairs,
             centres=self.modes.centres,
             spreads=self.modes.spreads,
@@ -78,11 +77,12 @@ class Sampler:
 
     def find_modes(self, cap: int) -> None:
         """Tune the steps over at most `cap` sweeps a chain, and see where the chains settle."""
-        sweeps = min(WARMUP * self.slowness, cap)
         # Only the Laplace prior can be fixed. Given σ its posterior then has one mode, so no
         # direction hides another, and there are several only if shared stands for σ.
         scouts = self._scouts() if self.prior.learned else []
-        log_local, log_shared = self._run(self.walkers + scouts, sweeps, thin=1, tune=True)
+        walkers = self.walkers + scouts
+        sweeps = min(WARMUP * self.budget.slowness, self.budget.warm_up // len(walkers), cap)
+        log_local, log_shared = self._run(walkers, sweeps, thin=1, tune=True)
         _require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS])
         if self.prior.shared_varies and self.problem.shrunk:
             runs = np.dstack([log_shared, log_local])[sweeps // 2 :].transpose(1, 0, 2)
@@ -99,10 +99,11 @@ class Sampler:
         """Leap to where the mass is, and from there learn how often leaps are worth trying."""
         centres, spreads = self.modes.centres, self.modes.spreads
         self.plan = self.plan._replace(centres=centres, spreads=spreads, leap_rate=1.0)
-        log_local, log_shared = self.advance(min(SETTLING, cap), thin=1)
-        late = slice(len(log_shared) // 2, None)
-        points = probes(log_local[late].reshape(-1, self.problem.shrunk), log_shared[late].ravel())
-        stakes = Stakes.of(self.problem, self.noise, self.prior, self.modes, points)
+        sweeps = min(SETTLING, self.budget.warm_up // CHAINS // 2, cap)
+        log_local, log_shared = (each[sweeps // 2 :] for each in self.advance(sweeps, thin=1))
+        chosen = np.divmod(self.modes.probes(log_shared.size, self.budget), CHAINS)
+        probed = self.components(log_local[chosen], log_shared[chosen])
+        stakes = Stakes.of(probed, self.noise, self.prior, self.modes)
         share = np.max(stakes.variances / stakes.seen)
         self.plan = self.plan._replace(leap_rate=float(np.clip(share, LEAST_LEAP_RATE, 1.0)))
 
@@ -111,6 +112,10 @@ class Sampler:
         log_local, log_shared = self._run(self.walkers, keep, thin, tune=False)
         _require_finite(log_local, log_shared)
         return log_local, log_shared
+
+    def components(self, log_local: Array, log_shared: Array) -> Scaled:
+        unscaled = self.prior.unscaled_variance
+        return Scaled.at(self.problem, self.noise, unscaled, log_local, log_shared, self.data)
 
     def _run(
         self, walkers: Sequence[_Walker], keep: int, thin: int, tune: bool
@@ -124,6 +129,7 @@ class Sampler:
             walker, visited = walkers[which], np.empty((sweeps.stop - sweeps.start, 1 + size))
             walker.chain = moves.advance(
                 prior.update_local,
+                prior.draw_local,
                 prior.local_density,
                 prior.shared_density,
                 prior.parameters,
@@ -148,7 +154,7 @@ class Sampler:
             self.bar.update(sweeps.stop - sweeps.start)
 
         with watched(report):
-            for sweeps in blocks(keep * thin, int(BURST_WORK / self.work)):
+            for sweeps in blocks(keep * thin, self.budget.burst):
                 thread_map(burst, [(which, sweeps) for which in range(len(walkers))])
         return log_local, log_shared
 
@@ -183,10 +189,8 @@ class Sampler:
             signal = np.copysign(max(abs(target[k]), sigma), target[k])
             ratio = (signal / (sigma * values[k])) ** 2
             values[k], target[k] = MAGNIFICATION * values[k], MAGNIFICATION * signal
-            design = np.ascontiguousarray(values[:, None] * spectrum.vectors)
-            gram = design.T @ design if self.tall else self.data[2]
             magnified = replace(spectrum, values=values, target=target)
-            scouts.append(self._start(magnified, (design, target, gram, target @ design), ratio))
+            scouts.append(self._start(magnified, kernel_data(magnified, self.tall), ratio))
         return scouts
 
     def _start(self, spectrum: Spectrum, data: kernels.Data, ratio: float) -> _Walker:
@@ -198,16 +202,16 @@ class Sampler:
         shared = unscaled_variance / variance if unscaled_variance else prior.fixed or ratio
         rng, local = self.source.spawn(1)[0], np.ones(len(shrunk))
         prior.update_local(shrunk**2 / (variance * shared), local, prior.parameters, rng)
-        steps = np.array([1.0, 1 / np.sqrt(len(local) + 1)])
-        return _Walker(data, moves.Chain(local, float(np.log(shared)), steps, 0), rng)
+        chain = moves.Chain(local, float(np.log(shared)), shrunk, float(variance), step=1.0, age=0)
+        return _Walker(data, chain, rng)
 
 
-def _near_copies(design: Array) -> Array:
+def _near_copies(columns: Array) -> Array:
     """The pairs of columns that are almost parallel."""
-    unit = design / np.sqrt(row_squares(design.T) + 1e-300)
+    unit = columns / np.sqrt(row_squares(columns) + 1e-300)[:, None]
     pairs = [np.zeros((0, 2), dtype=np.int64)]
-    for block in blocks(unit.shape[1], 500):
-        first, second = np.nonzero(np.abs(unit[:, block].T @ unit) > NEAR_COPY)
+    for block in blocks(len(unit), 500):
+        first, second = np.nonzero(np.abs(unit[block] @ unit.T) > NEAR_COPY)
         pairs.append(np.column_stack([first + block.start, second])[first + block.start < second])
     return np.ascontiguousarray(np.vstack(pairs))
 

@@ -16,9 +16,11 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 REAL, VECTOR = types.float64, types.float64[::1]
 GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 UPDATE = types.void(VECTOR, VECTOR, VECTOR, GENERATOR)
+DRAW = REAL(VECTOR, GENERATOR)
 DENSITY = REAL(REAL, VECTOR)
 
 type Update = Callable[[Array, Array, Array, np.random.Generator], None]
+type Draw = Callable[[Array, np.random.Generator], float]
 type Density = Callable[[float, Array], float]
 
 
@@ -26,10 +28,11 @@ type Density = Callable[[float, Array], float]
 class ScaleMixture:
     """γ_j ~ N(0, σ² · shared · local_j), with independent local variances.
 
-    The three compiled functions take `parameters` last, or last but for the generator.
+    The four compiled functions take `parameters` last, or last but for the generator.
 
     Attributes:
         update_local: redraws `local` in place, given γ²/(σ² · shared).
+        draw_local: draws one local variance from its prior.
         local_density: the log density of log local_j.
         shared_density: the log density of log shared.
         coefficient_density: the log density of γ_j/(σ √shared), with local_j integrated out.
@@ -42,6 +45,7 @@ class ScaleMixture:
     """
 
     update_local: Update
+    draw_local: Draw
     local_density: Density
     shared_density: Density
     coefficient_density: Callable[[Array], Array]
