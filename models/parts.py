@@ -131,9 +131,10 @@ class Whitening(Transform):  # type: ignore[misc]
         # With more columns than rows, rotating would cost more than the likelihood does.
         if 1 < columns.shape[1] < len(columns):
             lengths = np.where(self.information > 0, np.sqrt(self.information), 1.0)
-            _, self.singular_values, self.axes = np.linalg.svd(
-                columns / lengths, full_matrices=False
-            )
+            _, singular_values, axes = np.linalg.svd(columns / lengths, full_matrices=False)
+            # On many columns it triples the cost of a step, which only a narrow ridge repays.
+            if len(axes) <= 200 or singular_values[0] > 3 * singular_values[-1]:
+                self.eigenvalues, self.axes = singular_values**2, pt.as_tensor(axes)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         width, stretch = self._sizes(inputs)
@@ -155,7 +156,7 @@ class Whitening(Transform):  # type: ignore[misc]
             return precision**-0.5, 1
         # The prior's share of the precision is uncorrelated. The rest has the columns' shape.
         share = pt.mean(prior / precision)
-        return precision**-0.5, (share + (1 - share) * self.singular_values**2) ** -0.5
+        return precision**-0.5, (share + (1 - share) * self.eigenvalues) ** -0.5
 
     def _along_axes(self, stretch: Any, value: Any) -> Any:
         if self.axes is None:
