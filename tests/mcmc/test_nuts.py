@@ -64,7 +64,7 @@ def test_awkward_units_still_pass(kind):
 @four_columns
 def test_arviz_reads_the_draws_and_new_rows_reuse_the_compiled_model(monkeypatch):
     first = zoo.fit(lz.Ridge, n=40, d=4).sample_nuts(200)
-    monkeypatch.setattr("nutpie.compile_pymc_model", None)
+    monkeypatch.setattr("linzoo.mcmc.native.compiled._load_or_compile", None)
     fit = zoo.fit(lz.Ridge(scale=0.3), n=70, d=4, seed=1)
     idata = fit.sample_nuts()
     assert idata.posterior.attrs["compressed"] and first.posterior.sizes["draw"] == 200
@@ -85,7 +85,7 @@ def test_a_wrong_summary_cannot_reach_both_sides(monkeypatch):
 
 
 def test_a_chain_of_the_wrong_width_is_reported(monkeypatch):
-    def uneven(density, settings):
+    def uneven(density, *_):
         steps = np.random.default_rng(0).normal(size=(4, 500, len(density.start))) / 100
         steps[0] *= 3
         return nuts.Run(density.start + steps, xr.Dataset(), 0.0, 0.0)
@@ -108,10 +108,11 @@ def test_compression_is_exact(kind):
         tolerance=0.1,
     )
     few, offset = compression.pseudo_rows(fit.posterior.problem.summary)
-    real, small = Density(fit.to_pymc()), Density(templates.build(fit.solved, few), offset)
+    real, template = Density(fit.to_pymc()), templates.build(fit.solved, few)
     points = real.start + rng.normal(size=(5, len(real.start)))
     assert len(few.y) == 5
-    assert_allclose(small.log_density(points), real.log_density(points), rtol=1e-11)
+    for small in Density(template, offset), Density(template, offset, few.counts):
+        assert_allclose(small.log_density(points), real.log_density(points), rtol=1e-11)
 
 
 @zoo.every_pair

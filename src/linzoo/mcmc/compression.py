@@ -20,6 +20,9 @@ from linzoo.mcmc.density import Density
 from linzoo.mcmc.settings import Settings
 
 CHECKED_POINTS = 8
+# The templates undo the correlations of tall data themselves. On more columns than this, learning
+# what is left takes longer than all the rest of a run, and gives no more effective draws.
+MAX_LOW_RANK_COLUMNS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +59,8 @@ def sample_template(
     real, summary = Density(build(rows)), solved.summary
     if compressible(solved) and len(summary.factor) > summary.columns:
         few, offset = pseudo_rows(summary)
-        compressed = Density(build(few), offset)
-        run = nuts.sample(compressed, settings)
+        compressed = Density(build(few), offset, few.counts)
+        run = nuts.sample(compressed, settings, summary.columns <= MAX_LOW_RANK_COLUMNS)
         points = run.flat[np.linspace(0, len(run.flat) - 1, CHECKED_POINTS).astype(int)]
         if _same_density(real, compressed, points, solved):
             return Sampled(run, compressed, real)

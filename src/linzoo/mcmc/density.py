@@ -13,10 +13,11 @@ from pymc.pytensorf import replace_rng_nodes
 from pytensor.configdefaults import config
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.tensor.math import variadic_add
 from pytensor.tensor.random.type import RandomType
 
 from linzoo.analytic.numerics import Array, EvidenceRefusedError, blocks
-from linzoo.mcmc.evaluation.batches import Batched, function_of
+from linzoo.mcmc.evaluation.batches import Batched, function_of, tensor
 from linzoo.mcmc.graph import Graph, flatten
 
 # Names that no PyMC variable can have.
@@ -30,18 +31,18 @@ class Density:
     """Points are rows of unconstrained values. `offset` is added to the log density.
 
     `expressions` has that density and each named variable, in the model's value variables.
+    `counts` is for a template that was built with them, and changes only the speed.
     """
 
-    def __init__(self, model: pm.Model, offset: float = 0.0) -> None:
+    def __init__(self, model: pm.Model, offset: float = 0.0, counts: Array | None = None) -> None:
         _require_continuous(model)
         self.model, self.offset = model, offset
         named = [*model.free_RVs, *model.deterministics]
         self.names = [variable.name for variable in named]
         values = dict(zip(self.names, model.replace_rvs_by_values(named), strict=True))
         with _explaining_shapes():
-            values[LOG_DENSITY] = model.logp(jacobian=True)
+            values[LOG_DENSITY], values[LOG_LIKELIHOOD] = _log_densities(model, counts)
         _require_deterministic(values[LOG_DENSITY])
-        values[LOG_LIKELIHOOD] = model.observedlogp
         self.expressions = values
 
         starts = _initial_values(model)
@@ -90,6 +91,18 @@ class Density:
         return function_of(
             list(free.values()), graph_replace(outputs, free | observed, strict=False)
         )
+
+
+def _log_densities(model: pm.Model, counts: Array | None) -> tuple[Any, Any]:
+    """`model.logp()` and `model.observedlogp`, without deriving the likelihood twice."""
+    variables = [*model.basic_RVs, *model.potentials]
+    terms = dict(zip(variables, model.logp(variables, jacobian=True, sum=False), strict=True))
+    repeats = model.named_vars.get("repeated_rows")
+    if counts is not None and repeats in terms and len(model.observed_RVs) == 1:
+        # That potential has its own copy of the likelihood, which PyTensor would compute again.
+        terms[repeats] = (counts - 1) * terms[model.observed_RVs[0]]
+    sums = {variable: tensor(term).sum() for variable, term in terms.items()}
+    return variadic_add(*sums.values()), variadic_add(*(sums[each] for each in model.observed_RVs))
 
 
 def _evaluate(

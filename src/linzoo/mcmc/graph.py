@@ -81,7 +81,7 @@ def flatten(
             swaps[leaf] = pt.constant(np.array(number), dtype=leaf.dtype)
 
     outputs = substitute(values.values(), swaps)
-    key = (tuple(values), _structure([point, *symbols], outputs))
+    key = (tuple(values), structure([point, *symbols], outputs))
     graph = _graphs.setdefault(key, Graph(point, symbols, dict(zip(values, outputs, strict=True))))
     _graphs.move_to_end(key)
     if len(_graphs) > CACHED_GRAPHS:
@@ -100,7 +100,7 @@ def _is_replaceable(number: Array, written_by_user: bool) -> bool:
     return written_by_user or number.ndim > 0 or 2 * float(number) % 1 > 0
 
 
-def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
+def structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
     """Equal for two graphs only if they compute the same function of their inputs."""
     labels: dict[Any, Hashable] = {each: (k, each.type) for k, each in enumerate(inputs)}
 
@@ -111,7 +111,8 @@ def _structure(inputs: Sequence[Any], outputs: Sequence[Any]) -> Hashable:
 
     steps = []
     for k, node in enumerate(toposort(outputs)):
-        steps.append((node.op, tuple(map(label, node.inputs))))
+        types = tuple(output.type for output in node.outputs)
+        steps.append((node.op, tuple(map(label, node.inputs)), types))
         labels.update({output: (k, j) for j, output in enumerate(node.outputs)})
     return tuple(steps), tuple(map(label, outputs)), tuple(each.type for each in inputs)
 

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import nutpie
-import pymc as pm
 import xarray as xr
-from pytensor.compile.sharedvalue import shared
-from pytensor.configdefaults import config
-from pytensor.graph.replace import graph_replace
 
 from linzoo.analytic.numerics import Array, Stream, require_room, serial_blas
-from linzoo.mcmc.density import LOG_DENSITY, Density
-from linzoo.mcmc.graph import unpack
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.importing import import_nutpie
+from linzoo.mcmc.native.callbacks import copy_draw
+from linzoo.mcmc.native.compiled import compiled
 from linzoo.mcmc.settings import Settings
+
+nutpie = import_nutpie()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,49 +31,53 @@ class Run:
         return self.points.reshape(-1, self.points.shape[2])
 
 
-def sample(density: Density, settings: Settings) -> Run:
+def sample(density: Density, settings: Settings, low_rank: bool = True) -> Run:
+    """With `low_rank`, tuning learns the strongest correlations as well as the scales."""
     total = settings.chains * settings.draws
     require_room(f"{total:,} draws", 4 * total * (len(density.start) + 5), "Ask for fewer.")
     began = time.perf_counter()
-    packed = np.concatenate(
-        [each.ravel() for each in (density.start, *density.numbers)], dtype=float
-    )
-    compiled = density.graph.once("/nuts", lambda: _compile(density, packed)).with_data(
-        numbers=packed
-    )
+    model = _nutpie_model(density)
 
     ready = time.perf_counter()
     # nutpie's default cutoff of 100 leaves in correlations that cost most of the efficiency.
+    correlations = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 2.0} if low_rank else {}
     with serial_blas():
         trace = nutpie.sample(
-            compiled,
+            model,
             draws=settings.draws,
             tune=settings.tune,
             chains=settings.chains,
             seed=int(Stream.NUTS.generator(settings.seed).integers(1, 2**62)),
             target_accept=settings.target_accept,
-            adaptation="low_rank",
-            mass_matrix_eigval_cutoff=2.0,
             save_warmup=False,
             progress_bar=settings.progress,
+            **correlations,
         )
-    points = density.start + trace.posterior["step"].to_numpy()
+    points = trace.posterior["point"].to_numpy()
     statistics = trace.sample_stats.to_dataset()
     return Run(points, statistics, time.perf_counter() - ready, ready - began)
 
 
-def _compile(density: Density, packed: Array) -> Any:
-    """A model with one flat vector, whose numbers are replaceable data.
+def _nutpie_model(density: Density) -> Any:
+    """What `nutpie.compile_pymc_model` gives for a model whose one variable is a flat vector."""
+    (log_density, numbers), size = compiled(density), len(density.start)
 
-    They are packed into one array because nutpie's compile time grows with the count of arrays.
-    """
-    graph = density.graph
-    data = shared(packed, name="numbers", shape=packed.shape)
-    start, *numbers = unpack(data, [graph.point, *graph.numbers])
-    with pm.Model(model=None) as wrapper:
-        step = pm.Flat("step", shape=density.start.shape)
-        swaps = {graph.point: start + step, **dict(zip(graph.numbers, numbers, strict=True))}
-        pm.Potential("density", graph_replace(graph.values[LOG_DENSITY], swaps, strict=False))
-    # nutpie names its own mode for the gradient. This one spares compiling the starting point.
-    with config.change_flags(mode="FAST_COMPILE"):
-        return nutpie.compile_pymc_model(wrapper, var_names=["step"])
+    def jittered_start(seed: int) -> Array:
+        return density.start + np.random.default_rng(seed).uniform(-1, 1, size)
+
+    return nutpie.compile_pymc.CompiledPyMCModel(
+        compiled_logp_func=log_density,
+        compiled_expand_func=copy_draw(),
+        user_data=numbers,
+        initial_point_func=jittered_start,
+        _n_dim=size,
+        n_expanded=size,
+        _shapes={"point": (size,)},
+        shape_info=(["point"], [slice(size)], [(size,)]),
+        dims={},
+        _coords={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=None,
+        expand_func=None,
+    )
