@@ -97,12 +97,19 @@ class Solution:
             return starts.images(point)[:, self._others]
 
         ends = np.cumsum([split.size([name]) for name in split.others], dtype=int).tolist()
+        variables = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+        factors = [
+            place
+            for name, place in zip(split.others, variables, strict=True)
+            if kind(transforms[model[name]]) == "cholesky-cov-packed" and model[name].ndim == 1
+        ]
         return Terrain(
             evaluate,
             self.marginal.watched,
             self.marginal.work,
             labels=[label for name in split.others for label in self._coordinates(name)],
-            variables=[slice(*pair) for pair in zip([0, *ends], ends, strict=False)],
+            variables=variables,
+            factors=tuple(factors),
             start=self.density.start[self._others],
             scatter=lambda count, rng: starts.scatter(count, rng)[:, self._others],
             images=images,

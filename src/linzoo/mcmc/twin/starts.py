@@ -26,14 +26,15 @@ class Starts:
     def scatter(self, count: int, rng: np.random.Generator) -> Array:
         """Whole points. A value with no prior to draw from is NaN."""
         points = np.full((count, len(self._density.start)), np.nan)
+        seed = int(rng.integers(2**63))
         try:
             function, generators = self._prior
-            reseed_rngs(generators, rng)
+            reseed_rngs(generators, seed)
             with np.errstate(all="ignore"):
                 for point in points:
                     point[:] = np.concatenate([np.ravel(each) for each in function()])
-        except Exception:
-            # A distribution that cannot be drawn from says so in its own way. Starts are guesses.
+        except (NotImplementedError, ValueError, np.linalg.LinAlgError):
+            # Some distributions cannot be drawn from, or not at every value of their parents.
             return points
         points[:, self._split.columns(self._flat)] = np.nan
         return np.where(np.isfinite(points), points, np.nan)
