@@ -17,7 +17,7 @@ from linzoo.mcmc import graph
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.native import compiled as loading
 from linzoo.mcmc.native import store
-from linzoo.mcmc.native.callbacks import call_log_density
+from linzoo.mcmc.native.callbacks import _with_gradient, call_log_density
 from linzoo.mcmc.native.digest import digest
 from linzoo.mcmc.native.folding import fold
 
@@ -74,6 +74,14 @@ def test_saved_code_serves_other_numbers(compiles):
     check_as_a_new_process()
     check_as_a_new_process(precision=(7.0, 0.1))
     assert len(compiles) == 1
+
+
+def test_compiling_leaves_the_models_graph_as_it_was():
+    density = density_of(lambda x: -pt.exp(2 * pt.log(x[0] * x[1])))
+    inputs, outputs = [density.graph.point, *density.graph.numbers], density.graph.values.values()
+    before = graph.structure(inputs, list(outputs))
+    _with_gradient(fold(density))
+    assert graph.structure(inputs, list(outputs)) == before
 
 
 def test_another_process_finds_the_code_and_runs_it(code):

@@ -73,8 +73,9 @@ def _with_gradient(folded: Folded) -> Any:
     # Only a process that has to compile needs this import.
     from pytensor.link.numba.dispatch import numba_funcify
 
-    # As PyMC does, make the expressions stable before differentiating them.
-    value = rewrite_graph(folded.log_density, include=["canonicalize", "stabilize"])
+    # As PyMC does, make the expressions stable before differentiating them. Rewrites work in
+    # place, so they get a clone of a graph that others share.
+    value = rewrite_graph(folded.log_density, include=["canonicalize", "stabilize"], clone=True)
     gradient = pt.grad(value, folded.point, disconnected_inputs="ignore")
     inputs, outputs = [In(folded.point), In(folded.data)], [value, gradient]
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
