@@ -35,7 +35,7 @@ class Split:
         names = [each.name for each in model.free_RVs]
         self.shapes = dict(zip(names, density.shapes, strict=True))
         self._inputs = {
-            name: pt.tensor(name=name, shape=self.shapes[name], dtype=value.dtype)
+            name: pt.tensor(shape=self.shapes[name], dtype=value.dtype)
             for name, value in zip(names, model.value_vars, strict=True)
         }
         swaps = dict(zip(model.value_vars, self._inputs.values(), strict=True))
