@@ -1,6 +1,6 @@
 """`lz.twin` beside NUTS. Run `./run python benchmarks/gallery [accuracy|speed] [NAME...]`.
 
-Each study prints Markdown tables. The first `accuracy` takes a quarter of an hour, for its
+Each study prints Markdown tables. The first `accuracy` takes about ten minutes, for its
 reference runs; delete a model's file from the cache when you change the model. `speed` is meant
 for warm compiler caches on disk, so run it twice. Bambi comes with the `benchmark` extra.
 """

@@ -16,53 +16,49 @@ FALSE_ALARM = 0.001
 HEADER = [
     "Model",
     "Outcome",
-    "Method, or reason",
-    "Gaussian values",
-    "Other values",
+    "Values: exact + other",
     "CPU s",
-    "Largest gap, sds",
-    "Largest gap, standard errors",
-    "Reference: least ESS, divergent",
+    "Largest gap: sds, z",
+    "Reference ESS",
 ]
+METHODS = {"closed form": "closed form", "quadrature": "grid", "importance sampling": "sampled"}
 
 
 def report(models, cache):
-    table(HEADER, (row(name, build, cache) for name, build in models.items()))
+    reasons = {}
+    table(HEADER, (row(name, build, cache, reasons) for name, build in models.items()))
+    table(["Model", "Reason given"], ([f"`{name}`", why] for name, why in reasons.items()))
 
 
-def row(name, build, cache):
-    model = build()
+def row(name, build, cache, reasons):
+    """A model that gets no answer is entered in `reasons`."""
+    model, title = build(), f"`{name}`: {cell(build.__doc__)}"
     began = time.process_time()
     try:
         twin = lz.twin(model, progress=False)
         ours = twin.summary(names=compared(name, model))
     except lz.NoTwinError as refusal:
-        return unanswered(name, "refused", str(refusal), began)
+        reasons[name] = cell(str(refusal))
+        return [title, "refused", "", seconds_since(began), "", ""]
     except Exception as error:
         traceback.print_exc()
-        return unanswered(name, "**crashed**", repr(error), began)
-    work = [twin.method, *sizes(model, twin.gaussian), seconds_since(began)]
+        reasons[name] = cell(repr(error))
+        return [title, "**crashed**", "", seconds_since(began), "", ""]
+    work = ["{:,} + {:,}".format(*sizes(model, twin.gaussian)), seconds_since(began)]
     if name in IMPROPER:
-        return [name, "**wrong**: improper", *work, "", "", ""]
+        return [title, "**wrong**: improper", *work, "", ""]
 
     theirs = reference(name, build(), cache)
     in_sds, in_errors = gaps(ours, theirs)
     limit = stats.norm.isf(FALSE_ALARM / (2 * len(in_errors)))
-    outcome = "**wrong**" if in_errors.max() > limit else "agrees"
+    outcome = "agrees" if in_errors.max() < limit else f"**wrong**: {in_errors.idxmax()}"
+    outcome += f", {METHODS[twin.method]}"
     if withheld := in_errors.isna().sum():
         outcome += f", {withheld} withheld"
-    return [
-        name,
-        outcome,
-        *work,
-        f"{in_sds.max():.3f}",
-        f"{in_errors.max():.1f} ({cell(' of '.join(in_errors.idxmax()))})",
-        f"{theirs.ess_bulk.min():,.0f}, {theirs.divergent.iloc[0]:.2%}",
-    ]
-
-
-def unanswered(name, outcome, reason, began):
-    return [name, outcome, cell(reason), "", "", seconds_since(began), "", "", ""]
+    quality = f"{theirs.ess_bulk.min():,.0f}"
+    if divergent := theirs.divergent.iloc[0]:
+        quality += f", {divergent:.2%} divergent"
+    return [title, outcome, *work, f"{in_sds.max():.3f}, {in_errors.max():.1f}", quality]
 
 
 def sizes(model, gaussian):

@@ -34,6 +34,7 @@ if find_spec("bambi"):
 
 TRAPS = [
     traps.label_switching,
+    traps.tied_mixture,
     traps.horseshoe,
     traps.latent_poisson_gp,
     traps.truncated_prior,

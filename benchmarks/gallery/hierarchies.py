@@ -75,12 +75,12 @@ def crossed():
     assay = data("lme4", "Penicillin")
     plate, plates = pd.factorize(assay.plate)
     sample, samples = pd.factorize(assay["sample"])
-    with pm.Model(coords={"plate": plates, "sample": samples}) as model:
+    with pm.Model(coords={"plate": plates, "batch": samples}) as model:
         intercept = pm.StudentT("intercept", nu=3, mu=23, sigma=5)
         sd_plate = pm.HalfStudentT("sd_plate", nu=3, sigma=2.5)
         sd_sample = pm.HalfStudentT("sd_sample", nu=3, sigma=2.5)
         z_plate = pm.Normal("z_plate", dims="plate")
-        z_sample = pm.Normal("z_sample", dims="sample")
+        z_sample = pm.Normal("z_sample", dims="batch")
         sigma = pm.HalfStudentT("sigma", nu=3, sigma=2.5)
         mu = intercept + (sd_plate * z_plate)[plate] + (sd_sample * z_sample)[sample]
         pm.Normal("diameter", mu, sigma, observed=assay.diameter)

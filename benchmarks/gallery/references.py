@@ -12,11 +12,12 @@ import xarray as xr
 from scipy.special import softmax
 
 CHAINS, PILOT_DRAWS = 4, 1000
-EFFECTIVE_DRAWS = 8000
-CPU_SECONDS = 30
+# A pilot is run again at the length that gives this effective size, if that is affordable.
+EFFECTIVE_DRAWS, WORTH_REPEATING = 8000, 1.5
+CPU_SECONDS = 10
 
 # Any answer for these is wrong.
-IMPROPER = {"improper_scale", "separation"}
+IMPROPER = {"improper_scale", "separation", "tied_mixture"}
 # Half-Cauchy tails outlast the data, so these have no sd and their means no standard error.
 NO_VARIANCE = {"horseshoe": {"local"}}
 
@@ -57,7 +58,7 @@ def nuts(model, names):
     idata = run(PILOT_DRAWS)
     affordable = CPU_SECONDS / (time.process_time() - began)
     growth = min(EFFECTIVE_DRAWS / least_effective_size(idata, names), affordable)
-    if growth > 1:
+    if growth > WORTH_REPEATING:
         idata = run(round(growth * PILOT_DRAWS))
     divergent = float(idata.sample_stats["diverging"].mean())
     return idata.posterior.to_dataset()[names].assign_attrs(divergent=divergent)

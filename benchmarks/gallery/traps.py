@@ -14,6 +14,17 @@ def label_switching():
     with pm.Model(coords={"component": ["first", "second"]}) as model:
         w = pm.Dirichlet("w", np.ones(2), dims="component")
         mu = pm.Normal("mu", 70, 20, initval=[60, 80], dims="component")
+        sigma = pm.HalfNormal("sigma", 10)
+        pm.NormalMixture("waiting", w=w, mu=mu, sigma=sigma, observed=geyser.waiting)
+    return model
+
+
+def tied_mixture():
+    """The same with an sd for each normal, which can shrink onto tied waits: improper."""
+    geyser = data("datasets", "faithful")
+    with pm.Model(coords={"component": ["first", "second"]}) as model:
+        w = pm.Dirichlet("w", np.ones(2), dims="component")
+        mu = pm.Normal("mu", 70, 20, initval=[60, 80], dims="component")
         sigma = pm.HalfNormal("sigma", 10, dims="component")
         pm.NormalMixture("waiting", w=w, mu=mu, sigma=sigma, observed=geyser.waiting)
     return model
