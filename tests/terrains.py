@@ -59,7 +59,7 @@ def first_is(distribution, size):
     return Known(
         lambda points: distribution.logpdf(points[:, 0]) + log_normal(points[:, 1:]).sum(axis=1),
         lambda n, rng: np.column_stack(
-            [distribution.rvs(n, random_state=rng), rng.standard_normal((n, others))]
+            [distribution.rvs(size=n, random_state=rng), rng.standard_normal((n, others))]
         ),
         np.array([distribution.mean(), *np.zeros(others)]),
         np.array([distribution.std(), *np.ones(others)]),

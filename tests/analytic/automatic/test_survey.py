@@ -128,6 +128,20 @@ def test_a_grid_states_the_error_of_a_long_tail_or_a_kink(first):
     assert nodes.log_integral_error < 1e-4
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_gap_between_the_nodes_of_a_grid(size):
+    sides = [stats.truncnorm(-np.inf, 0.83), stats.truncnorm(0.89, np.inf)]
+    shares = [stats.norm.cdf(0.83), stats.norm.sf(0.89)]
+    assert_right(mixture(shares, [first_is(side, size) for side in sides]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_density_of_steps_as_a_change_point_has(seed):
+    heights = np.exp(-2.0 * np.abs(np.arange(21) - 8))
+    steps = stats.rv_histogram((heights, np.linspace(-1, 1, 22)), density=False)
+    assert_right(first_is(steps, 3), seed=seed, prior_sd=1)
+
+
 def test_a_grid_is_not_used_if_it_would_cut_off_the_variance():
     assert surveyed(student(1, 2.7)).nodes.method == "importance sampling"
 

@@ -26,7 +26,7 @@ MULTIPLES = np.array([1e-6, 1e-4, 0.003, 0.03, 0.15, 0.5, 1, 2, 5, 20])
 SHRINKING, GROWTH, STEADY = 0.01, 10.0, 2.0
 # A climb ends after a steady step that gains fewer nats than this, or after so many unsteady ones.
 AT_THE_TOP, MOST_IDLE = 0.01, 12
-MOST_STEPS, MOST_BUMPS = 80, 8
+MOST_STEPS, MOST_BUMPS, MOST_JOLTS = 80, 8, 5
 # Rounding hides the shape of a ridge that is so many times longer than it is wide.
 THINNEST = 1e8
 # A swarm has so many points for each dimension. Its weights keep this share in effective size.
@@ -85,7 +85,7 @@ def ascend(
     points, roots, heights = points.copy(), roots.copy(), ground.heights(points)
     count, _, size = roots.shape
     ends, moves, stencil = np.full(count, End.RISING), np.zeros(points.shape), stencil_of(size)
-    idle, bumps = np.zeros(count, int), np.zeros(count, int)
+    idle, bumps, jolts = np.zeros((3, count), int)
     ends[np.isinf(heights)] = End.WALL
     for _ in range(steps):
         going = np.flatnonzero(ends == End.RISING)
@@ -119,6 +119,9 @@ def ascend(
         idle[going] = np.where(level, idle[going] + 1, 0)
         steady = (np.abs(np.log(widths)) < np.log(STEADY)).all(axis=1)
         ends[going[(level & steady) | (idle[going] >= MOST_IDLE)]] = End.TOP
+        # A jump in the density shrinks the widths time and again, so it counts as a wall.
+        jolts[going] += level & (widths.min(axis=1) < 1 / STEADY)
+        ends[jolts >= MOST_JOLTS] = End.WALL
         ends[going[_too_thin(roots[going])]] = End.RIDGE
         for top in known:
             on_cap = (top.distances(points[going]) < size) & (heights[going] < top.height + 1)

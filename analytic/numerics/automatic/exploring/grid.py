@@ -6,6 +6,7 @@ from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.automatic.exploring.ground import Frame
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
+from linzoo.analytic.numerics.solvers.nodes.interpolation import interpolate
 from linzoo.analytic.numerics.solvers.nodes.mesh import (
     MATTERS,
     STRIDES,
@@ -26,6 +27,9 @@ WALL_DISTANCE = 10.0
 RIM = 30 * MATTERS
 # With more than this share of a variance in the rim, the grid would give too small an sd.
 HEAVY_RIM = 0.02
+# The density is also read between the nodes: for about this long, at so many points, where the
+# weights are above this. It may differ from the grid's interpolation by so many nats.
+SPOT_SECONDS, LEAST_SPOTS, MOST_SPOTS, SPOT_WEIGHT, SURPRISE = 0.05, 40, 500, 1e-5, 0.5
 # A grid has every node within 23 nats of the top. Within the first, the density is high. It is
 # unseen if it is the second above that of the nearest node.
 HIGH, UNSEEN = 12.0, 10.0
@@ -53,6 +57,22 @@ class Grid(GridNodes):
         squares = (self.points - self.weights @ self.points) ** 2
         return bool((self._rim @ squares < HEAVY_RIM * self.weights @ squares).all())
 
+    def foresees_the_density(self, rng: np.random.Generator) -> bool:
+        """A gap or a spike that falls between the nodes leaves no sign in them."""
+        mesh, ground = self._mesh, self._frame.ground
+        count = ground.budget(SPOT_SECONDS, LEAST_SPOTS, MOST_SPOTS)
+        chances = np.sqrt(np.where(self.weights > SPOT_WEIGHT, self.weights, 0))
+        # Evenly spaced in the running total, so that in one dimension no stretch is passed over.
+        ranks = (np.arange(count) + rng.random()) / count
+        totals = np.cumsum([0, *chances]) / chances.sum()
+        positions = np.interp(ranks, totals, np.arange(len(totals)))
+        nodes = positions.astype(np.intp)
+        offsets = np.column_stack([positions - nodes, rng.random((count, ground.size - 1))]) - 0.5
+        expected = interpolate(mesh, mesh.values[:, None], nodes, offsets)[:, 0]
+        points = self._frame.points(mesh.points[nodes] + mesh.step * offsets)
+        found = ground.heights(points) + self._frame.log_volume
+        return bool((np.abs(found - expected) < SURPRISE).all())
+
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         places, kept = super().draw(n, rng)
         return self._frame.points(places), kept
@@ -70,7 +90,7 @@ class Grid(GridNodes):
         return np.asarray((values > mesh.values.max() - HIGH) & (values > expected + UNSEEN))
 
 
-def lay_grid(frame: Frame, peaks: list[Peak]) -> Grid | None:
+def lay_grid(frame: Frame, peaks: list[Peak], rng: np.random.Generator) -> Grid | None:
     """None if there are too many coordinates, or there is a kink, a bound or a heavy tail."""
     ground = frame.ground
     wanted = ground.budget(SPARE_SECONDS, EVEN_WITH_SAMPLING, LARGEST_GRID)
@@ -84,7 +104,7 @@ def lay_grid(frame: Frame, peaks: list[Peak]) -> Grid | None:
     if past_a_wall > NOTHING and _meets_a_bound(frame, mesh):
         return None
     grid = Grid(frame, mesh, past_a_wall)
-    return grid if grid.holds_the_variance else None
+    return grid if grid.holds_the_variance and grid.foresees_the_density(rng) else None
 
 
 def _meets_a_bound(frame: Frame, mesh: Mesh) -> bool:

@@ -162,7 +162,7 @@ class _Search:
         """Whether the wall is worth a swarm: a far one is most often where numbers overflow."""
         if not self.tops:
             return True
-        return climb.height > self.tops[0].height + self.ground.size * np.log(NEGLIGIBLE)
+        return bool(climb.height > self.tops[0].height + self.ground.size * np.log(NEGLIGIBLE))
 
     def shares(self) -> Array:
         masses = np.array([top.log_mass for top in self.tops])
@@ -214,6 +214,6 @@ class _Search:
             way = (climb.point - self.tops[0].point) / np.sqrt(row_squares(self.tops[0].root))
         raise NoTwinError(
             f"The density stays level or rises without end along {self.ground.name(way)}. The "
-            "posterior is improper, which a firmer prior on that cures, or it is a funnel, which "
-            "a non-centred form cures."
+            "posterior may be improper, which a firmer prior on that cures; or be a funnel, which "
+            "a non-centred form cures; or be infinite at a bound, which a transform cures."
         )

@@ -47,7 +47,7 @@ def survey(terrain: Terrain, simulation: Simulation) -> Survey:
             frame = Frame.at(ground, peaks[0])
             peaks = [frame.placed(peak) for peak in peaks]
             # A factor with a correlation has three coordinates, which is too many for a grid.
-            if grid := lay_grid(frame, peaks):
+            if grid := lay_grid(frame, peaks, rng):
                 return Survey(grid, grid.unseen)
             return _in_own_coordinates(weigh(frame, peaks, simulation), terrain.factors)
         except (np.linalg.LinAlgError, NoPosteriorError) as error:
