@@ -88,7 +88,7 @@ class Twin:
         """A row for each value of the free variables and deterministics, or of those named.
 
         A deterministic with a value for each row of data is left out unless it is named. `mcse` is
-        the error of the mean. A mean or sd is NaN if the tails are so heavy that it may not exist.
+        the error of the mean. A mean or sd is NaN if the tails are too heavy to measure it.
         """
         from linzoo.mcmc.twin import tables
 
@@ -114,7 +114,7 @@ class Twin:
         lines = ["Automatic twin"]
         if split.gaussian:
             lines.append(f"Integrated exactly: {', '.join(split.gaussian)}")
-        over = f", {nodes:,} nodes over {', '.join(split.others)}" if split.others else ""
+        over = f", {nodes:,} nodes over {', '.join(split.others)}" if nodes > 1 else ""
         lines.append(f"Method: {self.method}{over}")
         if self.solution.has_evidence:
             with suppress(NoEvidenceError):
@@ -125,7 +125,7 @@ class Twin:
     def _shown(self) -> tuple[pd.DataFrame, str]:
         table, key = self.summary(), "Intervals are 95%."
         if table["sd"].isna().any():
-            key += " A mean or sd of NaN has tails so heavy that it may not exist."
+            key += " NaN: the tails are too heavy to measure that mean or sd, and it may not exist."
         exact = ~(table["mcse"] > SHOWN_ERROR * table["sd"])
         return table.drop(columns="mcse") if exact.all() else table, key
 

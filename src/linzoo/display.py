@@ -25,7 +25,7 @@ def number(value: float) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    return f"{value:.3f}" + (f" ± {error:.3f}" if error else "")
+    return f"{value:z.3f}" + (f" ± {error:.3f}" if error else "")
 
 
 def rows_used(count: int, omitted: Omitted) -> str:

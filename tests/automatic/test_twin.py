@@ -9,6 +9,9 @@ import pytest
 from scipy import special, stats
 
 import linzoo as lz
+from linzoo.mcmc.density import Density
+from linzoo.mcmc.twin.split import Split
+from linzoo.mcmc.twin.starts import Starts
 
 RNG = np.random.default_rng(0)
 GROUP = RNG.permutation(np.arange(60) % 12)
@@ -128,6 +131,15 @@ def test_the_twin_stays_that_of_the_data_that_it_was_given(exact):
     assert lz.twin(model).summary().loc["beta[a]", "mean"] == pytest.approx(-exact[1][0])
 
 
+def test_the_model_may_grow_afterwards(exact):
+    model = hierarchy(centred)
+    twin = lz.twin(model, tolerance=1e-9)
+    with model:
+        pm.Normal("new", model["tau"])
+    assert_exact(twin, exact)
+    assert "new" not in twin.draws(10).posterior
+
+
 def test_draws_have_the_models_names_dims_and_deterministics(exact):
     twin = lz.twin(hierarchy(noncentred))
     draws = twin.draws(2000).posterior
@@ -149,6 +161,7 @@ def functions():
         pm.Deterministic("growth", pt.exp(x[0]))
         pm.Deterministic("falling", -pt.log(rate))
         pm.Deterministic("fast", (rate > 2).astype(float))
+        pm.Deterministic("rare", (x[0] > 3.5).astype(float))
         pm.Deterministic("ratio", x[0] / (x[1] - 1))
         pm.Deterministic("rows", x[0] * np.arange(100))
     return lz.twin(model)
@@ -178,6 +191,23 @@ def test_a_falling_function_and_a_step_are_described(functions):
     assert abs(table.loc["fast", "mean"] - rate.sf(2)) < ERRORS * table.loc["fast", "mcse"]
 
 
+def test_an_event_that_no_draw_shows_is_not_called_impossible(functions):
+    rare = functions.summary().loc["rare"]
+    assert abs(rare["mean"] - stats.norm.sf(5)) < rare["mcse"]
+
+
+@pytest.mark.parametrize("shapes", [[2.4], [3.0], [4.0], [2.0, 1.0, 2.5, 3.0], [6.0, 9.0, 20.0]])
+def test_a_power_tail_has_its_moments_right_or_not_at_all(shapes):
+    with pm.Model() as model:
+        pm.InverseGamma("variance", shapes, 1)
+    table, truth = lz.twin(model).summary(), stats.invgamma(shapes)
+    assert not (np.abs(table["mean"] - truth.mean()) > ERRORS * table["mcse"]).any()
+    assert not (np.abs(table["sd"] / truth.std() - 1) > ERRORS * 0.01).any()
+    assert table["sd"][np.array(shapes) >= 4].notna().all()
+    if len(shapes) == 1:
+        assert not (np.abs(table["sd"] - truth.std()) > ERRORS * table["mcse"]).any()
+
+
 def test_a_deterministic_with_noise_of_its_own_is_simulated():
     with pm.Model() as model:
         pm.Deterministic("noisy", pm.Normal("x", 1, 0.5) + pm.Normal.dist(0, 1.2))
@@ -195,7 +225,7 @@ def test_a_moment_that_does_not_exist_is_not_given(functions):
 def test_a_long_deterministic_is_described_only_by_name(functions):
     assert "rows[7]" not in functions.summary().index
     assert functions.summary(names="rows").loc["rows[7]", "sd"] == pytest.approx(3.5)
-    with pytest.raises(ValueError, match=r"no variable 'growht'.*growth"):
+    with pytest.raises(ValueError, match=r"no free variable or deterministic 'growht'.*growth"):
         functions.summary(names="growht")
 
 
@@ -254,6 +284,14 @@ def many_gaussian():
     pm.Normal("x", shape=100_000)
 
 
+def missing_predictor():
+    pm.Normal("y", pm.Normal("beta") * np.append(X[1:, 0], np.nan), observed=Y)
+
+
+def forbidden_response():
+    pm.Exponential("y", pm.HalfNormal("rate"), observed=[1.0, -1.0])
+
+
 def collinear():
     pm.Normal("y", pm.Flat("a") + pm.Flat("b"), pm.HalfNormal("sigma"), observed=Y)
 
@@ -266,6 +304,8 @@ def collinear():
         (nothing_free, "no free variables"),
         (many_others, r"500 values that are not Gaussian .*log_rate has 500"),
         (many_gaussian, "100,000 values, and the limit is"),
+        (missing_predictor, "log density of 'y' is nan"),
+        (forbidden_response, "log density of 'y' is -inf"),
         (collinear, "quadratic in a, b, but has no peak"),
     ],
 )
@@ -279,3 +319,15 @@ def test_a_refusal_gives_its_reason(build, reason):
 def test_only_a_model_is_taken():
     with pytest.raises(ValueError, match="must be a PyMC model; got dict"):
         lz.twin({})
+
+
+def test_the_search_for_modes_starts_from_draws_of_the_prior():
+    with pm.Model() as model:
+        pm.Normal("1|group", 50, 10)
+        pm.Flat("flat")
+        pm.LogNormal("float", -3, 1)
+        pm.CustomDist("custom", logp=lambda value: -(value**2))
+    points = Starts(Split(Density(model))).scatter(400, np.random.default_rng(0))
+    z = (points[:, [0, 2]] - [50, -3]) / [10, 1]
+    assert stats.kstest(z.ravel(), "norm").pvalue > 1e-3
+    assert np.isnan(points[:, [1, 3]]).all()

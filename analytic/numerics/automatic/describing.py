@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, row_squares
+from linzoo.analytic.numerics.automatic import moments
 from linzoo.analytic.numerics.automatic.block import BATCH_NUMBERS, Block, Conditional, Function
 from linzoo.analytic.numerics.automatic.marginal import Marginal
 from linzoo.analytic.numerics.maths.student import mixture_quantiles
@@ -25,22 +26,18 @@ from linzoo.analytic.numerics.solvers.nodes.rule import (
 )
 from linzoo.analytic.numerics.streams import Stream
 
-# The columns of a description. The quantiles lie between the sd and the error.
-MEAN, SD, QUANTILES, ERROR = 0, 1, slice(2, -1), -1
 # At least so many nodes are used, and as many as take this long, before the errors are looked at.
 LEAST_NODES, NODE_SECONDS = 500, 0.5
 # Draws stop after about this long, but not before there are so many.
 DRAW_SECONDS, LEAST_DRAWS = 30.0, 1000
+# They also stop when they hold this many numbers.
+DRAWN_NUMBERS = 50_000_000
 # Two ways of finding a variance agree to this share of it, or neither is exact.
 SAME_VARIANCE = 1e-6
 # The normal's cdf is quick, so only past so many components does a table repay loading numba.
 TABLE_WORK = 2_000_000
 # A change of less than so many sds is rounding.
 LEVEL = 1e-9
-# A tail's power is measured between the two quantiles that leave so much mass beyond them.
-TAILS_OF_A_GRID, TAILS_OF_A_SAMPLE = (1e-4, 1e-7), (2e-2, 1e-3)
-# A mean and an sd need tails of these powers. At 1 and 2 they cease to exist.
-POWER_FOR_MEAN, POWER_FOR_SD = 1.6, 2.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +64,7 @@ def describe(
 ) -> Array:
     """A row for each of the function's values, whose degrees in the Gaussian block are given.
 
-    A moment that cannot be vouched for is NaN.
+    The columns are the mean, the sd, each quantile, and the mean's error.
     """
     rng, tolerance = Stream.SUMMARY.generator(simulation.seed), simulation.tolerance
     per_second, affine = WORK_PER_SECOND / marginal.work, degrees <= 1
@@ -79,20 +76,28 @@ def describe(
         done = normals.means.shape[1]
         if len(some.weights) >= max(enough, done + 1):
             normals = normals.joined(_given_nodes(function, block, some.points[done:], rng))
-            table = _moments(normals, some)
-            if not np.any((table[:, ERROR] > tolerance * table[:, SD])[affine]):
+            found = moments.of_nodes(normals.means, normals.variances, some)
+            if not np.any((found.error > tolerance * found.sd)[affine]):
                 break
-    quantiles, resolved = _quantiles(function, normals, some, levels, tolerance)
-    table = np.column_stack([table[:, :2], quantiles, table[:, ERROR]])
+    affordable = min(DRAW_SECONDS * per_second, DRAWN_NUMBERS / (len(degrees) + function.size))
+    count = round(min(tolerance**-2, max(affordable, LEAST_DRAWS)))
+    quantiles, resolved = _quantiles(function, normals, some, levels, count**-0.5)
+    table = _table(found, quantiles)
 
     simulated = ~(normals.exact & resolved)
     if simulated.any():
-        count = int(min(tolerance**-2, max(DRAW_SECONDS * per_second, LEAST_DRAWS)))
         others = nodes.draw(count, rng)[0]
         gaussian = marginal.draw(others, rng) if degrees[simulated].any() else None
         values = _values(function, others, gaussian)[simulated]
-        table[simulated] = _of_draws(values, levels, nodes.tolerance)
+        found = moments.of_draws(values, nodes.tolerance)
+        table[simulated] = _table(found, np.quantile(values, levels, axis=1).T)
     return table
+
+
+def _table(found: moments.Moments, quantiles: Array) -> Array:
+    table = np.column_stack([found.mean, found.sd, quantiles, found.error])
+    # What is zero by symmetry should read as zero.
+    return np.where(np.abs(table) < ROUNDING * np.ptp(quantiles, axis=1)[:, None], 0.0, table)
 
 
 def _given_nodes(
@@ -143,41 +148,13 @@ def _values(function: Function, others: Array, gaussian: Array | None = None) ->
     return np.vstack([function.at(others[some], gaussian[some, None])[:, 0] for some in batches]).T
 
 
-def _moments(normals: Normals, nodes: Nodes) -> Array:
-    """Columns of the mean, the sd and the mean's error."""
-    means, variances, weights = normals.means, normals.variances, nodes.weights
-    error = np.hypot(nodes.errors(means), nodes.roughness(means))
-    table = np.column_stack([means @ weights, total_sds(means, variances, weights), error])
-    tails = TAILS_OF_A_SAMPLE if nodes.tolerance else TAILS_OF_A_GRID
-    return _without_heavy(table, means, variances, weights, tails)
-
-
-def _without_heavy(
-    table: Array, means: Array, variances: Array, weights: Array, tails: tuple[float, float]
-) -> Array:
-    """NaN for each moment whose tail falls so slowly that it may not exist."""
-    centres = _sample_quantiles(means, weights, np.array([0.5]))
-    distances = np.sqrt((means - centres) ** 2 + variances)
-    near, far, furthest = _sample_quantiles(distances, weights, 1 - np.array([*tails, 0])).T
-    powers = np.log(tails[0] / tails[1]) / np.log(far / near)
-    # The distance of a rare event, or of a light second mode, leaps once and then stops.
-    growing = (near > 0) & (furthest > far * (far / near) ** 0.1)
-    table[growing & (powers < POWER_FOR_SD), SD] = np.nan
-    table[np.ix_(growing & (powers < POWER_FOR_MEAN), [MEAN, ERROR])] = np.nan
-    return table
-
-
-def _sample_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    return np.quantile(values, levels, axis=1, weights=weights, method="inverted_cdf").T
-
-
 def _quantiles(
     function: Function, normals: Normals, nodes: Nodes, levels: Array, tolerance: float
 ) -> tuple[Array, NDArray[np.bool_]]:
-    """Also whether the nodes lie close enough together to give them, as well as draws would."""
+    """Also whether the nodes lie close enough together to give them, to that share of an sd."""
     means, sds, weights = normals.means, np.sqrt(normals.variances), nodes.weights
     spread = total_sds(means, normals.variances, weights)
-    quantiles = _sample_quantiles(means, weights, levels)
+    quantiles = moments.weighted_quantiles(means, weights, levels)
     resolved = ~sds.any(axis=1) & ((spread == 0) | (nodes.tolerance > 0))
 
     mixed = normals.exact & sds.all(axis=1)
@@ -205,13 +182,3 @@ def _quantiles(
     return quantiles, resolved & ~(
         nodes.roughness(means) > tolerance * spread + ROUNDING * np.abs(quantiles[:, 0])
     )
-
-
-def _of_draws(values: Array, levels: Array, nodes_error: float) -> Array:
-    count = values.shape[1]
-    sd, weights = values.std(axis=1), np.full(count, 1 / count)
-    # Draws from sampled nodes have the nodes' error as well as their own.
-    error = sd * np.sqrt(1 / count + nodes_error**2)
-    quantiles = np.quantile(values, levels, axis=1).T
-    table = np.column_stack([values.mean(axis=1), sd, quantiles, error])
-    return _without_heavy(table, values, np.zeros(values.shape), weights, TAILS_OF_A_SAMPLE)

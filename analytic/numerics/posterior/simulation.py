@@ -30,7 +30,7 @@ class Simulation:
     saved: State | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.tolerance < 1:
+        if not (isinstance(self.tolerance, Real) and 0 < float(self.tolerance) < 1):
             raise ValueError(f"tolerance must lie between 0 and 1; got {self.tolerance!r}.")
         cap = self.max_sweeps
         if cap is not None and not (

@@ -26,18 +26,15 @@ from linzoo.mcmc.support.transforms import (
     require_jacobian,
     require_one_to_one,
 )
+from linzoo.mcmc.twin import refusals
 from linzoo.mcmc.twin.split import Split
 from linzoo.mcmc.twin.starts import Starts
 
-# Importance sampling seldom succeeds past the first. Past the second, finding the block's
-# sparsity takes longer than NUTS would.
-MAX_OTHERS, MAX_GAUSSIAN = 30, 5000
 # Rounding is measured at so many draws. It may be this share of the tolerance, and is not worth
 # stating below the last.
 TESTED_DRAWS, MAX_ROUNDING, NEGLIGIBLE = 16, 0.1, 1e-9
-# What a grid leaves out in its tails, and past a wall.
+# The least error that is claimed for a grid, whatever it measures of its own.
 GRID_ERROR = 1e-6
-SHOWN_NAMES = 4
 
 
 class Solution:
@@ -51,23 +48,25 @@ class Solution:
     def __init__(self, density: Density, simulation: Simulation) -> None:
         self.density, self.simulation, self.split = density, simulation, Split(density)
         split, rng = self.split, Stream.STRUCTURE.generator(simulation.seed)
-        _require_few(split)
+        refusals.require_few(split)
+        self._starts = Starts(split)
         self._others, gaussian = split.columns(split.others), split.columns(split.gaussian)
         gradient = split.gradient if split.gaussian else None
         start = density.start[self._others]
         self.marginal = Marginal(split.log_density, gradient, density.start[gaussian], start, rng)
         try:
             self._survey = survey(self._terrain(), simulation)
-        except NoTwinError as error:
-            raise self._explained(error) from None
+        except NoTwinError:
+            self._require_no_plainer_cause(rng)
+            raise
         self.nodes = self._survey.nodes
         self.method, self.tolerance = self.nodes.method, self.nodes.tolerance
         self.gaussian = tuple(split.gaussian)
         self.has_evidence = not flat_variables(density.model)
 
         rounding = self.marginal.error(self.nodes.draw(TESTED_DRAWS, rng)[0])
-        if not rounding < MAX_ROUNDING * simulation.tolerance:
-            raise self._too_collinear()
+        if not rounding < max(MAX_ROUNDING * simulation.tolerance, NEGLIGIBLE):
+            raise refusals.no_peak(split)
         self.bias = rounding if rounding > NEGLIGIBLE else 0.0
         if self.method == "quadrature":
             self.bias += GRID_ERROR
@@ -75,14 +74,14 @@ class Solution:
     @staticmethod
     def of(model: pm.Model, simulation: Simulation) -> "Solution":
         try:
-            density = Density(model)
+            density = Density(_as_it_stands(model))
         except ValueError as error:
             raise NoTwinError(str(error)) from None
         with serial_blas():
             return Solution(density, simulation)
 
     def _terrain(self) -> Terrain:
-        split, starts, model = self.split, Starts(self.split), self.density.model
+        split, starts, model = self.split, self._starts, self.density.model
         transforms = model.rvs_to_transforms
         circular = [each.name for each in model.free_RVs if kind(transforms[each]) == "circular"]
         angles = np.isin(self._others, split.columns(circular))
@@ -120,18 +119,15 @@ class Solution:
         labels, size = self.labels(name), self.split.size([name])
         return labels if len(labels) == size else [name] * size
 
-    def _explained(self, error: NoTwinError) -> NoTwinError:
-        start = self.density.start[None, self._others]
-        if self.split.gaussian and np.isnan(self.marginal.evaluate(start)[0][0]):
-            return self._too_collinear()
-        return error
-
-    def _too_collinear(self) -> NoTwinError:
-        return NoTwinError(
-            f"The density is quadratic in {', '.join(self.split.gaussian)}, but has no peak there "
-            "that can be computed. The posterior is improper, or so nearly that rounding hides the "
-            "difference. Look for a flat or very wide prior on collinear or uncentred columns."
-        )
+    def _require_no_plainer_cause(self, rng: np.random.Generator) -> None:
+        start, drawn = self.density.start, self._starts.scatter(TESTED_DRAWS, rng)
+        points = np.vstack([start, np.where(np.isnan(drawn), start, drawn)])
+        refusals.require_finite_terms(self.density, points)
+        if (
+            self.split.gaussian
+            and np.isnan(self.marginal.evaluate(points[:, self._others])[0]).all()
+        ):
+            raise refusals.no_peak(self.split) from None
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -195,17 +191,14 @@ class Solution:
         return self.nodes.log_integral - share, float(np.linalg.norm(errors))
 
 
-def _require_few(split: Split) -> None:
-    others, gaussian = split.size(split.others), split.size(split.gaussian)
-    if others > MAX_OTHERS:
-        largest = sorted(split.others, key=lambda name: -split.size([name]))[:SHOWN_NAMES]
-        listed = ", ".join(f"{name} has {split.size([name]):,}" for name in largest)
-        raise NoTwinError(
-            f"The model has {others:,} values that are not Gaussian given the rest ({listed}), and "
-            f"the limit is {MAX_OTHERS}. Sample it with NUTS."
-        )
-    if gaussian > MAX_GAUSSIAN:
-        raise NoTwinError(
-            f"The model's Gaussian block has {gaussian:,} values, and the limit is "
-            f"{MAX_GAUSSIAN:,}. Sample it with NUTS, or for a regression use lz.fit."
-        )
+def _as_it_stands(model: pm.Model) -> pm.Model:
+    """The same variables in lists of their own, since a user may go on adding to the model.
+
+    `model.copy()` would not do: it refuses initial values and nested models.
+    """
+    if not isinstance(model, pm.Model):
+        return model
+    frozen = object.__new__(type(model))
+    for name, value in vars(model).items():
+        vars(frozen)[name] = value.copy() if isinstance(value, list | dict) else value
+    return frozen

@@ -1,7 +1,8 @@
 """An automatic twin's posterior under the model's own names, as a table and as draws."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,14 +25,10 @@ def summary(solution: Solution, prob: float, names: str | Sequence[str] | None) 
     if names is None:
         longest = max(SHORT, sum(sizes[name] for name in solution.split.shapes))
         names = [name for name in sizes if sizes[name] <= longest]
-    names = [names] if isinstance(names, str) else list(names)
-    unknown = [name for name in names if name not in sizes]
-    if unknown or not names:
-        name = unknown[0] if unknown else ""
-        raise ValueError(f"The model has no variable {name!r}. {suggest(name, list(sizes))}")
+    names = _checked_names(names, list(sizes))
     rows = sum(sizes[name] for name in names)
-    draws = max(solution.simulation.tolerance**-2, len(solution.nodes.weights))
-    require_room(f"A summary of {rows:,} values", 3 * rows * draws, "Name fewer variables.")
+    numbers = 3 * rows * len(solution.nodes.weights)
+    require_room(f"A summary of {rows:,} values", numbers, "Name fewer variables.")
 
     function, degrees = solution.split.values(names)
     by_row = np.repeat(degrees, [sizes[name] for name in names])
@@ -42,6 +39,18 @@ def summary(solution: Solution, prob: float, names: str | Sequence[str] | None) 
     labels = [label for name in names for label in solution.labels(name)]
     table = pd.DataFrame(values, labels, [*SUMMARY_COLUMNS, "mcse"])
     return table.assign(mcse=np.hypot(table["mcse"], solution.bias * table["sd"].fillna(0)))
+
+
+def _checked_names(given: Any, known: list[str]) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    is_list = isinstance(names, Collection) and all(isinstance(name, str) for name in names)
+    if not (is_list and len(names)):
+        raise ValueError(f"names must be one or more names of variables, as text; got {given!r}.")
+    for name in names:
+        if name not in known:
+            hint = suggest(name, known)
+            raise ValueError(f"The model has no free variable or deterministic {name!r}. {hint}")
+    return list(dict.fromkeys(names))
 
 
 def draws(solution: Solution, n: int, seed: int | None) -> xr.DataTree:
@@ -55,6 +64,7 @@ def draws(solution: Solution, n: int, seed: int | None) -> xr.DataTree:
     axes = {name: solution.axes(name) for name in values}
     arrays = {name: ((*SAMPLE, *axes[name]), each) for name, each in values.items()}
     dataset = xr.Dataset(arrays, attrs={"sample_dims": list(SAMPLE), "inference_library": "linzoo"})
-    coords = {dim: pd.Index(labels) for each in axes.values() for dim, labels in each.items()}
+    labels = {dim: along for each in axes.values() for dim, along in each.items()}
+    coords = {dim: pd.Index(along, tupleize_cols=False) for dim, along in labels.items()}
     coords |= {dim: pd.RangeIndex(dataset.sizes[dim]) for dim in SAMPLE}
     return xr.DataTree.from_dict({"posterior": dataset.assign_coords(coords)})
