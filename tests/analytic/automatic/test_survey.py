@@ -20,6 +20,8 @@ from terrains import (
 )
 
 from linzoo.analytic.numerics import Simulation, survey
+from linzoo.analytic.numerics.automatic.exploring.swaying import SwayingLump
+from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Lump, effective_size
 
 # Sampled errors rest on 16 scrambles, so they follow Student's t with 15 degrees of freedom.
 ALLOWED = stats.t.isf(1e-5, 15)
@@ -179,3 +181,15 @@ def test_unseen_marks_a_missed_mode_but_no_far_tail(size):
     assert found.unseen(hidden.draw(100, rng)).all()
     assert not found.unseen(10 * rng.standard_normal((1000, size))).any()
     assert not found.unseen(np.full((1, size), np.nan)).any()
+
+
+def test_a_swaying_lump_draws_from_its_own_density_and_follows_a_funnel():
+    known, rng = funnel(4, 0.6), np.random.default_rng(0)
+    draws, shares = known.draw(4000, rng), []
+    for kind in (Lump, SwayingLump):
+        lump = kind.fitted(draws, np.ones(len(draws)))
+        points = lump.transform(rng.random((20_000, 4)))
+        ratios = np.exp(known.log_density(points) - lump.log_density(points))
+        assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios)
+        shares.append(effective_size(ratios) / len(ratios))
+    assert shares[1] > max(shares[0], 0.6)

@@ -7,13 +7,14 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.automatic.exploring.ground import Frame
 from linzoo.analytic.numerics.automatic.exploring.scouts import SD_ALLOWANCE, Finding, Scouts
+from linzoo.analytic.numerics.automatic.exploring.swaying import SwayingLump
 from linzoo.analytic.numerics.errors import NoTwinError
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.solvers.nodes.climbing import Peak
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand
 from linzoo.analytic.numerics.solvers.nodes.sampling.adaptation import GOOD, Adaptation
 from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
-from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Proposal, effective_size
+from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Lump, Proposal, effective_size
 from linzoo.analytic.numerics.solvers.nodes.sampling.runner import (
     DEFAULT_SECONDS,
     FAR_OFF,
@@ -65,7 +66,7 @@ def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
     rng, integrand = Stream.NODES.generator(simulation.seed), frame.integrand()
     if sample := _by_surrogate(frame, peaks, simulation, rng):
         return sample
-    adaptation = Adaptation(frame.integrand(keep=False), peaks, rng)
+    adaptation = _adaptation(frame.integrand(keep=False), peaks, rng)
     sampler, bias = _Sampler(frame, integrand, adaptation, simulation), 0.0
     while True:
         nodes = sampler.converge(bias)
@@ -84,13 +85,21 @@ def weigh(frame: Frame, peaks: list[Peak], simulation: Simulation) -> Sample:
         bias = 0.0
 
 
+def _adaptation(integrand: Integrand, peaks: list[Peak], rng: np.random.Generator) -> Adaptation:
+    adaptation = Adaptation(integrand, peaks, rng)
+    plain = adaptation.proposal
+    lumps: list[Lump] = [SwayingLump(lump.curves, lump.centre, lump.root) for lump in plain.lumps]
+    adaptation.proposal = Proposal(lumps, plain.masses)
+    return adaptation
+
+
 def _by_surrogate(
     frame: Frame, peaks: list[Peak], simulation: Simulation, rng: np.random.Generator
 ) -> Sample | None:
     integrand, adaptations = frame.integrand(), []
 
     def run(cheap: Integrand, bias: float) -> SampledNodes:
-        adaptations.append(Adaptation(cheap, peaks, rng))
+        adaptations.append(_adaptation(cheap, peaks, rng))
         return _Sampler(frame, cheap, adaptations[-1], simulation).converge(bias)
 
     try:
@@ -185,5 +194,6 @@ def _too_uneven(frame: Frame, nodes: SampledNodes, error: float) -> NoTwinError:
         f"Importance sampling cannot follow the posterior's shape, most of all in "
         f"{frame.ground.name(strays)}: {nodes.drawn:,} nodes are worth "
         f"{effective_size(nodes.weights):,.0f} draws, and leave an error of {error:.2g} sd for a "
-        f"tolerance of {nodes.tolerance:g}. It may be a funnel or a curved ridge, or be improper."
+        f"tolerance of {nodes.tolerance:g}. It may have a heavy tail, a funnel or a curved "
+        "ridge, or be improper."
     )

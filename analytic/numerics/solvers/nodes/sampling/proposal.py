@@ -69,7 +69,11 @@ class Lump:
     def transform(self, uniforms: Array) -> Array:
         normals = special.ndtri(np.clip(uniforms, EPSILON, 1 - EPSILON))
         lengths, (scale, rate) = _lengths(normals)[:, None], self._stretch
-        scores = self.centre + scale * np.sinh(rate * lengths) / lengths * normals @ self.root.T
+        return self.coloured(scale * np.sinh(rate * lengths) / lengths * normals)
+
+    def coloured(self, vectors: Array) -> Array:
+        """The points for some stretched normal vectors."""
+        scores = self.centre + vectors @ self.root.T
         pairs = zip(scores.T, self.curves, strict=True)
         return np.column_stack([np.interp(score, ALL_SCORES, curve) for score, curve in pairs])
 
@@ -77,13 +81,19 @@ class Lump:
     def _whitener(self) -> Array:
         return np.linalg.inv(self.root).T
 
+    def whitened(self, points: Array) -> tuple[Array, Array]:
+        """The inverse of `coloured`, and the log of the volume by which that stretches."""
+        scores, log_stretch = _scores(self.curves, points)
+        vectors = (scores - self.centre) @ self._whitener
+        return vectors, log_stretch + np.linalg.slogdet(self.root)[1]
+
     def log_density(self, points: Array) -> Array:
-        (scores, log_stretch), (scale, rate) = _scores(self.curves, points), self._stretch
-        size, stretched = len(self.centre), _lengths((scores - self.centre) @ self._whitener)
+        (vectors, log_stretch), (scale, rate) = self.whitened(points), self._stretch
+        size, stretched = len(self.centre), _lengths(vectors)
         lengths = np.arcsinh(stretched / scale) / rate
-        # The stretch along the radius, then across it, then by the root.
+        # The stretch along the radius, then across it.
         log_stretch += np.log(rate * np.hypot(scale, stretched))
-        log_stretch += (size - 1) * np.log(stretched / lengths) + np.linalg.slogdet(self.root)[1]
+        log_stretch += (size - 1) * np.log(stretched / lengths)
         return np.asarray(-(lengths**2 + size * LOG_2PI) / 2 - log_stretch)
 
 
@@ -164,7 +174,7 @@ class Proposal:
             parts = weights * np.exp(terms - log_sum_exp(terms, axis=0))
         enough = DRAWS_PER_DIMENSION * points.shape[1]
         lumps = [
-            Lump.fitted(points, part) if effective_size(part) >= enough else lump
+            lump.fitted(points, part) if effective_size(part) >= enough else lump
             for lump, part in zip(self.lumps, parts, strict=True)
         ]
         return Proposal(lumps, np.maximum(parts.sum(axis=1) / weights.sum(), 1e-300))
