@@ -1,7 +1,7 @@
 """How often an automatic twin's verdict is right.
 
 Run `./run python benchmarks/twin_checks.py [STUDY...]`. Each study prints a Markdown table, and all
-of them take about five minutes. An oracle draws from a posterior with NumPy alone.
+of them take about eight minutes. An oracle draws from a posterior with NumPy alone.
 """
 
 import sys
@@ -195,7 +195,7 @@ FAULTS = {
 }
 
 
-def power(trials=40):
+def power(trials=25):
     def row(name, build, draw):
         twin = lz.twin(build(), progress=False)
         verdicts = [

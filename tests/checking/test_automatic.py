@@ -180,6 +180,35 @@ def test_bad_draws_get_a_clear_error(change, words):
         twin_of(study.zero_sum).crosscheck(change(drawn(study.zero_sum_oracle)))
 
 
+def test_a_setting_of_nuts_is_refused_beside_draws():
+    with pytest.raises(ValueError, match="draws= is a setting of NUTS"):
+        twin_of(study.zero_sum).crosscheck(drawn(study.zero_sum_oracle), draws=10)
+
+
+def test_a_far_shift_is_not_reported_as_a_wrong_spread():
+    draws = drawn(study.zero_sum_oracle)
+    table = twin_of(study.zero_sum).crosscheck({**draws, "level": draws["level"] + 1000}).table
+    failed = table[table["quantity"] == "level"].set_index("statistic")["failed"]
+    assert failed["mean"] and not failed["sd"]
+
+
+def test_a_comparison_says_which_priors_may_not_be_normalised():
+    y, twins = np.array([4.0, 5, 6]), {}
+    for name in ("plain", "bounded", "custom"):
+        with pm.Model() as model:
+            if name == "custom":
+                mean = pm.CustomDist("mean", logp=lambda value: 0 * value)
+            else:
+                mean = pm.Normal("mean", 0, 10)
+            if name == "bounded":
+                pm.Potential("positive", pm.math.switch(mean > 0, 0, -np.inf))
+            pm.Normal("y", mean, 1, observed=y)
+        twins[name] = lz.twin(model, progress=False)
+    with pytest.warns(lz.LinzooWarning):
+        notes = [note for note in lz.compare(twins).attrs["notes"] if "as written" in note]
+    assert len(notes) == 2 and "'bounded' counts positive" in notes[0] and "'custom'" in notes[1]
+
+
 def test_the_twin_comes_before_its_draws():
     with pytest.raises(ValueError, match="first; got dict"):
         assert_matches(drawn(study.zero_sum_oracle), twin_of(study.zero_sum))
@@ -259,7 +288,7 @@ def test_a_template_is_known_under_any_name_and_keeps_its_own_defaults(check):
 def test_an_edited_template_passes_only_if_no_pair_was_claimed(check):
     edited = standalone("ridge").replace('pm.HalfCauchy("tau"', 'pm.HalfNormal("tau"')
     status, out, runs = check(edited)
-    assert (status, runs) == (0, 1) and "now a different model from Ridge: the prior on" in out
+    assert (status, runs) == (0, 1) and "now a different model from Ridge; the prior on" in out
     status, out, runs = check(edited, "--prior", "ridge")
     pairs, own = out.split("against its own twin")
     assert (status, runs) == (1, 1) and "now a different model from Ridge" in pairs

@@ -38,6 +38,7 @@ class Entrant:
         summary: stands in for the values when there are none.
         flat: the columns whose coefficients have a flat prior.
         discrete: how many observations have a probability, and not a density.
+        unchecked: the terms of a PyMC model that nothing shows to be normalised.
     """
 
     response: str
@@ -51,6 +52,7 @@ class Entrant:
     summary: Summary | None = None
     flat: list[FlatColumn] = field(default_factory=list)
     discrete: int = 0
+    unchecked: list[str] = field(default_factory=list)
 
 
 def of_fit(fit: Solved, rows: Rows | None) -> Entrant:
@@ -151,6 +153,8 @@ def of_twin(name: str, solution: "Solution") -> Entrant:
 def _of_pymc(
     name: str, model: Any, normaliser: Callable[[], tuple[float, float]], draws: Callable[[], Any]
 ) -> Entrant:
+    from pymc.distributions.custom import CustomDistRV
+
     from linzoo.mcmc import pointwise
     from linzoo.mcmc.evidence import flat_variables
 
@@ -174,4 +178,8 @@ def _of_pymc(
 
     values, discrete = pointwise.observations(model)
     response = " and ".join(each.name for each in model.observed_RVs)
-    return Entrant(response, len(values), values, evidence, scores, discrete=discrete)
+    by_logp = [each for each in model.free_RVs if isinstance(each.owner.op, CustomDistRV)]
+    unchecked = [each.name for each in (*model.potentials, *by_logp)]
+    return Entrant(
+        response, len(values), values, evidence, scores, discrete=discrete, unchecked=unchecked
+    )

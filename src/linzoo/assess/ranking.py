@@ -25,6 +25,14 @@ def rank(entrants: Mapping[str, Entrant], folds: Folds | None = None) -> pd.Data
     evidences = _comparable_evidences(entrants, notes)
     for name, (estimate, error) in evidences.items():
         table.loc[name, EVIDENCE_COLUMNS[:2]] = [estimate + np.sum(jacobians[name]), error]
+        # A model with no observed variable has had a note of its own.
+        if len(evidences) > 1 and entrants[name].count and entrants[name].unchecked:
+            terms = ", ".join(entrants[name].unchecked)
+            notes.append(
+                f"The evidence of {name!r} counts {terms} as written. Unless the prior then "
+                "integrates to one, its Bayes factors are off by that integral. For a bound, use "
+                "pm.Truncated."
+            )
     # An evidence that is alone among several models ranks nothing.
     if len(evidences) > 1 or len(evidences) == len(entrants):
         known = table["log_evidence"].dropna()

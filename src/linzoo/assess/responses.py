@@ -17,7 +17,8 @@ def log_jacobians(entrants: Mapping[str, Entrant]) -> Mapping[str, Array | float
             raise ValueError(
                 f"{first!r} was fitted to {reference.count:,} rows and {name!r} to "
                 f"{entrant.count:,}, so their scores are for different data. To compare fits on "
-                "the rows that all of them used, pass common_rows=True."
+                "the rows that all of them used, pass common_rows=True. A PyMC model or its twin "
+                "must be built on those rows."
             )
     differing = [name for name, entrant in others if not same_response(reference, entrant)]
     if not differing:

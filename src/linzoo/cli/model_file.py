@@ -130,7 +130,7 @@ class ModelFile:
         if isinstance(sign, OtherVariablesError):
             return f"{self.path} is now {different}, with other variables. {sign}"
         is_now = "is now" if sign.status == "fail" else "may now be"
-        return f"{self.path} {is_now} {different}: {(sign.findings or [sign.detail])[0]}."
+        return f"{self.path} {is_now} {different}; {(sign.findings or [sign.detail])[0]}."
 
     def _against_itself(self, sampler: "Sampler", news: str) -> tuple[Status, str]:
         from linzoo.checking.automatic import check_sampler

@@ -27,6 +27,8 @@ def crosscheck(solution: Solution, idata: Any, given: Mapping[str, Any]) -> Verd
         return check_sampler(solution, sampler)
     if hasattr(idata, "free_RVs"):
         raise ValueError("An automatic twin already has its model, so give only the draws.")
+    if unused := [name for name, value in given.items() if name != "seed" and value is not None]:
+        raise ValueError(f"{unused[0]}= is a setting of NUTS, which is not run on given draws.")
     matched = from_draws(solution, idata)
     return _verdict(solution, matched, _judge(solution, matched, sampler.seed), sampler.seed)
 

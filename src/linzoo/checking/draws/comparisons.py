@@ -89,7 +89,10 @@ def _marginals(known: Quantities, block: slice, standard: list[Array]) -> Iterat
     z, unknown = [side[block] for side in standard], np.where(estimated, np.nan, 0.0)
     prefixes = np.where(heavy, "clipped ", "").tolist()
     yield Batch(names, [p + "mean" for p in prefixes], mean, sampled.mean(axis=1), z, unknown)
-    squared = [(side - side.mean(axis=1, keepdims=True)) ** 2 for side in z]
+    # Draws that are all far off would be clipped to one value, and seem to have no spread.
+    centred = (sampled - observed[LEVEL_NAMES.index("50%"), :, None]) / sd[:, None]
+    spreads = np.clip(centred, -MAX_Z, MAX_Z).astype(SINGLE), z[1]
+    squared = [(side - side.mean(axis=1, keepdims=True)) ** 2 for side in spreads]
     yield Batch(names, [p + "sd" for p in prefixes], sd, sampled.std(axis=1), squared, unknown + 1)
 
     waves = [np.cos(thresholds.SHAPE_FREQUENCY * side) for side in z]
