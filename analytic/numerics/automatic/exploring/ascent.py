@@ -20,6 +20,8 @@ LADDER = 10.0 ** np.array([-10, -8, -6, -4, -2.5, -1, 0, 1, 2.5, 4, 6, 8])
 SPAN = 0.2
 # A bend must be this share of the log density to stand clear of its rounding.
 CLEAR = 1e-9
+# A sharper bend is taken for a wall, since its eigenvalues might overflow.
+SHARPEST = 1e100
 # These multiples of Newton's step are tried together.
 MULTIPLES = np.array([1e-6, 1e-4, 0.003, 0.03, 0.15, 0.5, 1, 2, 5, 20])
 # In one step a width may change by these factors. It is steady if it changes by less than the last.
@@ -95,7 +97,7 @@ def ascend(
         offsets = spans[:, None, None] * stencil @ roots[going].mT
         values = ground.heights(points[going, None] + offsets)
         slopes, curvatures = derivatives(values, np.outer(spans, np.ones(size)))
-        clear = np.isfinite(curvatures).all(axis=(1, 2))
+        clear = (np.abs(curvatures) < SHARPEST).all(axis=(1, 2))
         roots[going[~clear]] /= GROWTH
         bumps[going[~clear]] += 1
         ends[bumps >= MOST_BUMPS] = End.WALL
