@@ -49,7 +49,7 @@ def row(name, build, cache, reasons):
         return [title, "**wrong**: improper", *work, "", ""]
 
     theirs = reference(name, build(), cache)
-    in_sds, in_errors = gaps(ours, theirs)
+    in_sds, in_errors = gaps(ours, theirs, twin.solution.tolerance)
     limit = stats.norm.isf(FALSE_ALARM / (2 * len(in_errors)))
     outcome = "agrees" if in_errors.max() < limit else f"**wrong**: {in_errors.idxmax()}"
     outcome += f", {METHODS[twin.method]}"
@@ -57,7 +57,7 @@ def row(name, build, cache, reasons):
         outcome += f", {withheld} withheld"
     quality = f"{theirs.ess_bulk.min():,.0f}"
     if divergent := theirs.divergent.iloc[0]:
-        quality += f", {divergent:.2%} divergent"
+        quality += f", {100 * divergent:.1g}% divergent"
     return [title, outcome, *work, f"{in_sds.max():.3f}, {in_errors.max():.1f}", quality]
 
 
@@ -69,16 +69,17 @@ def sizes(model, gaussian):
     return exact, sum(size.values()) - exact
 
 
-def gaps(ours, theirs):
+def gaps(ours, theirs, tolerance):
     """Of every mean and sd: in posterior sds, and in the two sides' standard errors together."""
     ours = ours.loc[theirs.index]
-    our_error = ours.get("mcse", 0.0)
+    # The twin states no error for an sd, and under sampling it can be far above the mean's. It is
+    # taken as that of normal draws whose mean meets the tolerance.
+    our_sd_error = np.maximum(ours.mcse, tolerance * ours.sd) / np.sqrt(2)
     gap = pd.concat({moment: (ours[moment] - theirs[moment]).abs() for moment in ["mean", "sd"]})
     error = pd.concat(
         {
-            "mean": np.hypot(theirs.mcse_mean, our_error),
-            # The twin states the error of a mean. A normal's sd has half that variance.
-            "sd": np.hypot(theirs.mcse_sd, our_error / np.sqrt(2)),
+            "mean": np.hypot(theirs.mcse_mean, ours.mcse),
+            "sd": np.hypot(theirs.mcse_sd, our_sd_error),
         }
     )
     return gap.div(theirs.sd, level=1), gap / error

@@ -32,7 +32,8 @@ def reference(name, model, cache):
     if not path.exists():
         names = compared(name, model)
         draws = ROUTES.get(name, nuts)(model, names)
-        summary = az.summary(draws, var_names=names, round_to="none")
+        # ArviZ 1.3 mislabels a matrix's rows if an earlier variable shares its second dim.
+        summary = pd.concat([az.summary(draws[[each]], round_to="none") for each in names])
         cache.mkdir(parents=True, exist_ok=True)
         summary.assign(divergent=draws.attrs["divergent"]).to_csv(path)
     return pd.read_csv(path, index_col=0)
