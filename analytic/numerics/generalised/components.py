@@ -101,5 +101,7 @@ class Triangles(Components):
         return triangular(np.vstack([*within, between])).T
 
     def draw(self, sigma: Array, rng: np.random.Generator) -> Array:
-        noise = np.matvec(self.roots, rng.standard_normal(self._means.shape))
-        return np.asarray(self._means + sigma[:, None] * noise)
+        # Each draw has a triangle of its own, so a solve takes d² where `roots` would take d³.
+        noise = sigma[:, None] * rng.standard_normal((len(self), self.problem.size))
+        right = (self.triangles[:, :-1, -1] + noise).T[:, None]
+        return stacks.solve(self.triangles[:, :-1, :-1].T, right, transposed=True)[:, 0].T

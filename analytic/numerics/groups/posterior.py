@@ -13,6 +13,7 @@ from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
 from linzoo.analytic.numerics.groups.prediction import WithEffects, effects_at, residual_weights
 from linzoo.analytic.numerics.groups.variances import GroupVariances
+from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.marginals import Distribution
 from linzoo.analytic.numerics.posterior.parameters import Draws, Parameter, Role
 from linzoo.analytic.numerics.posterior.predictive import Predictive
@@ -20,6 +21,9 @@ from linzoo.analytic.numerics.summary.levels import LevelSummary
 from linzoo.analytic.numerics.summary.membership import Membership
 from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.summary.rows import Covariates
+
+# Effects are drawn so many at a time, since drawing makes several arrays of their size.
+DRAWN_NUMBERS = 2_000_000
 
 
 class WithGroups(OverNodes):
@@ -124,13 +128,15 @@ class WithGroups(OverNodes):
         count = len(self._labels)
         require_room(f"{n:,} draws of {count:,} group effects", n * count, "Ask for fewer.")
         draws, points = self.draw_with_nodes(n, rng)
-        weights = residual_weights(self.problem, self.coefficients(draws))
+        weights, sigma = residual_weights(self.problem, self.coefficients(draws)), draws["sigma"]
         # Importance sampling repeats its nodes, and each need be factorised only once.
         distinct, node = np.unique(points, axis=0, return_inverse=True)
         draws["group_effect"] = drawn = np.empty((n, count))
         for batch, given in effects_at(self.variances_of_groups, distinct):
-            own = np.flatnonzero((node >= batch.start) & (node < batch.stop))
-            drawn[own] = given.draw(weights[own], draws["sigma"][own], node[own] - batch.start, rng)
+            in_batch = np.flatnonzero((node >= batch.start) & (node < batch.stop))
+            for block in blocks(len(in_batch), DRAWN_NUMBERS // count):
+                own = in_batch[block]
+                drawn[own] = given.draw(weights[own], sigma[own], node[own] - batch.start, rng)
         return draws
 
     def log_joint(self, draws: Draws) -> Array:

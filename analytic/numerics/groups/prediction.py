@@ -95,11 +95,12 @@ class WithEffects(NodeByNode):
 
     @property
     def cov(self) -> Array:
-        total, centre = np.zeros((len(self), len(self))), np.nan_to_num(self.mean)
+        mean, sd = self.table([])
+        total, centre = np.zeros((len(self), len(self))), np.nan_to_num(mean)
         for some, weights, loc, covariance in self._joint():
             gaps = (loc - centre) * np.sqrt(weights)[:, None]
             total += np.tensordot(weights * some.noise_variance, covariance, 1) + gaps.T @ gaps
-        return with_variances(np.nan_to_num(total), self.variance)
+        return with_variances(np.nan_to_num(total), sd**2)
 
     def _log_densities(self, responses: Array) -> Array:
         terms = []
