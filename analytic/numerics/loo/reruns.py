@@ -23,12 +23,13 @@ from linzoo.analytic.numerics.loo.scores import scores_in_logs
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.progress import Bar
+from linzoo.analytic.numerics.solvers.gibbs.budget import Budget
 from linzoo.analytic.numerics.solvers.gibbs.posterior import Gibbs
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.summary.observations import Observations
 
-# What a sweep costs besides its algebra, in multiplications.
-SWEEP_OVERHEAD = 5e4
+# The multiplications that stand for a second of one core.
+WORK_A_SECOND = 5e9
 # With fewer sweeps than this where both runs go, the bridge between them cannot be trusted.
 MIN_OVERLAP = 200
 
@@ -83,9 +84,9 @@ def refit_rows(
 
 
 def _work(posterior: Gibbs) -> float:
-    """Roughly the multiplications that its chains took."""
-    problem = posterior.problem
-    return posterior.chains.sweeps * (problem.spectrum.rank**2 * problem.shrunk + SWEEP_OVERHEAD)
+    """Of a refit like this one: its sweeps, and the components of new sweeps and of old."""
+    budget, kept = Budget.of(posterior.problem, posterior.prior), len(posterior.weights)
+    return WORK_A_SECOND * (posterior.chains.sweeps * budget.sweep + 2 * kept * budget.component)
 
 
 def _log_odds(new: Array, old: Array, log_density: float) -> tuple[Array, Array]:
