@@ -1,6 +1,6 @@
 """How the CPU time and peak memory of every method grow, under every prior. For Linux.
 
-`./run python benchmarks/sweep.py [CASE...] [PAIR...]` takes about five minutes in all. Each case
+`./run python benchmarks/sweep.py [CASE...] [PAIR...]` takes about eight minutes in all. Each case
 has a small and a large input. Its table lists the calls that are slow or hungry on the large one,
 with the growth from the small one, in bold where that is over 1.5 times what the job needs.
 """
@@ -67,6 +67,10 @@ class Case:
     groups: str = "(1|g)"
 
 
+def by_kinds(kinds):
+    return simulated(3000, kinds=kinds)
+
+
 def by_levels(levels):
     return simulated(6 * levels, levels=levels)
 
@@ -75,9 +79,9 @@ CASES = {
     "rows": Case(simulated, (4000, 40_000), 10),
     "awkward": Case(awkward, (40, 400), 10),
     # Reading costs n d², and a node d³.
-    "columns": Case(partial(simulated, 800), (8, 32), 16),
+    "columns": Case(partial(simulated, 800), (6, 24), 16),
     "wide": Case(partial(simulated, 40), (100, 400), 4, SHRINKING),
-    "factor": Case(lambda kinds: simulated(3000, kinds=kinds), (40, 160), 16, EVERY_PAIR[:3]),
+    "factor": Case(by_kinds, (40, 160), 16, (*EVERY_PAIR[:3], "multilevel", "autoregressive")),
     "levels": Case(by_levels, (2000, 20_000), 10, ("multilevel",)),
     "slopes": Case(by_levels, (500, 5000), 10, ("multilevel",), "(x0|g)"),
     # The smaller factor's effects need a dense factorisation.
@@ -127,18 +131,27 @@ def calls(rows, kind, groups, folder):
         return
     fit, some, saved, data = fits[0], rows[:20], folder / "fit", folder / "rows.csv"
     yield "summary", fit.summary
+    yield "repr", partial(repr, fit)
+    yield "scales", fit.scales
+    yield "marginal", lambda: fit.marginal("x0").interval(0.9)
+    yield "mode", lambda: fit.mode
     yield "evidence", lambda: fit.log_evidence
     yield "cov", lambda: fit.posterior.cov
     yield "predict", partial(fit.predict, rows)
     yield "predict, no noise", partial(fit.predict, rows, noise=False)
+    yield "predict, 99.9%", partial(fit.predict, rows[:2000], 0.999)
+    yield "joint draws", lambda: fit.predictive(rows).rvs(40, 0)
+    yield "joint cov", lambda: fit.predictive(some).cov
     yield "joint density", lambda: fit.predictive(some).logpdf(some["y"] + 1)
     yield "draws", partial(fit.draws, 1000)
+    yield "draws, predictive", partial(fit.draws, 40, predictive=True)
     yield "contrast", partial(fit.contrast, "x0 - x1")
     yield "means", partial(fit.means, "kind")
     yield "effects", partial(fit.effects, "x0", by="kind")
     yield "r2", fit.r2
     yield "loo", fit.loo
     yield "ppc", fit.ppc
+    yield "with_data", lambda: fit.with_data(rows).rows()
     yield "penalty_curve", fit.penalty_curve
     yield "update", partial(fit.update, some)
     yield "save", partial(fit.save, saved)
@@ -162,10 +175,12 @@ def calls(rows, kind, groups, folder):
         yield "linzoo compare", partial(command, "compare", data, formula, simpler, *named)
     if kind is lz.GPrior:
         found = []
+        # Its work doubles with each term, so it grows faster than any case allows for.
         yield "select", lambda: found.append(lz.select(formula_of(rows, 15), rows))
         yield "its summary", lambda: found[0].summary()
         yield "its predict", lambda: found[0].predict(rows)
         yield "its effects", lambda: found[0].effects("x0")
+        yield "its r2", lambda: found[0].r2()
 
 
 def costs(case, size, kind, folder):
@@ -183,6 +198,8 @@ def grown(small, large, floor, needed):
 def listed(case, kinds, folder):
     for kind in kinds:
         small, large = (costs(case, size, kind, folder) for size in case.sizes)
+        if not large["fit"]:
+            yield [kind.__name__, "fit", "**refused**", "", "", ""]
         for name, cost in large.items():
             if not (cost and small.get(name)):
                 continue
