@@ -1,7 +1,7 @@
 """The waits around NUTS, each in a new process with warm caches, beside those of a release.
 
     git worktree add ../released 5d2e891 && ../released/run true
-    ./run python benchmarks/waits.py ../released [crosscheck] [check] [wide]
+    ./run python benchmarks/waits.py ../released [crosscheck] [check] [wide] [correlated]
 
 Both sides run each piece of work once, untimed, to fill the caches. If those are cold, that takes
 some minutes more.
@@ -28,7 +28,7 @@ assert verdict.passed, verdict
 WIDE = """
 import time, numpy as np, linzoo as lz
 rng = np.random.default_rng(0)
-X = rng.normal(size=(5000, 500))
+X = rng.normal(size=(5000, 500)) + {shared} * rng.normal(size=(5000, 1))
 fit = lz.fit_arrays(X, X @ rng.normal(0, 0.1, 500) + rng.normal(size=5000), lz.Ridge())
 began = time.perf_counter()
 idata = fit.sample_nuts({settings})
@@ -65,17 +65,21 @@ def check(pythons):
     row("`linzoo check`, the whole process, per pair", *timed)
 
 
-def wide(pythons):
+def wide(pythons, shared=0, columns="independent"):
     def run(python, settings=""):
-        script = WIDE.format(settings=settings)
+        script = WIDE.format(shared=shared, settings=settings)
         return map(float, output(python, "-W", "ignore", "-c", script).split())
 
     for python in pythons:
         run(python, "draws=10, tune=10, chains=2")
     seconds, sizes = zip(*map(run, pythons), strict=True)
-    row("`sample_nuts`, `Ridge()`, 5,000 × 500", *seconds)
+    row(f"`sample_nuts`, `Ridge()`, 5,000 × 500, {columns} columns", *seconds)
     costs = [1000 * each / size for each, size in zip(seconds, sizes, strict=True)]
     row("The same, per 1,000 effective draws of the worst parameter", *costs)
+
+
+def correlated(pythons):
+    wide(pythons, shared=1, columns="correlated")
 
 
 if __name__ == "__main__":
@@ -84,6 +88,6 @@ if __name__ == "__main__":
     release, *chosen = sys.argv[1:]
     line(["Work", "Now", "The release", "linzoo is"])
     line(["---"] * 4)
-    for work in (crosscheck, check, wide):
+    for work in (crosscheck, check, wide, correlated):
         if not chosen or work.__name__ in chosen:
             work([sys.executable, str(Path(release) / ".venv/bin/python")])

@@ -14,6 +14,7 @@ import linzoo as lz
 from linzoo.cli import main
 from linzoo.mcmc import compression, nuts, templates
 from linzoo.mcmc.density import Density
+from linzoo.models.parts import Whitening
 
 four_columns = pytest.mark.xdist_group("first")
 
@@ -82,6 +83,22 @@ def test_a_wrong_summary_cannot_reach_both_sides(monkeypatch):
     monkeypatch.setattr(compression, "pseudo_rows", lambda summary: (honest(summary)[0], 1e-3))
     fit = zoo.fit(lz.Reference, n=6, d=4, weights=np.full(6, 2.0), counts=np.full(6, 3))
     assert not fit.sample_nuts(100).posterior.attrs["compressed"]
+
+
+@four_columns
+def test_on_many_columns_tuning_the_scales_is_enough(monkeypatch):
+    monkeypatch.setattr(compression, "MAX_LOW_RANK_COLUMNS", 3)
+    fit = zoo.fit(lz.Ridge, n=40, d=4)
+    idata = fit.sample_nuts()
+    assert "eigval_cutoff" not in idata.sample_stats.attrs["inference_library_settings"]
+    assert fit.crosscheck(idata).passed
+
+
+@pytest.mark.parametrize(("shared", "rotated"), [(0, False), (0.5, True)])
+def test_many_columns_are_rotated_only_if_they_are_correlated(shared, rotated):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(2000, 201)) + shared * rng.normal(size=(2000, 1))
+    assert (Whitening(columns).axes is not None) == rotated
 
 
 def test_a_chain_of_the_wrong_width_is_reported(monkeypatch):

@@ -7,13 +7,13 @@ import ctypes
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
-import pytensor.tensor as pt
 from numba import types
+from numba.np.numpy_support import carray
 from pytensor.compile.io import In
 from pytensor.compile.maker import FunctionMaker
 from pytensor.compile.mode import get_mode
+from pytensor.gradient import grad
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from linzoo.analytic.numerics import Array
@@ -30,7 +30,7 @@ def compile_log_density(folded: Folded) -> store.Callback:
 
     def log_density(size: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
         try:
-            height, slopes = function(numba.carray(point, size), numba.carray(data, length))
+            height, slopes = function(carray(point, size), carray(data, length))
         except Exception:
             return DIVERGED
         value[0] = height.item()
@@ -71,12 +71,12 @@ def copy_draw() -> store.Callback:
 def _with_gradient(folded: Folded) -> Any:
     """A numba function of the point and the data, which is compiled along with its caller."""
     # Only a process that has to compile needs this import.
-    from pytensor.link.numba.dispatch import numba_funcify
+    from pytensor.link.numba.dispatch.basic import numba_funcify
 
     # As PyMC does, make the expressions stable before differentiating them. Rewrites work in
     # place, so they get a clone of a graph that others share.
-    value = rewrite_graph(folded.log_density, include=["canonicalize", "stabilize"], clone=True)
-    gradient = pt.grad(value, folded.point, disconnected_inputs="ignore")
+    value: Any = rewrite_graph(folded.log_density, ["canonicalize", "stabilize"], clone=True)
+    gradient = grad(value, folded.point, disconnected_inputs="ignore")
     inputs, outputs = [In(folded.point), In(folded.data)], [value, gradient]
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     # `pm.compile` would add an entry from Python, for which LLVM optimises the whole again.

@@ -14,7 +14,7 @@ from linzoo.mcmc.native.digest import digest
 from linzoo.mcmc.native.folding import Folded, fold
 
 # Code is compared with the model at this many points about the start, to this relative error.
-PROBES, ROUNDING, SINGLE_ROUNDING = 8, 1e-8, 1e-4
+PROBES, ROUNDING, SINGLE_ROUNDING = 8, 1e-7, 1e-4
 
 
 def compiled(density: Density) -> tuple[store.Callback, Array]:

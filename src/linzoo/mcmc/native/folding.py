@@ -58,7 +58,7 @@ def fold(density: Density) -> Folded:
     return Folded(graph.point, data, log_density, numbers)
 
 
-def _key(variable: Any, value: Array) -> Hashable:
+def _key(variable: Hashable, value: Array) -> Hashable:
     """The same for copies of one value, so that PyTensor does the work on them once.
 
     PyMC makes a copy for each term of the density. Round numbers are kept apart, since they are

@@ -16,7 +16,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import numba
 import numpy as np
 import pymc as pm
@@ -45,7 +44,7 @@ def compile_callback(function: Callable[..., Any], signature: Any) -> Callback:
     """`numba.cfunc`, which shows its result only to a cache."""
     # Code from many processes is loaded into one, where it is found by its name.
     function.__qualname__ += f"_{uuid.uuid4().hex}"
-    cfunc = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
+    cfunc: Any = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
     with global_compiler_lock:
         return Callback(cfunc._compile_uncached())
 
@@ -67,20 +66,22 @@ def load(name: str) -> Callback | None:
     with suppress(OSError):
         # The files that have gone unused for longest are the first to be deleted.
         os.utime(path)
-    with global_compiler_lock:
+    # Code that calls back into Python holds pickled objects, which may not open in this process.
+    with suppress(Exception), global_compiler_lock:
         cpu_target.target_context.refresh()
         return Callback(CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload)))
+    return None
 
 
 def save(name: str, callback: Callback) -> None:
-    """Nothing is lost but time if the disk is full or read-only, so that is no error."""
+    """Only time is lost if it cannot be saved, as on a full or read-only disk: no error."""
     result, path = callback.result, _path(name)
     # Such code holds addresses, as of large arrays, that mean nothing to another process.
     if result.library.has_dynamic_globals:
         return
-    with global_compiler_lock:
-        payload = serialize.dumps(result._reduce())
-    with suppress(OSError):
+    with suppress(Exception):
+        with global_compiler_lock:
+            payload = serialize.dumps(result._reduce())
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             file.write(_checksum(path, payload) + payload)
@@ -102,7 +103,7 @@ def _checksum(path: Path, payload: bytes) -> bytes:
 @cache
 def _toolchain() -> list[Any]:
     """All that the code depends on, apart from its graph."""
-    versions = [each.__version__ for each in (llvmlite, numba, np, pm, pytensor, scipy)]
+    versions = [each.__version__ for each in (numba, np, pm, pytensor, scipy)]
     processor = cpu_target.target_context.codegen().magic_tuple()
     sources = [each.read_bytes() for each in sorted(Path(__file__).parent.glob("*.py"))]
     own = hashlib.sha256(b"".join(sources)).hexdigest()
