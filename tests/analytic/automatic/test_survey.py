@@ -117,8 +117,9 @@ def test_a_cholesky_factor_is_read_as_correlations_and_given_back_packed(order):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_mode_that_few_climbs_would_come_to(seed):
-    assert_right(mixture([9, 1], [normal([0, 0]), normal([11, 14], 0.4)]), seed=seed)
+@pytest.mark.parametrize("centre", [[11, 14], [11, 14, 17, 20]])
+def test_a_mode_that_few_climbs_would_come_to(centre, seed):
+    assert_right(mixture([9, 1], [normal(np.zeros(len(centre))), normal(centre, 0.4)]), seed=seed)
 
 
 @pytest.mark.parametrize("first", [stats.nct(3.2, 2), stats.laplace_asymmetric(2, 0.3)])

@@ -27,9 +27,9 @@ FINEST_SECONDS, FINEST_SCAN = 10.0, 200_000
 # Of the summits of one scan, so many are worth a climb.
 BEST_SUMMITS = 24
 # A line from a peak to a draw from the prior is read at these shares of the way.
-SHARES = np.array([0.06, 0.15, 0.3, 0.5, 0.75, 1, 1.5])
+SHARES = np.array([0.06, 0.15, 0.3, 0.5, 0.75, 1, 1.5, 2.5])
 # All such lines may take this long, and have so many points between them.
-LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS = 0.05, 100, 2000
+LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS = 0.05, 100, 6000
 
 
 class Rays:
@@ -113,17 +113,34 @@ def along_axes(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
     return np.vstack(found)
 
 
-def towards_the_prior(ground: Ground, top: Climb, rng: np.random.Generator) -> Array:
-    """The summits on lines from a peak through the prior, each at a fraction of a climb's cost."""
-    count = ground.budget(LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS) // len(SHARES)
-    # Draws are slow to make, so more are made by shuffling each coordinate of those at hand.
-    more = [rng.permuted(ground.prior, axis=0) for _ in range(count // len(ground.prior))]
-    draws = filled(ground, np.vstack([ground.prior, *more])[:count], top, rng)
-    points = top.point + SHARES[:, None] * (draws - top.point)[:, None]
-    # A line that is still rising at its end has a summit there.
-    ends = ((0, 0), (top.height, -np.inf))
-    lines, places = _summits(np.pad(ground.heights(points), ((0, 0), (1, 1)), constant_values=ends))
-    return np.asarray(points[lines, places - 1])
+class Lines:
+    """The density from a peak through draws of the prior. A line costs far less than a climb."""
+
+    def __init__(self, ground: Ground, top: Climb, rng: np.random.Generator) -> None:
+        count = ground.budget(LINE_SECONDS, LEAST_LINE_POINTS, MOST_LINE_POINTS) // len(SHARES)
+        # Draws are slow to make, so more are made by shuffling each coordinate of those at hand.
+        more = [rng.permuted(ground.prior, axis=0) for _ in range(count // len(ground.prior))]
+        draws = filled(ground, np.vstack([ground.prior, *more])[:count], top, rng)
+        self.points = top.point + SHARES[:, None] * (draws - top.point)[:, None]
+        self.heights = ground.heights(self.points) - top.height
+
+    def summits(self) -> Array:
+        """A line that is still rising at its end has a summit there."""
+        padded = np.pad(self.heights, ((0, 0), (1, 1)), constant_values=(0, -np.inf))
+        lines, places = _summits(padded)
+        return np.asarray(self.points[lines, places - 1])
+
+    def bulges(self) -> Array:
+        """Where a line crosses the flank of another peak; the most marked first.
+
+        Under one normal peak, the fall is in proportion to the square of the distance. Under a
+        heavy tail it is ever less. Where it is less and then more again, something is in the way.
+        """
+        excess = np.log(SHARES**2 / -self.heights)
+        lines, places = _summits(excess)
+        marked = 2 * excess[lines, places] - excess[lines, places - 1] - excess[lines, places + 1]
+        order = np.argsort(-marked)[np.isinf(marked).sum() :]
+        return np.asarray(self.points[lines[order], places[order]])
 
 
 def filled(ground: Ground, points: Array, top: Climb | None, rng: np.random.Generator) -> Array:

@@ -102,10 +102,13 @@ class _Search:
         ground = self.ground
         rays = looking.Rays(ground, top)
         seen = [rays.summits(), looking.mirror_images(ground, top.point)]
+        bulges = np.empty((0, ground.size))
         if first:
             seen.append(looking.along_axes(ground, top, self.rng))
         if first and ground.size > 1:
-            seen.append(looking.towards_the_prior(ground, top, self.rng))
+            lines = looking.Lines(ground, top, self.rng)
+            seen.append(lines.summits())
+            bulges = lines.bulges()[: self.climbs // 3]
         points = np.vstack(seen)
         heights = ground.heights(points)
         order = np.argsort(-heights)[: np.isfinite(heights).sum()]
@@ -116,7 +119,7 @@ class _Search:
         # Every one that is already high enough to matter is climbed from.
         matter = np.log1p(top.distances(points[order])) + heights[order] - top.height
         sure = min(int(np.sum(matter > np.log(NEGLIGIBLE))), 2 * MOST_PEAKS)
-        self.climb_from(points[order[: max(self.climbs, sure)]])
+        self.climb_from(np.vstack([points[order[: max(self.climbs, sure)]], bulges]))
         # From a peak that has proved to be a minor one, any tail would look heavy.
         if top in self.holding(HEAVY):
             rays.require_fall()

@@ -76,7 +76,8 @@ class SwayingLump(Lump):
     @staticmethod
     def fitted(points: Array, weights: Array) -> "SwayingLump":
         plain, weights = Lump.fitted(points, weights), weights / weights.sum()
-        vectors, sways = plain.whitened(points)[0], []
+        vectors = plain.whitened(points)[0]
+        sways: list[Sway] = []
         drivers = plain.root / np.sqrt(row_squares(plain.root))[:, None]
         size = len(drivers)
         noise = size * (size / 2 + 2 * TERMS) / (2 * effective_size(weights))
