@@ -13,6 +13,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -113,13 +114,16 @@ def ridge():
 
 def wide_ridge():
     (X, y), peer = problem(200, 5000), RidgeCV(np.logspace(-2, 6, 30))
+    correlated = 0.03 * X + np.random.default_rng(1).normal(size=(200, 1))
 
-    def ours():
-        fit = lz.fit_arrays(X, y, lz.Ridge())
+    def ours(columns):
+        fit = lz.fit_arrays(columns, y, lz.Ridge())
         return fit.posterior.mean, fit.log_evidence
 
-    work = "`Ridge()` means and evidence, 200 × 5,000"
-    row(work, "scikit-learn `RidgeCV`", seconds(ours), seconds(lambda: peer.fit(X, y)), 1)
+    for columns, note, goal in ((X, "", 1), (correlated, ", correlated at 0.999", 0)):
+        own, theirs = seconds(partial(ours, columns)), seconds(partial(peer.fit, columns, y))
+        work = f"`Ridge()` means and evidence, 200 × 5,000{note}"
+        row(work, "scikit-learn `RidgeCV`", own, theirs, goal)
 
 
 def formula():
