@@ -225,7 +225,7 @@ def gibbs(seeds=50):
 
 
 def gibbs_many_columns(seeds=8):
-    """Where the sampler also draws one coefficient at a time. Each fit is as short as can be."""
+    """Where the sampler also draws one coefficient at a time. The tolerance is a loose 5%."""
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(150, 80))
     orthogonal = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(150)
@@ -240,7 +240,8 @@ def gibbs_many_columns(seeds=8):
 
     def misses(X, prior):
         y = X[:, :6] @ [2, -1, 0.5, -0.3, 0.2, -0.1] + np.random.default_rng(1).normal(size=len(X))
-        fits = [lz.fit_arrays(X, y, prior, seed=seed, tolerance=0.05) for seed in range(seeds)]
+        settings = {"tolerance": 0.05, "progress": False}
+        fits = [lz.fit_arrays(X, y, prior, seed=seed, **settings) for seed in range(seeds)]
         means = np.array([fit.posterior.mean[1:] for fit in fits])
         errors = np.array([fit.posterior.mcse[1:] for fit in fits])
         if X is orthogonal:
