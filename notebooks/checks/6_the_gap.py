@@ -11,7 +11,7 @@ assert_allclose(independent.summary()[["mean", "sd"]].T, by_hand, atol=1e-7)
 assert_agrees(of_gibbs)
 
 # Metropolis is right, and slow.
-walk = run_metropolis(100_000, SEED).T[:, None]
+walk = walk.T[:, None]
 assert_near(walk.mean(axis=(1, 2)), exact["mean"], [az.mcse(each, method="mean") for each in walk])
 assert_near(walk.std(axis=(1, 2)), exact["sd"], [az.mcse(each, method="sd") for each in walk])
 assert all(each.size / az.ess(each) > 100 for each in walk[3:5])
@@ -31,7 +31,9 @@ assert_allclose(as_array(mean_field).std(axis=0)[3:5], given_the_rest[3:5], rtol
 # Healthy, and wrong.
 assert health.r_hat.max() < 1.01 and divergences == 0
 assert health[["ess_bulk", "ess_tail"]].min(axis=None) > 400
-assert of_mine.layers["identity"].status == of_mine.layers["draws"].status == "fail"
+assert health.ess_bulk["beta[s1]"] < 12_000 / 2 and health.ess_bulk.max() > 12_000
+assert {layer.status for layer in of_mine.layers.values()} == {"fail"}
+assert_allclose([exact["mean"]["sigma"], idata.posterior["sigma"].mean()], [0.71, 0.84], atol=0.01)
 off = (as_array(idata).mean(axis=0) - exact["mean"]) / exact["sd"]
 assert off.drop("sigma").abs().max() < 0.25 and off["sigma"] > 5
 assert_agrees(of_template)

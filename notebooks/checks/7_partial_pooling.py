@@ -22,15 +22,15 @@ assert errors.loc[12, "Partial pooling"] < better_extreme[12]
 assert errors.loc[0, "No pooling"] > 2 * better_extreme[0]
 assert errors.loc[30, "Complete pooling"] > 2 * better_extreme[30]
 
-# The centred form. Any one run may do anything, so the lesson speaks of most of the nine.
-# Of 125 runs none passed, nine in ten had a high R-hat, and at most two broke any other bound here.
-# So each check fails by chance less than once in a million tries.
+# The centred form. Any one run may do anything, so we count the runs that show each sign. Beside it
+# is its count in 75 runs, at which rate nine fall short less than once in a million tries.
 assert round(tau_posterior.ppf(0.025), 2) == 0.12
-assert (centred_report["cross-check"] == "pass").mean() < 0.5
-middle = centred_report.drop(columns="cross-check").median()
-assert middle["divergences"] > 0 and middle["effective draws"] < 600
-assert (centred_report["R-hat"] > 1.01).sum() >= 2
-assert middle["% in neck"] < 0.5 and middle["2.5% of τ"] > 2 * 0.12
+assert (centred_report["cross-check"] != "pass").sum() >= 5  # 75
+assert (centred_report["effective draws"] < 600).sum() >= 5  # 75
+assert (centred_report["2.5% of τ"] > 2 * 0.12).sum() >= 3  # 71
+assert (centred_report["R-hat"] > 1.01).sum() >= 2  # 69
+assert (centred_report["divergences"] > 0).sum() >= 2  # 67
+assert (centred_report["% in neck"] < 0.5).sum() >= 1  # 64
 
 # The non-centred form, with room for false alarms.
 assert (non_centred_report["cross-check"] == "pass").mean() > 0.5

@@ -11,6 +11,7 @@ assert impossible["Vague"] > 0.6 and impossible["Considered"] < 0.005
 assert list(before.index[before.flagged]) == ["skew", "heavy tails", "outliers"]
 assert len(before) == 6
 assert longest.sex.iloc[0] == "female"
+assert longest.index[0] == 293 and "5.7 sds" in before.meaning["outliers"]
 assert normal.loo().influential(1).index[0] == longest.index[0]
 assert not after.flagged.any()
 
@@ -19,6 +20,7 @@ assert_agrees(of_copy)
 assert of_copy.layers["identity"].status == "pass"
 assert source.count(likelihood) == 1 and slipped != edited
 assert (twin.draws(4000, seed=SEED).posterior["gamma"] < 0).mean() > 0.85
+assert_allclose(np.exp(2 * estimates["mean"]["gamma"]), 0.6, atol=0.05)
 assert_agrees(of_mine)
 
 # The limit.
