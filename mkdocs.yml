@@ -48,6 +48,7 @@ nav:
       - templates.md
       - crosscheck.md
       - twin.md
+      - gallery.md
       - evidence.md
   - Look-up:
       - api.md
