@@ -20,7 +20,10 @@ from terrains import (
 )
 
 from linzoo.analytic.numerics import Simulation, survey
+from linzoo.analytic.numerics.automatic.exploring.ground import Ground
+from linzoo.analytic.numerics.automatic.exploring.necks import down_necks
 from linzoo.analytic.numerics.automatic.exploring.swaying import SwayingLump
+from linzoo.analytic.numerics.progress import progress_bar
 from linzoo.analytic.numerics.solvers.nodes.sampling.proposal import Lump, effective_size
 
 # Sampled errors rest on 16 scrambles, so they follow Student's t with 15 degrees of freedom.
@@ -143,6 +146,16 @@ def test_a_density_of_steps_as_a_change_point_has(seed):
     heights = np.exp(-2.0 * np.abs(np.arange(21) - 8))
     steps = stats.rv_histogram((heights, np.linspace(-1, 1, 22)), density=False)
     assert_right(first_is(steps, 3), seed=seed, prior_sd=1)
+
+
+def test_the_points_down_a_neck_fill_every_dimension():
+    known, rng = funnel(4, 0.6), np.random.default_rng(0)
+    with progress_bar("", False) as bar, np.errstate(all="ignore"):
+        ground = Ground(terrain(known.log_density, 4), bar, rng)
+        points, _ = down_necks(ground, known.draw(4000, rng), np.full(4000, 1 / 4000), 90, rng)
+    deep = points[points[:, 0] < -5]
+    assert np.abs(deep[:, 1:]).max() < 0.05
+    assert len(np.unique(deep[:, 0])) == len(deep)
 
 
 def test_a_grid_is_not_used_if_it_would_cut_off_the_variance():

@@ -14,6 +14,8 @@ from linzoo.analytic.numerics.automatic.exploring.ground import Ground
 STATIONS = np.array([2, 3, 4.5, 6.5, 9, 12, 16, 22, 30])
 # A coordinate is walked if the others' volume changes by so many nats for each of its sds.
 NARROWING = 0.05
+# A station's points spread over this share of its stretch. No lump could be fitted to a plane.
+BLUR = 0.1
 # Past the first, walks may take this long and about so many points, at so many steps a station.
 WALK_SECONDS, WALK_POINTS, USUAL_STEPS, MOST_STEPS = 0.1, 2500, 4, 10
 
@@ -50,6 +52,8 @@ def down_necks(
         if climb.end is End.TOP:
             normals = rng.standard_normal((each, size - 1))
             log_cell = np.linalg.slogdet(np.delete(climb.root, j, 0))[1] + np.log(stretch / each)
-            drawn.append(climb.point + normals @ climb.root.T)
+            offsets = normals @ climb.root.T
+            offsets[:, j] += BLUR * stretch * rng.uniform(-0.5, 0.5, each)
+            drawn.append(climb.point + offsets)
             log_volumes.append(log_cell + (row_squares(normals) + (size - 1) * LOG_2PI) / 2)
     return np.vstack(drawn), np.concatenate(log_volumes)
