@@ -59,7 +59,8 @@ def compiled[F: Callable[..., Any]](
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only compiled code may call."""
-    result: F = njit(**INTERNAL, _nrt=True)(function)
+    options: dict[str, Any] = INTERNAL | {"_nrt": True}
+    result: F = njit(**options)(function)
     return result
 
 
@@ -68,7 +69,8 @@ def inner_loop[F: Callable[..., Any]](function: F) -> F:
 
     Counting them can take longer than the arithmetic, above all if two threads share an array.
     """
-    result: F = njit(**INTERNAL, _nrt=False)(function)
+    options: dict[str, Any] = INTERNAL | {"_nrt": False}
+    result: F = njit(**options)(function)
     return result
 
 
