@@ -13,7 +13,6 @@ from linzoo.analytic.numerics.arrays import Array, Indices, require_room
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.regression import Regression
-from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.generalised.tails import MeasuredTails, measure_tails
 from linzoo.analytic.numerics.generalised.watching import (
     Watcher,
@@ -32,6 +31,7 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.nodes.mesh import UnresolvedError
 from linzoo.analytic.numerics.solvers.nodes.placing import place_nodes
 from linzoo.analytic.numerics.solvers.nodes.rule import Integrand, Nodes, Quantity
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 from linzoo.analytic.numerics.summary.observations import Observations
 
 # About how many nodes one coordinate takes, and how many several do.

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp, row_squares
 from linzoo.analytic.numerics.generalised.components import Triangles
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.parallel import blocks, thread_map
 from linzoo.analytic.numerics.posterior.combinations import Which
 from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS, Components
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 
 # Each block of rows may factorise every node again, so the blocks are as large as memory allows.
 TABLE_NUMBERS = 10_000_000

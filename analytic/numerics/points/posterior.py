@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linzoo.analytic.numerics.arrays import Array, Indices, read_only
-from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.points.combinations import Cloud, PointCombinations
 from linzoo.analytic.numerics.points.components import Points, PointTails
 from linzoo.analytic.numerics.points.model import PointModel
@@ -23,6 +22,7 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.solvers.nodes.placing import sample_nodes
 from linzoo.analytic.numerics.solvers.nodes.rule import Nodes, Quantity
 from linzoo.analytic.numerics.solvers.nodes.sampling.importance import SampledNodes
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.summary.rows import Covariates
 

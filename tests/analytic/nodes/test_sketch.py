@@ -4,7 +4,7 @@ import pytest
 
 import linzoo as lz
 from linzoo.analytic.numerics.generalised import prediction
-from linzoo.analytic.numerics.generalised.sketch import Sketch
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 
 
 def grouped(n, levels):

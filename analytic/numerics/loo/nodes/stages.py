@@ -12,7 +12,6 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.generalised.sketch import Sketch
 from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, refits, worth_refitting
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, reweighted
 from linzoo.analytic.numerics.maths import psis
@@ -22,6 +21,7 @@ from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar, progress_bar
 from linzoo.analytic.numerics.solvers.nodes.rule import LEAST_SECONDS, WORK_PER_SECOND, Nodes
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
