@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import nutpie
 import xarray as xr
 
 from linzoo.analytic.numerics import Array, Stream, require_room, serial_blas
 from linzoo.mcmc.density import Density
-from linzoo.mcmc.importing import import_nutpie
 from linzoo.mcmc.native.callbacks import copy_draw
 from linzoo.mcmc.native.compiled import compiled
 from linzoo.mcmc.settings import Settings
-
-nutpie = import_nutpie()
 
 
 @dataclass(frozen=True, eq=False)
