@@ -146,7 +146,11 @@ def false_alarms(trials=500):
         counts, model = Counter(), build()
         for trial in range(trials):
             if trial % TRIALS_PER_TWIN == 0:
-                twin = lz.twin(model, seed=trial, progress=False)
+                try:
+                    twin = lz.twin(model, seed=trial, progress=False)
+                except lz.NoTwinError as refusal:
+                    # A refusal is no verdict, so the twin before serves on.
+                    print(name, trial, refusal, sep="\n", file=sys.stderr)
             rng = np.random.default_rng(trial)
             draws = in_chains(oracle(rng), rng if trial % 2 else None)
             verdict = twin.crosscheck(draws, seed=trial)
