@@ -301,3 +301,13 @@ def test_copies_of_a_column_share_their_effect(noise):
         < zoo.Z * 2 * posterior.mcse[1]
         < 0.1 * posterior.sd[1]
     )
+
+
+def test_an_effect_too_large_for_the_sampler_is_refused_with_a_cure_that_works():
+    rng = np.random.default_rng(0)
+    X, prior = rng.normal(size=(20, 30)), lz.Horseshoe(a0=1, b0=1)
+    y = 1e8 * X[:, 0] + rng.normal(size=20)
+    with pytest.raises(ValueError, match="Subtract most of their effect"):
+        lz.fit_arrays(X, y, prior, tolerance=0.2)
+    cured = lz.fit_arrays(X, y - (1e8 - 10) * X[:, 0], prior, tolerance=0.2).summary().loc["x0"]
+    assert abs(cured["mean"] - 10) < 4 * cured["sd"]

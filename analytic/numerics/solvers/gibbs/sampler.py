@@ -34,6 +34,7 @@ SWAP_RATE = 0.2
 # On tall data the shared scale mixes well without a step in every sweep, which doubles its cost.
 TALL_WALK_RATE = 0.25
 LEAST_LEAP_RATE = 1 / 64
+SMALLER_EFFECTS = "Subtract most of their effect from the response, as offset() does in a formula."
 
 
 @dataclass(eq=False)
@@ -83,7 +84,7 @@ class Sampler:
         walkers = self.walkers + scouts
         sweeps = min(WARMUP * self.budget.slowness, self.budget.warm_up // len(walkers), cap)
         log_local, log_shared = self._run(walkers, sweeps, thin=1, tune=True)
-        _require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS])
+        _require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS], self.noise)
         if self.prior.shared_varies and self.problem.shrunk:
             runs = np.dstack([log_shared, log_local])[sweeps // 2 :].transpose(1, 0, 2)
             self.modes = Modes.among([run for run in runs if np.isfinite(run).all()])
@@ -110,7 +111,7 @@ class Sampler:
     def advance(self, keep: int, thin: int) -> tuple[Array, Array]:
         """The log scales of every `thin`-th sweep, as (draw, chain, coefficient), (draw, chain)."""
         log_local, log_shared = self._run(self.walkers, keep, thin, tune=False)
-        _require_finite(log_local, log_shared)
+        _require_finite(log_local, log_shared, self.noise)
         return log_local, log_shared
 
     def components(self, log_local: Array, log_shared: Array) -> Scaled:
@@ -216,9 +217,10 @@ def _near_copies(columns: Array) -> Array:
     return np.ascontiguousarray(np.vstack(pairs))
 
 
-def _require_finite(log_local: Array, log_shared: Array) -> None:
+def _require_finite(log_local: Array, log_shared: Array, noise: NoisePrior) -> None:
     if not (np.isfinite(log_shared).all() and np.isfinite(log_local).all()):
+        cure = SMALLER_EFFECTS if noise.b0 else CURE
         raise ValueError(
             "The Gibbs sampler's scales overflowed: a few columns fit the response almost "
-            f"exactly. {CURE}"
+            f"exactly. {cure}"
         )
