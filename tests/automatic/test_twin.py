@@ -319,6 +319,8 @@ def test_a_refusal_gives_its_reason(build, reason):
 def test_only_a_model_is_taken():
     with pytest.raises(ValueError, match="must be a PyMC model; got dict"):
         lz.twin({})
+    with pytest.raises(ValueError, match=r"give its backend\.model"):
+        lz.twin(type("Model", (), {"__module__": "bambi.models"})())
 
 
 def test_the_search_for_modes_starts_from_draws_of_the_prior():

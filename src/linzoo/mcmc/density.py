@@ -129,6 +129,8 @@ def _width(graph: Graph) -> int:
 
 def _require_continuous(model: pm.Model) -> None:
     if not isinstance(model, pm.Model):
+        if type(model).__module__.startswith("bambi"):
+            raise ValueError("For a Bambi model, call its build() and give its backend.model.")
         raise ValueError(f"model must be a PyMC model; got {type(model).__name__}.")
     outside = set(model.root.free_RVs) - set(model.free_RVs)
     if not outside.isdisjoint(ancestors([*model.basic_RVs, *model.potentials])):
