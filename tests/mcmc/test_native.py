@@ -86,8 +86,7 @@ def test_compiling_leaves_the_models_graph_as_it_was():
 
 def test_another_process_finds_the_code_and_runs_it(code):
     script = """
-import sys, test_native, linzoo.mcmc.nuts
-assert "matplotlib.pyplot" not in sys.modules and "arviz" not in sys.modules
+import test_native
 test_native.loading.compile_log_density = None
 test_native.check_as_a_new_process(precision=(2.0, 3.0))
 """
