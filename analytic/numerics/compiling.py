@@ -26,7 +26,7 @@ class _Notice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.given and event.data["dispatcher"].py_func in self.functions:
             self.given = True
-            print("linzoo is compiling its loops, which takes a few seconds.", file=sys.stderr)
+            print("linzoo is compiling its loops, which takes some seconds, once.", file=sys.stderr)
 
     def on_end(self, event: Any) -> None:
         """numba asks for both."""
