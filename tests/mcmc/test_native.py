@@ -44,7 +44,8 @@ def name_of(density):
 def code():
     """The right code for `bowl`, and some that takes the same arguments and is wrong."""
     wrong = density_of(lambda x: -np.array([1.5, 4.0]) * x)
-    return [loading.compiled(each)[0] for each in (bowl(), wrong)]
+    # Code that came from the disk cannot be saved again, so this is always compiled.
+    return [loading.compile_log_density(fold(each)) for each in (bowl(), wrong)]
 
 
 @pytest.fixture
@@ -84,7 +85,8 @@ def test_compiling_leaves_the_models_graph_as_it_was():
     assert graph.structure(inputs, list(outputs)) == before
 
 
-def test_another_process_finds_the_code_and_runs_it(code):
+def test_another_process_finds_the_code_and_runs_it():
+    check_as_a_new_process()
     script = """
 import test_native
 test_native.loading.compile_log_density = None
