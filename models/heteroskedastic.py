@@ -34,6 +34,7 @@ from linzoo.models.parts import (
     noise_prior,
     repeat_rows,
     split_coefficients,
+    whitened_normal,
 )
 
 
@@ -96,34 +97,10 @@ def standardized_spread(
 def normal_coefficients(
     mean: ArrayLike, sd: ArrayLike, data: "Data", scales: "Scales", Z: Any, sigma: Any, gamma: Any
 ) -> Any:
-    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite.
-
-    It is a pm.CustomDist because a transform sees only its own variable's parameters, and this one
-    needs σ and γ.
-    """
+    """pm.Normal("coefficients", mean, sd), but pm.Flat where the sd is infinite."""
     means, sds = (np.full(data.n_coefficients, each, dtype=float) for each in (mean, sd))
-    whiten, proper = WeightedWhitening(data, scales, Z, means, sds), np.flatnonzero(sds < np.inf)
-
-    def logp(value: Any, *_: Any) -> Any:
-        return pm.logp(pm.Normal.dist(means[proper], sds[proper]), value[proper]).sum()
-
-    def random(*_: Any, rng: np.random.Generator, size: Any) -> Any:
-        if len(proper) < len(sds):
-            raise ValueError("A flat prior cannot be drawn. Give every coefficient a finite sd.")
-        return rng.normal(means, sds, size=(*(size or ()), len(sds)))
-
-    def start(_: Any, size: Any, *inputs: Any) -> Any:
-        return whiten.backward(pt.zeros(len(sds)), *inputs)
-
-    return pm.CustomDist(
-        "coefficients",
-        *(means, sigma, gamma),
-        signature="(n),(),(q)->(n)",
-        logp=logp,
-        random=random,
-        support_point=start,
-        transform=whiten,
-    )
+    whiten = WeightedWhitening(data, scales, Z, means, sds)
+    return whitened_normal("coefficients", means, sds, whiten, (sigma, gamma), "(n),(),(q)->(n)")
 
 
 class WeightedWhitening(Transform):  # type: ignore[misc]

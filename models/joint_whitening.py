@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.transforms import Transform
 
 from linzoo.models.group_terms import Factor, Terms, block_diagonal
-from linzoo.models.parts import Data, Scales
+from linzoo.models.parts import Data, Scales, whitened_normal
 
 
 class JointWhitening(Transform):  # type: ignore[misc]
@@ -127,35 +126,13 @@ def joint_normals(
 ) -> tuple[Any, dict[Factor, Any]]:
     """pm.Normal("coefficients", mean, sd), and for each factor pm.Normal("z", shape=(q, levels)).
 
-    An infinite sd is flat. They are one vector, so that NUTS can move them together. That is a
-    pm.CustomDist because a transform sees only its own variable's parameters, and this one needs
-    σ and the root.
+    An infinite sd is flat. They are one vector, so that NUTS can move them together.
     """
     mean, sd = (np.full(data.n_coefficients, each, dtype=float) for each in (mean, sd))
     whiten = JointWhitening(data, scales, terms, mean, sd)
     n_effects = sum(factor.size for factor in terms.factors)
     means, sds = np.append(mean, np.zeros(n_effects)), np.append(sd, np.ones(n_effects))
-    proper = np.flatnonzero(np.isfinite(sds))
-
-    def logp(value: Any, *_: Any) -> Any:
-        return pm.logp(pm.Normal.dist(means[proper], sds[proper]), value[proper]).sum()
-
-    def random(*_: Any, rng: np.random.Generator, size: Any) -> Any:
-        if len(proper) < len(sds):
-            raise ValueError("A flat prior cannot be drawn. Give every coefficient a finite sd.")
-        return rng.normal(means, sds, size=(*(size or ()), len(sds)))
-
-    def start(_: Any, size: Any, *inputs: Any) -> Any:
-        return whiten.backward(pt.zeros(len(sds)), *inputs)
-
-    vector = pm.CustomDist(
-        "coefficients_and_z",
-        *(means, sigma, root),
-        signature="(n),(),(q,q)->(n)",
-        logp=logp,
-        random=random,
-        support_point=start,
-        transform=whiten,
-    )
+    signature = "(n),(),(q,q)->(n)"
+    vector = whitened_normal("coefficients_and_z", means, sds, whiten, (sigma, root), signature)
     z = {factor: vector[place].reshape(factor.shape) for factor, place in whiten.places.items()}
     return vector[: len(sd)], z

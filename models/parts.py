@@ -222,3 +222,36 @@ def repeat_rows(observed: Any, counts: ArrayLike | None) -> None:
     if counts is not None:
         log_likelihood = pm.logp(observed, pm.modelcontext(None).rvs_to_values[observed])
         pm.Potential("repeated_rows", (np.asarray(counts, dtype=float) - 1) * log_likelihood)
+
+
+def whitened_normal(
+    name: str, means: Any, sds: Any, whiten: Any, needs: tuple[Any, ...], signature: str
+) -> Any:
+    """pm.Normal(name, means, sds, transform=whiten), but pm.Flat where the sd is infinite.
+
+    It is a pm.CustomDist because a transform sees only its own variable's parameters, and this one
+    `needs` others. The signature gives the shapes of the means and of those.
+    """
+    proper = np.flatnonzero(np.isfinite(sds))
+
+    def logp(value: Any, *_: Any) -> Any:
+        return pm.logp(pm.Normal.dist(means[proper], sds[proper]), value[proper]).sum()
+
+    def random(*_: Any, rng: np.random.Generator, size: Any) -> Any:
+        if len(proper) < len(sds):
+            raise ValueError("A flat prior cannot be drawn. Give every coefficient a finite sd.")
+        return rng.normal(means, sds, size=(*(size or ()), len(sds)))
+
+    def start(_: Any, size: Any, *inputs: Any) -> Any:
+        return whiten.backward(pt.zeros(len(sds)), *inputs)
+
+    return pm.CustomDist(
+        name,
+        means,
+        *needs,
+        signature=signature,
+        logp=logp,
+        random=random,
+        support_point=start,
+        transform=whiten,
+    )
