@@ -10,9 +10,9 @@ from scipy import special
 
 from linzoo.analytic.numerics import Array, Indices, Stream, row_squares, serial_blas, student
 from linzoo.checking import thresholds
-from linzoo.checking.automatic.matching import angles
 from linzoo.checking.automatic.model_case import SECONDS, ModelCase
 from linzoo.checking.draws.wild import Ellipsoid
+from linzoo.mcmc.support.transforms import angles
 
 # However costly the twin, so many draws are searched for mass that it lacks.
 MIN_SEARCHED = 200

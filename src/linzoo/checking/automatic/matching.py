@@ -1,6 +1,5 @@
 """A sampler's draws, matched to a model's free variables by name and by coords."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from linzoo.analytic.numerics import Array, Draws
 from linzoo.checking.sampling import trace_of
 from linzoo.mcmc.compression import Sampled
 from linzoo.mcmc.density import Density
-from linzoo.mcmc.support.transforms import kind
+from linzoo.mcmc.support.transforms import angles
 from linzoo.mcmc.traces import Trace
 from linzoo.mcmc.twin.solution import Solution
 
@@ -39,13 +38,6 @@ class Matched:
 
 def free_names(density: Density) -> list[str]:
     return [variable.name for variable in density.model.free_RVs]
-
-
-def angles(density: Density) -> NDArray[np.bool_]:
-    """Whether each of a point's values is one."""
-    model = density.model
-    circular = [kind(model.rvs_to_transforms[each]) == "circular" for each in model.free_RVs]
-    return np.repeat(circular, [math.prod(shape) for shape in density.shapes])
 
 
 def _in_one_turn(density: Density, points: Array) -> Array:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.multivariate import CARRV, ICARRV
@@ -107,6 +108,13 @@ class Free:
 def kind(transform: Any) -> str | None:
     """PyMC's name for one of its own transforms. A user's has none, even if it is a subclass."""
     return str(transform.name) if type(transform).__module__.startswith("pymc.") else None
+
+
+def angles(density: Density) -> NDArray[np.bool_]:
+    """Whether each of a point's values is one."""
+    model = density.model
+    circular = [kind(model.rvs_to_transforms[each]) == "circular" for each in model.free_RVs]
+    return np.repeat(circular, [math.prod(shape) for shape in density.shapes])
 
 
 def default_transform(node: Any) -> Any:

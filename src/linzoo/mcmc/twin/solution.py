@@ -21,6 +21,7 @@ from linzoo.mcmc.density import Density
 from linzoo.mcmc.evidence import flat_variables
 from linzoo.mcmc.support.restriction import log_share
 from linzoo.mcmc.support.transforms import (
+    angles,
     free_variables,
     kind,
     require_jacobian,
@@ -83,13 +84,12 @@ class Solution:
     def _terrain(self) -> Terrain:
         split, starts, model = self.split, self._starts, self.density.model
         transforms = model.rvs_to_transforms
-        circular = [each.name for each in model.free_RVs if kind(transforms[each]) == "circular"]
-        angles = np.isin(self._others, split.columns(circular))
+        turns = angles(self.density)[self._others]
 
         def evaluate(others: Array) -> tuple[Array, Array]:
             values, kept = self.marginal.evaluate(others)
             # An angle's density repeats every turn, and only one may be counted.
-            return np.where((np.abs(others[:, angles]) > np.pi).any(axis=1), -np.inf, values), kept
+            return np.where((np.abs(others[:, turns]) > np.pi).any(axis=1), -np.inf, values), kept
 
         def images(others: Array) -> Array:
             point = split.points(others[None], self.marginal.means(others[None]))[0]
