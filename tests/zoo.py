@@ -16,6 +16,19 @@ D_X = np.arange(1.0, 7.0)
 D_Y = np.array([1.1, 1.9, 3.4, 3.8, 5.3, 5.7])
 N0 = lz.NIG(mean=0, precision=1, a0=2, b0=1)
 
+# The regressions of Stan's posteriordb, in the outside reference data.
+POSTERIORDB = [
+    "kidiq-kidscore_momiq",
+    "kidiq-kidscore_interaction",
+    "earnings-logearn_interaction",
+    "mesquite-logmesquite",
+    "nes2000-nes",
+    "sblrc-blr",
+    "sblri-blr",
+    "kilpisjarvi_mod-kilpisjarvi",
+    "arK-arK",
+]
+
 whole_zoo = pytest.mark.parametrize("kind", lz.ZOO, ids=lambda kind: kind.name)
 # Most suites fit arrays, which have no groups.
 every_pair = pytest.mark.parametrize("kind", planted.ON_ARRAYS, ids=lambda kind: kind.name)

@@ -25,17 +25,6 @@ DIGITS = {
     "Wampler4": 7.5,
     "Wampler5": 5.5,
 }
-POSTERIORS = [
-    "kidiq-kidscore_momiq",
-    "kidiq-kidscore_interaction",
-    "earnings-logearn_interaction",
-    "mesquite-logmesquite",
-    "nes2000-nes",
-    "sblrc-blr",
-    "sblri-blr",
-    "kilpisjarvi_mod-kilpisjarvi",
-    "arK-arK",
-]
 
 
 @pytest.mark.parametrize("name", DIGITS)
@@ -68,7 +57,7 @@ def test_radiata_pine(reference_data, column, published):
     )
 
 
-@pytest.mark.parametrize("name", POSTERIORS)
+@pytest.mark.parametrize("name", zoo.POSTERIORDB)
 def test_posteriordb(reference_data, name):
     record = json.loads((reference_data / "posteriordb/reference.json").read_text())[name]
     table, parameters = (
