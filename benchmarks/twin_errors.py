@@ -103,12 +103,9 @@ def errors(fit, twin):
 
 
 def study(name, seeds):
-    """A grid does not depend on the seed, beyond where its search starts, so two will do."""
     fit, model = fit_and_template(name)
     runs, methods, refused = [], set(), 0
     for seed in range(seeds):
-        if seed >= 2 and methods and "importance sampling" not in methods:
-            break
         try:
             twin = lz.twin(model, seed=seed, progress=False)
         except lz.NoTwinError:
