@@ -51,6 +51,13 @@ def test_each_scramble_has_one_point_in_every_cell():
         assert len(np.unique((4 * scramble[:128, :3]).astype(int), axis=0)) == 64
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_no_two_axes_are_correlated_in_every_scramble(seed):
+    """Two axes that share a digit in one scramble of 16 add 0.04. Five times is very rare."""
+    normals = stats.norm.ppf(Sobol(60, 16, np.random.default_rng(seed)).first(4096))
+    assert np.abs(np.corrcoef(normals.T) - np.eye(60)).max() < 0.2
+
+
 def test_stated_errors_match_the_scatter_over_seeds():
     means, sds = log_gamma_moments(SHAPES)
     ends = log_gamma_quantile(np.array([[0.025], [0.975]]), SHAPES)
