@@ -1,5 +1,6 @@
 """The cross-check of a user's own model."""
 
+from collections import OrderedDict
 from dataclasses import replace
 from unittest import mock
 
@@ -31,6 +32,13 @@ def test_a_planted_mistake_is_caught_and_explained(mistake):
     verdict = without_sampling(lz.fit_arrays(X, Y, mistake.prior), mistake.model(X, Y))
     assert verdict.status == verdict.layers["identity"].status == "fail"
     assert mistake.diagnosis in " ".join(verdict.findings)
+
+
+def test_the_jacobian_may_be_found_a_point_at_a_time(monkeypatch):
+    monkeypatch.setattr("linzoo.mcmc.graph._graphs", OrderedDict())
+    monkeypatch.setattr("linzoo.mcmc.density.BATCH_NUMBERS", 1)
+    verdict = without_sampling(lz.fit_arrays(X, Y, lz.Ridge(2.0)), reparameterised(), names=NAMES)
+    assert verdict.layers["identity"].status == "pass"
 
 
 def test_a_dropped_constant_is_a_mistake_under_a_proper_prior():

@@ -128,7 +128,10 @@ def test_compression_is_exact(kind):
     real, template = Density(fit.to_pymc()), templates.build(fit.solved, few)
     points = real.start + rng.normal(size=(5, len(real.start)))
     assert len(few.y) == 5
-    for small in Density(template, offset), Density(template, offset, few.counts):
+    plain = Density(template, offset)
+    counted = compression.counted_density(template, offset, few.counts)
+    assert counted.graph is not plain.graph
+    for small in plain, counted:
         assert_allclose(small.log_density(points), real.log_density(points), rtol=1e-11)
 
 

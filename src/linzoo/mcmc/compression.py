@@ -16,7 +16,7 @@ from linzoo.analytic.numerics import Array, Role, Summary
 from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 from linzoo.mcmc import nuts
-from linzoo.mcmc.density import Density
+from linzoo.mcmc.density import Density, Terms
 from linzoo.mcmc.settings import Settings
 
 CHECKED_POINTS = 8
@@ -48,6 +48,22 @@ def pseudo_rows(summary: Summary) -> tuple[Rows, float]:
     return Rows(rows[:, :-1], rows[:, -1], weights, counts), float(offset)
 
 
+def counted_density(template: pm.Model, offset: float, counts: Array | None) -> Density:
+    """The density of a template that was built with these counts.
+
+    Its potential for the repeats has its own copy of the likelihood, which PyTensor would compute
+    again at every step. Here the two share one.
+    """
+
+    def share_likelihood(terms: Terms) -> Terms:
+        repeats = template.named_vars.get("repeated_rows")
+        if counts is None or repeats not in terms or len(template.observed_RVs) != 1:
+            return terms
+        return terms | {repeats: (counts - 1) * terms[template.observed_RVs[0]]}
+
+    return Density(template, offset, share_likelihood)
+
+
 def sample_template(
     build: Callable[[Rows], pm.Model], rows: Rows, solved: Solved, settings: Settings
 ) -> Sampled:
@@ -59,7 +75,7 @@ def sample_template(
     real, summary = Density(build(rows)), solved.summary
     if compressible(solved) and len(summary.factor) > summary.columns:
         few, offset = pseudo_rows(summary)
-        compressed = Density(build(few), offset, few.counts)
+        compressed = counted_density(build(few), offset, few.counts)
         run = nuts.sample(compressed, settings, summary.columns <= MAX_LOW_RANK_COLUMNS)
         points = run.flat[np.linspace(0, len(run.flat) - 1, CHECKED_POINTS).astype(int)]
         if _same_density(real, compressed, points, solved):

@@ -26,22 +26,27 @@ LOG_DENSITY, LOG_LIKELIHOOD = "/density", "/likelihood"
 # Points are taken in batches that keep each intermediate array to about this many numbers.
 BATCH_NUMBERS = 2_000_000
 
+# The symbolic log density of each of a model's random variables and potentials.
+type Terms = dict[Any, Any]
+
 
 class Density:
     """Points are rows of unconstrained values. `offset` is added to the log density.
 
     `expressions` has that density and each named variable, in the model's value variables.
-    `counts` is for a template that was built with them, and changes only the speed.
+    `rewrite` may swap some of its terms for equal ones that are quicker to compute.
     """
 
-    def __init__(self, model: pm.Model, offset: float = 0.0, counts: Array | None = None) -> None:
+    def __init__(
+        self, model: pm.Model, offset: float = 0.0, rewrite: Callable[[Terms], Terms] | None = None
+    ) -> None:
         _require_continuous(model)
         self.model, self.offset = model, offset
         named = [*model.free_RVs, *model.deterministics]
         self.names = [variable.name for variable in named]
         values = dict(zip(self.names, model.replace_rvs_by_values(named), strict=True))
         with _explaining_shapes():
-            values[LOG_DENSITY], values[LOG_LIKELIHOOD] = _log_densities(model, counts)
+            values[LOG_DENSITY], values[LOG_LIKELIHOOD] = _log_densities(model, rewrite)
         _require_deterministic(values[LOG_DENSITY])
         self.expressions = values
 
@@ -93,14 +98,12 @@ class Density:
         )
 
 
-def _log_densities(model: pm.Model, counts: Array | None) -> tuple[Any, Any]:
+def _log_densities(model: pm.Model, rewrite: Callable[[Terms], Terms] | None) -> tuple[Any, Any]:
     """`model.logp()` and `model.observedlogp`, without deriving the likelihood twice."""
     variables = [*model.basic_RVs, *model.potentials]
     terms = dict(zip(variables, model.logp(variables, jacobian=True, sum=False), strict=True))
-    repeats = model.named_vars.get("repeated_rows")
-    if counts is not None and repeats in terms and len(model.observed_RVs) == 1:
-        # That potential has its own copy of the likelihood, which PyTensor would compute again.
-        terms[repeats] = (counts - 1) * terms[model.observed_RVs[0]]
+    if rewrite:
+        terms = rewrite(terms)
     sums = {variable: tensor(term).sum() for variable, term in terms.items()}
     return variadic_add(*sums.values()), variadic_add(*(sums[each] for each in model.observed_RVs))
 
@@ -110,21 +113,21 @@ def _evaluate(
 ) -> dict[str, Array]:
     outputs = [graph.values[name] for name in names]
     function = graph.once(tuple(names), lambda: Batched([graph.point], outputs, graph.numbers))
-    batch = BATCH_NUMBERS // graph.once("/width", lambda: _width(graph))
+    batch = graph.once("/batch", lambda: batch_size(graph, list(graph.values.values())))
     with _explaining_shapes():
         parts = [function(points[block], *numbers) for block in blocks(len(points), batch)]
     return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
 
 
-def _width(graph: Graph) -> int:
-    """The size of the largest array that one point needs, as far as shapes are known."""
-    varying = {graph.point}
-    for node in toposort(graph.values.values()):
+def batch_size(graph: Graph, outputs: Sequence[Any]) -> int:
+    """How many points to take at once, by the largest array of known shape that one needs."""
+    varying, used = {graph.point}, set(graph_inputs(outputs))
+    for node in toposort(outputs):
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
     shapes = [getattr(variable.type, "shape", ()) for variable in varying]
-    shapes += [number.type.shape[:1] for number in graph.numbers]
-    return max(math.prod(length or 1 for length in shape) for shape in shapes)
+    shapes += [number.type.shape[:1] for number in graph.numbers if number in used]
+    return BATCH_NUMBERS // max(math.prod(length or 1 for length in shape) for shape in shapes)
 
 
 def _require_continuous(model: pm.Model) -> None:

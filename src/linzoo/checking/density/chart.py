@@ -10,7 +10,7 @@ from scipy import linalg
 from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
 from linzoo.checking.variables import SCALES, Layout, OtherVariablesError, Sources
-from linzoo.mcmc.density import Density
+from linzoo.mcmc.density import Density, batch_size
 from linzoo.mcmc.evaluation.batches import Batched
 from linzoo.mcmc.traces import label_order
 
@@ -69,7 +69,7 @@ class Chart:
                 f"it is limited to {thresholds.MAX_IDENTITY_SIZE:,} free values"
             )
 
-        self._pullback = density.graph.once(
+        self._pullback, self._batch = density.graph.once(
             ("/pullback", variables), lambda: _compile(density, variables)
         )
         # A non-centred value starts at zero, so its scale moves nothing there and is left over.
@@ -92,7 +92,12 @@ class Chart:
         directions = [
             piece.reshape(-1, *part.shape) for piece, part in zip(pieces, self._parts, strict=True)
         ]
-        slopes, *parts = self._pullback(repeated, *directions, *self.density.numbers)
+        # In batches, since a transform may read every row of the data.
+        results = [
+            self._pullback(repeated[some], *(x[some] for x in directions), *self.density.numbers)
+            for some in blocks(len(repeated), self._batch)
+        ]
+        slopes, *parts = (np.concatenate(each) for each in zip(*results, strict=True))
         joined = np.hstack([part[::size].reshape(count, -1) for part in parts])[:, self._order]
         return joined * self._powers, slopes.reshape(count, size, -1) * self._powers[:, None]
 
@@ -144,10 +149,11 @@ class Chart:
         return points, coordinates, log_jacobian
 
 
-def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> Batched:
+def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> tuple[Batched, int]:
     """The gradient of a combination of the variables' coordinates, and then each of those.
 
-    They stay apart, since PyTensor would split and reshape them one point at a time.
+    They stay apart, since PyTensor would split and reshape them one point at a time. With the
+    function comes the number of points that it should take at once.
     """
     graph, parts = density.graph, list[Any]()
     for name, support in variables:
@@ -156,4 +162,5 @@ def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> Batche
     directions = [part.type() for part in parts]
     combination: Any = sum((x * d).sum() for x, d in zip(parts, directions, strict=True))
     slope = grad(combination, graph.point, disconnected_inputs="ignore")
-    return Batched([graph.point, *directions], [slope, *parts], graph.numbers)
+    function = Batched([graph.point, *directions], [slope, *parts], graph.numbers)
+    return function, batch_size(graph, [slope, *parts])
