@@ -20,7 +20,12 @@ from linzoo.analytic.numerics import (
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.health import r_hat
 from linzoo.mcmc.support.restriction import log_share
-from linzoo.mcmc.support.transforms import free_variables, require_jacobian, require_one_to_one
+from linzoo.mcmc.support.transforms import (
+    angles,
+    free_variables,
+    require_jacobian,
+    require_one_to_one,
+)
 from linzoo.mcmc.traces import Trace
 
 MIN_DRAWS, MIN_CHAIN_LENGTH = 100, 20
@@ -79,10 +84,8 @@ def evidence_at(
             require_jacobian(density, free, points.reshape(-1, size))
     may_fold = [free for free in variables if free.may_fold]
 
-    angles = np.zeros(size, dtype=bool)
-    for free in variables:
-        angles[free.columns] = free.circular
-    points, centres = _one_turn(points, angles)
+    circular = angles(density)
+    points, centres = _one_turn(points, circular)
 
     def log_density(at: Array) -> Array:
         values = density.log_density(at)
@@ -90,7 +93,7 @@ def evidence_at(
         if len(supported):
             for free in may_fold:
                 require_one_to_one(density, free, supported)
-        within_turn = np.all(np.abs(at[:, angles] - centres) <= np.pi, axis=1)
+        within_turn = np.all(np.abs(at[:, circular] - centres) <= np.pi, axis=1)
         return np.where(within_turn, values, -np.inf)
 
     rng = Stream.BRIDGE.generator(seed)
@@ -99,14 +102,14 @@ def evidence_at(
     return estimate - share, float(np.hypot(error, share_error))
 
 
-def _one_turn(points: Array, angles: NDArray[np.bool_]) -> tuple[Array, Array]:
+def _one_turn(points: Array, circular: NDArray[np.bool_]) -> tuple[Array, Array]:
     """The points with each angle in the turn about its circular mean, and those means.
 
     An angle's density repeats every turn, and only one may be counted. This one does not cut
     through the posterior's peak.
     """
-    directions = np.exp(1j * points[..., angles])
+    directions = np.exp(1j * points[..., circular])
     centres = np.angle(directions.mean(axis=(0, 1)))
     turned = points.copy()
-    turned[..., angles] = centres + np.angle(directions * np.exp(-1j * centres))
+    turned[..., circular] = centres + np.angle(directions * np.exp(-1j * centres))
     return turned, centres

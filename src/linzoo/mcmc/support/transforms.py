@@ -63,12 +63,8 @@ class Free:
         return [kind(link) for link in self.links]
 
     @property
-    def circular(self) -> bool:
-        return self.kinds == ["circular"]
-
-    @property
     def untested(self) -> bool:
-        return not (self.circular or SOUND.issuperset(self.kinds))
+        return not (_only_wraps(self.links) or SOUND.issuperset(self.kinds))
 
     @property
     def added(self) -> list[Any]:
@@ -110,10 +106,14 @@ def kind(transform: Any) -> str | None:
     return str(transform.name) if type(transform).__module__.startswith("pymc.") else None
 
 
+def _only_wraps(links: list[Any]) -> bool:
+    return [kind(link) for link in links] == ["circular"]
+
+
 def angles(density: Density) -> NDArray[np.bool_]:
     """Whether each of a point's values is one."""
     model = density.model
-    circular = [kind(model.rvs_to_transforms[each]) == "circular" for each in model.free_RVs]
+    circular = [_only_wraps(_links(model.rvs_to_transforms[each])) for each in model.free_RVs]
     return np.repeat(circular, [math.prod(shape) for shape in density.shapes])
 
 
