@@ -77,6 +77,13 @@ def test_saved_code_serves_other_numbers(compiles):
     assert len(compiles) == 1
 
 
+def test_compiling_is_announced_and_loading_is_not(compiles, capsys):
+    check_as_a_new_process()
+    assert "compiling this model for NUTS" in capsys.readouterr().err
+    check_as_a_new_process()
+    assert capsys.readouterr() == ("", "")
+
+
 def test_compiling_leaves_the_models_graph_as_it_was():
     density = density_of(lambda x: -pt.exp(2 * pt.log(x[0] * x[1])))
     inputs, outputs = [density.graph.point, *density.graph.numbers], density.graph.values.values()

@@ -1,5 +1,6 @@
 """A density's machine code: from this process, from the disk, or else newly compiled."""
 
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -29,6 +30,7 @@ def _load_or_compile(density: Density, folded: Folded, name: str | None) -> stor
     saved = store.load(name) if name else None
     if saved and _agrees(saved, density, folded):
         return saved
+    print("linzoo is compiling this model for NUTS, which can take a minute.", file=sys.stderr)
     callback = _compile(density, folded)
     if name:
         store.save(name, callback)
