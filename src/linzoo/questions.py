@@ -106,4 +106,5 @@ class Questions(ABC):
 
     def r2(self, prob: float = 0.95, *, groups: bool = True) -> "pd.Series[float]":
         """The posterior of the share of the variance that the columns, and any groups, explain."""
-        return explained.r2(self._source, self._observed.summary, prob, self.seed, groups)
+        variances = explained.Variances.drawn(self._source, self._observed.summary, self.seed)
+        return variances.r2(prob, groups)

@@ -283,10 +283,11 @@ class Fit(Questions):
         return prior.predictive(fit.solved, fit.prior_predictive(n), x, ax)
 
     def plot_ppc(self, *, data: Any = None) -> Figure:
+        from linzoo.assess import ppc
         from linzoo.plots import residuals
 
         solved = self.solved.holding(data)
-        return residuals.panel(solved, solved.rows())
+        return residuals.panel(solved, *ppc.checked(solved, solved.rows(), {}))
 
     def plot_penalty_curve(
         self, penalties: Any = None, *, ax: Axes | None = None, data: Any = None

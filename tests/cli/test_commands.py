@@ -116,6 +116,16 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(run, tmp_path):
     assert page.count("<img") == page.count('src="data:image/png') == 6 and "href=" not in page
 
 
+def test_the_report_does_not_wait_for_arviz(tmp_path):
+    script = f"""
+import sys
+from linzoo.cli import main
+assert main(["fit", {FILE!r}, "body_mass_g ~ 1", "--report", "page.html"]) == 0
+assert not {{"arviz_stats", "pymc"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
 def test_fit_gives_effects_at_any_probability(run, tmp_path):
     formula = "log(body_mass_g) ~ flipper_length_mm * sex + (bill_depth_mm > 17)"
     fit, options = lz.fit(formula, penguins()), ["--prob", "0.8", "--effects"]

@@ -9,9 +9,9 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
 from linzoo.analytic.numerics import MAX_PARETO_K, Array
-from linzoo.assess.held_out import Folds, held_out
+from linzoo.assess.held_out import Folds
+from linzoo.assess.loo_totals import Totals
 from linzoo.data import Rows
-from linzoo.estimates.rows import repeats
 from linzoo.estimates.solved import Solved
 
 
@@ -55,28 +55,17 @@ class LeaveOneOutResult(ELPDDataLOO):
 
 def loo(solved: Solved, rows: Rows, by: Any = None) -> LeaveOneOutResult:
     folds = None if by is None else Folds.of(rows, by)
-    result = held_out(solved, rows, folds)
-    if folds is None:
-        each, labels, dim = repeats(rows), rows.labels, "row"
-        own = {"pit": result.pit, "score": result.score, "influence": result.influence}
-    else:
-        each, labels, dim = slice(None), folds.levels, "level"
-        own = {"rows": np.bincount(folds.codes, rows.counts).astype(np.intp)}
-    checks = {"pareto_k": result.pareto_k, "refitted": result.refitted}
-    pointwise = pd.DataFrame({"elpd": result.log_density, **own, **checks}, labels).iloc[each]
-    elpd = result.log_density[each]
-    position = {dim: np.arange(len(elpd)) if folds is None else labels.to_numpy()}
+    totals = Totals.of(solved, rows, folds)
+    elpd, pareto_k = (totals.pointwise[name].to_numpy(copy=True) for name in ("elpd", "pareto_k"))
+    position = (
+        {"row": np.arange(len(elpd))} if folds is None else {"level": folds.levels.to_numpy()}
+    )
     return LeaveOneOutResult(
-        elpd=float(elpd.sum()),
-        se=float(np.sqrt(len(elpd) * elpd.var())),
-        p=float((result.fitted_log_density[each] - elpd).sum()),
-        n_samples=result.components,
+        **vars(totals),
         n_data_points=len(elpd),
         scale="log",
-        warning=bool(result.pareto_k.max() > MAX_PARETO_K),
+        warning=bool(pareto_k.max() > MAX_PARETO_K),
         good_k=MAX_PARETO_K,
-        elpd_i=xr.DataArray(elpd, coords=position, dims=dim),
-        pareto_k=xr.DataArray(result.pareto_k[each], coords=position, dims=dim),
-        mcse=result.error,
-        pointwise=pointwise,
+        elpd_i=xr.DataArray(elpd, coords=position, dims=list(position)),
+        pareto_k=xr.DataArray(pareto_k, coords=position, dims=list(position)),
     )

@@ -9,12 +9,17 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from linzoo import display
+from linzoo.assess import ppc
+from linzoo.assess.loo_totals import Totals
 from linzoo.checking.verdict import Verdict
 from linzoo.cli.effects_table import EFFECTS_KEY, GROUP_EFFECTS_KEY, effects_table
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
+from linzoo.estimates.explained import Variances
+from linzoo.plots import residuals
 from linzoo.plots.varying import VaryingTerm, varying_terms
 from linzoo.plots.view import varying_columns
 from linzoo.result import Fit
@@ -77,23 +82,26 @@ def _or_reason(make: Callable[[], str]) -> str:
 
 
 def _summary(fit: Fit, facts: list[str], prob: float) -> str:
-    def explained(label: str, groups: bool) -> str:
-        r2 = fit.r2(prob, groups=groups)
-        return f"{label}: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
-
-    if not fit.posterior.noise.has_variance:
-        shares = []
-    elif fit.solved.summary.groups:
-        shares = [
-            explained("Conditional R², of the columns and the groups", groups=True),
-            explained("Marginal R², of the columns alone", groups=False),
-        ]
-    else:
-        shares = [explained("R²", groups=True)]
+    shares = _explained(fit, prob) if fit.posterior.noise.has_variance else []
     table = display.summary_table(fit.solved, prob)
     lines = [*facts, *shares, display.summary_key(table, prob)]
     plot = _image(fit.plot_coefficients(prob), "Coefficients with intervals")
     return display.as_html(lines, table, max_rows=None) + plot
+
+
+def _explained(fit: Fit, prob: float) -> list[str]:
+    variances = Variances.drawn(fit.posterior, fit.solved.summary, fit.seed)
+
+    def line(label: str, groups: bool) -> str:
+        r2 = variances.r2(prob, groups)
+        return f"{label}: {r2['median']:.3f}, from {r2['lower']:.3f} to {r2['upper']:.3f}"
+
+    if not fit.solved.summary.groups:
+        return [line("R²", groups=True)]
+    return [
+        line("Conditional R², of the columns and the groups", groups=True),
+        line("Marginal R², of the columns alone", groups=False),
+    ]
 
 
 def _effects(fit: Fit, prob: float) -> str:
@@ -131,7 +139,7 @@ def _bands(fit: Fit, prob: float) -> str:
 
 
 def _leave_one_out(fit: Fit) -> str:
-    score = fit.loo()
+    score = Totals.of(fit.solved, fit.solved.rows())
     lines = [
         f"Expected log predictive density: {score.elpd:,.1f}, with a standard error of "
         f"{score.se:,.1f}. Effective parameters: {score.p:,.1f}.",
@@ -139,16 +147,18 @@ def _leave_one_out(fit: Fit) -> str:
         "leaving a row out moves its fitted value, in that value's sds. Score is how far out the "
         "row lies, in normal sds.",
     ]
-    table = score.influential(INFLUENTIAL_ROWS)[["influence", "score", "elpd"]]
+    table = score.pointwise.nlargest(INFLUENTIAL_ROWS, "influence")[["influence", "score", "elpd"]]
     return display.as_html(lines, table.rename_axis(index=None, columns="Row"))
 
 
 def _checks(fit: Fit) -> str:
-    checks = fit.ppc()
+    found, tested = ppc.checked(fit.solved, fit.solved.rows(), {})
+    checks = found.copy()
     checks["flagged"] = checks["flagged"].map({True: "yes", False: "no"})
     checks["p_value"] = checks["p_value"].map(_p_value, na_action="ignore")
     table = checks.to_html(float_format="{:.3f}".format, na_rep="", border=0, classes="checks")
-    panel = _or_reason(lambda: _image(fit.plot_ppc(), "Residual plots for each check"))
+    plot = partial(residuals.panel, fit.solved, found, tested)
+    panel = _or_reason(lambda: _image(plot(), "Residual plots for each check"))
     return f"{table}<p>{NOT_DETECTED}</p>{panel}"
 
 
@@ -158,7 +168,9 @@ def _p_value(p: float) -> str:
 
 def _image(figure: Figure, description: str) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
+    # `savefig` would draw it twice, the first time only to lay it out.
+    figure.set_dpi(150)
+    FigureCanvasAgg(figure).print_png(buffer)  # type: ignore[no-untyped-call]
     width = round(90 * figure.get_figwidth())
     plt.close(figure)
     data = base64.b64encode(buffer.getvalue()).decode()

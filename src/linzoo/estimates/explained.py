@@ -6,10 +6,13 @@ the numerator too (Nakagawa and Schielzeth 2013; Johnson 2014).
 It is not linear in the parameters, so it comes from independent draws.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics import Stream, Summary, WithGroups, blocks, row_squares
+from linzoo.analytic.numerics import Array, Stream, Summary, WithGroups, blocks, row_squares
 from linzoo.estimates.contrasts import SUMMARY_COLUMNS
 from linzoo.estimates.source import Source
 from linzoo.validation import interval_levels
@@ -19,25 +22,36 @@ FEWEST_DRAWS, MOST_DRAWS = 10_000, 100_000
 BLOCK_NUMBERS = 2_000_000
 
 
-def r2(
-    source: Source, summary: Summary, prob: float, seed: int, groups: bool
-) -> "pd.Series[float]":
-    if not source.noise.has_variance:
-        raise ValueError("This noise has tails too heavy for a variance, so there is no R².")
-    levels, rng = [0.5, *interval_levels(prob)], Stream.R_SQUARED.generator(seed)
-    size = summary.columns + 1
-    count, parts = int(np.clip(BLOCK_NUMBERS // size**2, FEWEST_DRAWS, MOST_DRAWS)), []
-    for block in blocks(count, BLOCK_NUMBERS // size):
-        draws = source.draw(block.stop - block.start, rng)
-        coefficients = source.coefficients(draws)
-        slopes = coefficients[:, coefficients.shape[1] - summary.columns :]
-        # The summary's factor holds the centred columns' cross-products, so no rows are needed.
-        explained = row_squares(slopes @ summary.factor[:, :-1].T) / max(summary.count - 1, 1)
-        of_groups = source.group_variance(draws) if isinstance(source, WithGroups) else 0.0
-        total = explained + of_groups + source.noise.variance(draws)
-        if groups:
-            explained += of_groups
-        parts.append(np.divide(explained, total, out=np.zeros(len(total)), where=total > 0))
-    shares = np.concatenate(parts)
-    values = [shares.mean(), shares.std(), *np.quantile(shares, levels)]
-    return pd.Series(values, SUMMARY_COLUMNS, name="r2")
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """What the columns, the groups and the noise each add to the response's, in each draw."""
+
+    of_columns: Array
+    of_groups: Array
+    of_noise: Array
+
+    @classmethod
+    def drawn(cls, source: Source, summary: Summary, seed: int) -> Self:
+        if not source.noise.has_variance:
+            raise ValueError("This noise has tails too heavy for a variance, so there is no R².")
+        rng, size = Stream.R_SQUARED.generator(seed), summary.columns + 1
+        count = int(np.clip(BLOCK_NUMBERS // size**2, FEWEST_DRAWS, MOST_DRAWS))
+        of_columns, of_groups, of_noise = np.zeros((3, count))
+        for block in blocks(count, BLOCK_NUMBERS // size):
+            draws = source.draw(block.stop - block.start, rng)
+            coefficients = source.coefficients(draws)
+            slopes = coefficients[:, coefficients.shape[1] - summary.columns :]
+            # The summary's factor holds the centred columns' cross-products, so no rows are needed.
+            squares = row_squares(slopes @ summary.factor[:, :-1].T)
+            of_columns[block] = squares / max(summary.count - 1, 1)
+            of_noise[block] = source.noise.variance(draws)
+            if isinstance(source, WithGroups):
+                of_groups[block] = source.group_variance(draws)
+        return cls(of_columns, of_groups, of_noise)
+
+    def r2(self, prob: float, groups: bool) -> "pd.Series[float]":
+        explained = self.of_columns + self.of_groups if groups else self.of_columns
+        total = self.of_columns + self.of_groups + self.of_noise
+        shares = np.divide(explained, total, out=np.zeros(len(total)), where=total > 0)
+        values = [shares.mean(), shares.std(), *np.quantile(shares, [0.5, *interval_levels(prob)])]
+        return pd.Series(values, SUMMARY_COLUMNS, name="r2")

@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from linzoo.analytic.numerics import Array
-from linzoo.assess.ppc import checked, flagging_level
+from linzoo.assess.ppc import flagging_level
 from linzoo.assess.residuals.neighbours import within_groups
 from linzoo.assess.residuals.nulls import outlier_limit
 from linzoo.assess.residuals.record import Residuals
-from linzoo.data import Rows
 from linzoo.estimates.solved import Solved
 from linzoo.plots.smoother import smooth
 from linzoo.plots.style import BLUE, GREY, ORANGE, figure, scatter, text
@@ -22,8 +22,8 @@ RESIDUAL = "Held-out residual, in sds"
 WILD_SDS, LINEAR_SDS = 30, 10
 
 
-def panel(solved: Solved, rows: Rows) -> Figure:
-    checks, tested = checked(solved, rows, {})
+def panel(solved: Solved, checks: pd.DataFrame, tested: Residuals | None) -> Figure:
+    """From what `ppc.checked` gives."""
     if tested is None:
         raise ValueError(f"There is no residual to plot. {checks['meaning'].iloc[0]}")
     n, X, used, residuals = len(tested), tested.rows.X, tested.at(slice(None)), tested.held_out()
