@@ -26,6 +26,7 @@ from linzoo.datasets import penguins
 from linzoo.priors.families import WithLocalScales
 
 SIZES = [(12, 3), (30, 4), (200, 10)]
+PRECISE = {"tolerance": 0.004, "progress": False}
 CONJUGATE = [lz.Reference(), lz.NIG(0.5, 0.1, 3, 2), lz.Ridge(2.0), lz.GPrior("n")]
 
 
@@ -33,7 +34,7 @@ def new_fit(kind, trial, size):
     rng = np.random.default_rng(trial)
     X, y = planted.regression(*size, rng)
     prior = kind if isinstance(kind, lz.Prior) else planted.weak(kind, X, y)
-    return lz.fit_arrays(X, y, prior, seed=trial), rng
+    return lz.fit_arrays(X, y, prior, seed=trial, progress=False), rng
 
 
 def tally(statuses):
@@ -49,12 +50,15 @@ def tally_correct(kinds, draw, trials):
         # A Gibbs twin's draws come from a second run, so that the twin's own error counts.
         rows = fit.rows()
         source = (
-            lz.fit_arrays(rows.X, rows.y, fit.prior, seed=trial + 10**6, tolerance=0.004)
+            lz.fit_arrays(rows.X, rows.y, fit.prior, seed=trial + 10**6, **PRECISE)
             if fit.posterior.tolerance
             else fit
         )
         trace = draw(source, rng)
-        return fit.crosscheck(trace).status
+        verdict = fit.crosscheck(trace)
+        if verdict.status == "fail":
+            print(f"Trial {trial}, {fit.prior!r}: {verdict.findings[0]}", file=sys.stderr)
+        return verdict.status
 
     return tally(map(status, range(trials)))
 

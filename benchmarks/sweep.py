@@ -1,19 +1,21 @@
 """How the CPU time and peak memory of every method grow, under every prior. For Linux.
 
-`./run python benchmarks/sweep.py [CASE...] [PAIR...]` takes about eight minutes in all. Each case
+`./run python benchmarks/sweep.py [CASE...] [PAIR...]` takes about ten minutes in all. Each case
 has a small and a large input. Its table lists the calls that are slow or hungry on the large one,
 with the growth from the small one, in bold where that is over 1.5 times what the job needs.
+
+`--study` picks other calls: `with_pymc`, `with_nuts`, or `automatic` for `lz.twin`. The last two
+take up to a minute for each input, so name a few cases and pairs.
 """
 
-import contextlib
+import argparse
 import gc
-import io
 import signal
-import sys
 import tempfile
 import time
 import warnings
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -21,19 +23,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from metering import metered
+from public_calls import GIBBS, PREREQUISITES, STUDIES, Job
 from tabulation import table
 
 import linzoo as lz
-from linzoo.cli import main
-from linzoo.data import read_formula
 
 # Calls that stay under both are not listed, and growth in less than that is mostly noise.
 SLOW_SECONDS, HUNGRY_MB = 0.25, 40
 TOO_STEEP = 1.5
-# A call is stopped after so many seconds of CPU.
+# A call is stopped after so many seconds of CPU. Compiling cannot safely be.
 PATIENCE = 15
-# A Gibbs twin gets the same number of sweeps at both sizes.
-GIBBS, SWEEPS = ("laplace", "hierarchical_scale", "horseshoe"), 1000
 EVERY_PAIR = tuple(kind.name for kind in lz.ZOO)
 SHRINKING = ("nig", "ridge", "independent_normal", *GIBBS)
 
@@ -89,152 +88,107 @@ CASES = {
 }
 
 
-def measured(call):
-    """CPU seconds and peak MB. None for a refusal."""
-    signal.setitimer(signal.ITIMER_PROF, PATIENCE)
-    try:
-        return metered(partial(until_stopped, call))
-    except ValueError:
-        return None
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        plt.close("all")
-
-
-def until_stopped(call):
-    with contextlib.suppress(TimeoutError):
-        call()
+class OutOfPatience(BaseException):
+    """Not an `Exception`, which a library might catch."""
 
 
 def give_up(*_):
-    raise TimeoutError
+    raise OutOfPatience
 
 
-def command(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        if main([str(each) for each in arguments]):
-            raise ValueError("The command was refused.")
+@dataclass
+class Sweep:
+    """`only` picks calls by name. Each call that is tried ends up in `answered` or `refused`."""
+
+    study: object
+    only: list | None
+    folder: Path
+    answered: set = field(default_factory=set)
+    refused: set = field(default_factory=set)
+
+    def measured(self, job, name, call):
+        """CPU seconds, which are infinite if it was stopped, and peak MB. None for a refusal."""
+        results = []
+
+        def until_stopped():
+            with suppress(OutOfPatience):
+                results.append(call())
+
+        signal.setitimer(signal.ITIMER_PROF, 0 if name == "compiling" else PATIENCE)
+        try:
+            seconds, peak = metered(until_stopped)
+        except ValueError:
+            self.refused.add(name)
+            return None
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            plt.close("all")
+        self.answered.add(name)
+        if results and name in PREREQUISITES:
+            job.made[name] = results[0]
+        return seconds if results else np.inf, peak
+
+    def costs(self, rows, kind, groups):
+        job = Job(rows, kind, groups, self.folder)
+        gc.collect()
+        return {
+            name: self.measured(job, name, call)
+            for name, call in self.study(job)
+            if self.only is None or name in {*self.only, *PREREQUISITES}
+        }
+
+    def listed(self, case, kinds):
+        for kind in kinds:
+            small, large = (self.costs(case.make(size), kind, case.groups) for size in case.sizes)
+            for name, cost in large.items():
+                if not cost and (name == "fit" or small.get(name)):
+                    yield [kind.__name__, name, "**refused**", "", "", ""]
+                elif cost and (cost[0] > SLOW_SECONDS or cost[1] > HUNGRY_MB):
+                    yield [kind.__name__, name, *shown(small.get(name), cost, case.growth)]
 
 
-def formula_of(rows, most=None):
-    return " + ".join(["y ~ kind", *rows.filter(regex=r"^x").columns[:most]])
-
-
-def calls(rows, kind, groups, folder):
-    """The name and call of each method. The later ones use what the first makes."""
-    terms = f" + {groups}" if kind.takes_groups else ""
-    formula, fits = formula_of(rows) + terms, []
-    prior = kind.suited_to(read_formula(formula_of(rows), rows).summary, True)
-    options = {"progress": False, "max_sweeps": SWEEPS if kind.name in GIBBS else None}
-    yield "fit", lambda: fits.append(lz.fit(formula, rows, prior, **options))
-    if not fits:
-        return
-    fit, some, saved, data = fits[0], rows[:20], folder / "fit", folder / "rows.csv"
-    yield "summary", fit.summary
-    yield "repr", partial(repr, fit)
-    yield "scales", fit.scales
-    yield "marginal", lambda: fit.marginal("x0").interval(0.9)
-    yield "mode", lambda: fit.mode
-    yield "evidence", lambda: fit.log_evidence
-    yield "cov", lambda: fit.posterior.cov
-    yield "predict", partial(fit.predict, rows)
-    yield "predict, no noise", partial(fit.predict, rows, noise=False)
-    yield "predict, 99.9%", partial(fit.predict, rows[:2000], 0.999)
-    yield "joint draws", lambda: fit.predictive(rows).rvs(40, 0)
-    yield "joint cov", lambda: fit.predictive(some).cov
-    yield "joint density", lambda: fit.predictive(some).logpdf(some["y"] + 1)
-    yield "draws", partial(fit.draws, 1000)
-    yield "draws, predictive", partial(fit.draws, 40, predictive=True)
-    yield "contrast", partial(fit.contrast, "x0 - x1")
-    yield "means", partial(fit.means, "kind")
-    yield "effects", partial(fit.effects, "x0", by="kind")
-    yield "r2", fit.r2
-    yield "loo", fit.loo
-    yield "ppc", fit.ppc
-    yield "with_data", lambda: fit.with_data(rows).rows()
-    yield "penalty_curve", fit.penalty_curve
-    yield "update", partial(fit.update, some)
-    yield "save", partial(fit.save, saved)
-    yield "load", partial(lz.load, saved)
-    yield "plot_coefficients", fit.plot_coefficients
-    yield "plot_predictive", partial(fit.plot_predictive, "x0")
-    yield "linzoo predict", partial(command, "predict", saved, data)
-    if kind.takes_groups:
-        yield "group_effects", fit.group_effects
-        yield "plot_group_effects", fit.plot_group_effects
-    if kind.takes_groups or kind is lz.Ridge:
-        yield "loo(by=)", partial(fit.loo, by=rows["g"].to_numpy())
-    # What follows adds the same work under every prior, and the command has no cap on sweeps.
-    if kind is lz.Ridge or terms == " + (1|g)":
-        page, named = folder / "page.html", ("--prior", kind.name)
-        simpler = formula_of(rows, 1) + terms
-        yield "plot_ppc", fit.plot_ppc
-        yield "compare", lambda: lz.compare({"all": fit, "one": lz.fit(simpler, rows, prior)})
-        yield "linzoo fit", partial(command, "fit", data, formula, *named, "--effects", "--json")
-        yield "--report", partial(command, "fit", data, formula, *named, "--report", page)
-        yield "linzoo compare", partial(command, "compare", data, formula, simpler, *named)
-    if kind is lz.GPrior:
-        found = []
-        # Its work doubles with each term, so it grows faster than any case allows for.
-        yield "select", lambda: found.append(lz.select(formula_of(rows, 15), rows))
-        yield "its summary", lambda: found[0].summary()
-        yield "its predict", lambda: found[0].predict(rows)
-        yield "its effects", lambda: found[0].effects("x0")
-        yield "its r2", lambda: found[0].r2()
-
-
-def costs(case, size, kind, folder):
-    rows = case.make(size)
-    rows.to_csv(folder / "rows.csv", index=False)
-    gc.collect()
-    return {name: measured(call) for name, call in calls(rows, kind, case.groups, folder)}
+def shown(small, large, needed):
+    (first_seconds, first_peak), (seconds, peak) = small or (np.nan, np.nan), large
+    return [
+        f"{seconds:.2f} s" if np.isfinite(seconds) else "**stopped**",
+        grown(first_seconds, seconds, SLOW_SECONDS, needed),
+        f"{peak:,.0f} MB",
+        grown(first_peak, peak, HUNGRY_MB, needed),
+    ]
 
 
 def grown(small, large, floor, needed):
+    if not np.isfinite([small, large]).all():
+        return ""
     ratio = large / max(small, floor / needed / TOO_STEEP)
     return f"**{ratio:.1f}×**" if ratio > TOO_STEEP * needed else f"{ratio:.1f}×"
 
 
-def listed(case, kinds, folder):
+def run(sweep, cases, kinds):
+    # Imports and numba's compiling are not what this measures.
     for kind in kinds:
-        small, large = (costs(case, size, kind, folder) for size in case.sizes)
-        if not large["fit"]:
-            yield [kind.__name__, "fit", "**refused**", "", "", ""]
-        for name, cost in large.items():
-            if not (cost and small.get(name)):
-                continue
-            (seconds, peak), (first_seconds, first_peak) = cost, small[name]
-            if seconds > SLOW_SECONDS or peak > HUNGRY_MB:
-                yield [
-                    kind.__name__,
-                    name,
-                    f"{seconds:.2f} s" if seconds < PATIENCE else "**stopped**",
-                    grown(first_seconds, seconds, SLOW_SECONDS, case.growth),
-                    f"{peak:,.0f} MB",
-                    grown(first_peak, peak, HUNGRY_MB, case.growth),
-                ]
+        sweep.costs(simulated(40), kind, "(1|g)")
+    gc.freeze()
+    for name in cases:
+        case = CASES[name]
+        title = "{}: {:,} to {:,}".format(name, *case.sizes)
+        header = [title, "Call", "CPU time", "Growth", "Peak memory", "Growth"]
+        table(header, sweep.listed(case, [kind for kind in kinds if kind.name in case.pairs]))
+    if never := sweep.refused - sweep.answered:
+        print(f"Always refused, and so not metered: {'; '.join(sorted(never))}.")
+    print(f"The sweep took {time.process_time():.0f} s of CPU.")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", choices=[*CASES, *EVERY_PAIR], metavar="CASE or PAIR")
+    parser.add_argument("--study", choices=STUDIES, default="exact")
+    parser.add_argument("--only", nargs="+", metavar="CALL", help="these, and what they need")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
     plt.switch_backend("Agg")
     signal.signal(signal.SIGPROF, give_up)
-    cases = [name for name in sys.argv[1:] if name in CASES] or CASES
-    pairs = [name for name in sys.argv[1:] if name not in CASES] or EVERY_PAIR
-    if unknown := set(pairs) - set(EVERY_PAIR):
-        sys.exit(f"Neither a case nor a pair: {', '.join(unknown)}")
+    cases = [name for name in CASES if name in options.names] or CASES
+    kinds = [kind for kind in lz.ZOO if kind.name in options.names] or lz.ZOO
     with tempfile.TemporaryDirectory() as folder:
-        # Imports and compiling are not what this measures.
-        for kind in lz.ZOO:
-            if kind.name in pairs:
-                for _, call in calls(simulated(40), kind, "(1|g)", Path(folder)):
-                    with contextlib.suppress(ValueError):
-                        call()
-        gc.freeze()
-        for name in cases:
-            case = CASES[name]
-            kinds = [kind for kind in lz.ZOO if kind.name in case.pairs and kind.name in pairs]
-            title = "{}: {:,} to {:,}".format(name, *case.sizes)
-            header = [title, "Call", "CPU time", "Growth", "Peak memory", "Growth"]
-            table(header, listed(case, kinds, Path(folder)))
-    print(f"The sweep took {time.process_time():.0f} s of CPU.")
+        run(Sweep(STUDIES[options.study], options.only, Path(folder)), cases, kinds)
