@@ -4,6 +4,7 @@ Along a singular vector with value s and target z, the mean is s z / (s² + λ) 
 1 / (s² + λ). Directions that the rows do not see keep the prior's 0 and 1/λ.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -13,6 +14,7 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.parallel import blocks, serial_blas
 from linzoo.analytic.numerics.posterior.components import Components, semidefinite_root
+from linzoo.analytic.numerics.posterior.marginals import MAX_LOG
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -22,6 +24,13 @@ FULL_RANK = 30
 CACHED_NUMBERS = 16_000
 
 
+def _block_length(squares: Array, prior_variance: Array) -> int:
+    """How many directions fit in the cache, and have a product of 1 + s²/λ that stays finite."""
+    largest = float(squares.max(initial=0.0)) * float(np.fmax.reduce(prior_variance, initial=0.0))
+    finite = MAX_LOG / max(1.0, math.log1p(largest))
+    return int(min(finite, CACHED_NUMBERS / max(len(prior_variance), 1)))
+
+
 @dataclass(frozen=True, eq=False)
 class Spectral(Components):
     penalty: Array
@@ -29,12 +38,14 @@ class Spectral(Components):
     @classmethod
     def at(cls, problem: Problem, noise: NoisePrior | Array, penalty: Array) -> Self:
         spectrum = problem.spectrum
-        log_det, misfit = np.empty((2, len(penalty)))
-        for block in blocks(len(penalty), CACHED_NUMBERS // max(spectrum.rank, 1)):
-            inflation = spectrum.values[:, None] ** 2 * (1 / penalty[block])
+        squares, prior_variance = spectrum.values**2, 1 / penalty
+        log_det, misfit = np.zeros(len(penalty)), np.full(len(penalty), spectrum.residual)
+        for block in blocks(spectrum.rank, _block_length(squares, prior_variance)):
+            inflation = squares[block, None] * prior_variance
             inflation += 1
-            log_det[block] = np.log(inflation).sum(axis=0)
-            misfit[block] = spectrum.residual + spectrum.target**2 @ (1 / inflation)
+            # One log of a product is several times as quick as a log of each factor.
+            log_det += np.log(inflation.prod(axis=0))
+            misfit += spectrum.target[block] ** 2 @ (1 / inflation)
         return cls(problem, noise, log_det, misfit, penalty)
 
     @cached_property

@@ -113,7 +113,7 @@ class Mixture(ABC):
     @cached_property
     def centre(self) -> Array:
         """The components' average location: the mean, wherever that exists."""
-        with serial_blas_for(*self.problem.design.shape):
+        with serial_blas_for(*self.problem.unscaled.shape):
             shrunk = self.components.mean(self.weights)
             return read_only(self.problem.base + self.problem.lift.push(shrunk))
 
@@ -135,7 +135,7 @@ class Mixture(ABC):
         """The variances over the components: finite even where the posterior's are not."""
         lift, components = self.problem.lift, self.components
         variances = self.noise_variance * row_squares(self.problem.flat_root)
-        with serial_blas_for(*self.problem.design.shape):
+        with serial_blas_for(*self.problem.unscaled.shape):
             if self.problem.shrunk:
                 variances[lift.mixed] += self._mixed_variances()
             if len(lift.direct):

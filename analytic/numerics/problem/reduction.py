@@ -37,7 +37,6 @@ def gaussian_problem(
         order = np.argsort(diagonal > 0, kind="stable")
         scale = diagonal[diagonal > 0] ** -0.5
         rows[:, :-1] = rows[:, order]
-        rows[:, size - len(scale) : -1] *= scale
         problem = _eliminate(summary, intercept, on, rows, size - len(scale), order, scale)
     return replace(problem, base=problem.base + mean)
 
@@ -50,18 +49,16 @@ def shrinkage_problem(
     intercept_precision: float,
 ) -> Problem:
     """For a prior on the slopes: γ is the slopes of the standardised, or the given, columns."""
-    rows = _rows(summary, intercept)
-    slopes = rows[:, int(intercept) : -1]
-    lengths = summary.lengths[:-1] if intercept else np.sqrt(row_squares(slopes.T))
+    lengths = summary.lengths[:-1]
+    if not intercept:
+        lengths = np.hypot(lengths, summary.weight**0.5 * summary.mean[:-1])
     spread = lengths / summary.count**0.5
     if not spread.all():
         names = ", ".join(repr(summary.name(int(j))) for j in np.flatnonzero(spread == 0)[:10])
         warn(f"Constant, so the data say nothing and the prior stands: {names}.")
     scale = 1 / np.where(standardize & (spread > 0), spread, 1.0)
-    slopes *= scale
-    order = np.arange(summary.columns + intercept)
     on = _SlopePrior(summary, intercept, intercept_mean, intercept_precision, scale).on
-    problem = _eliminate(summary, intercept, on, rows, int(intercept), order, scale)
+    problem = _scaled_slopes(summary, intercept, on, scale)
     return _with_intercept_prior(problem, intercept_mean, intercept_precision)
 
 
@@ -97,16 +94,14 @@ class _SlopePrior:
         proper_intercept = intercept and self.intercept_precision > 0
         if proper_intercept:
             summary = merge(summary, self._intercept_row())
-        rows = _rows(summary, intercept)
         if self.scale is None:
+            rows = _rows(summary, intercept)
             basis = np.eye(summary.columns + first)
             basis[first:, first:] = self._whitening(rows[first:, first:-1])
             rows[:, :-1] = rows[:, :-1] @ basis
             problem = _eliminate(summary, intercept, self.on, rows, first, basis=basis)
         else:
-            rows[:, first:-1] *= self.scale
-            order = np.arange(summary.columns + first)
-            problem = _eliminate(summary, intercept, self.on, rows, first, order, self.scale)
+            problem = _scaled_slopes(summary, intercept, self.on, self.scale)
         return replace(problem, flat_intercept=intercept and not proper_intercept)
 
     def _intercept_row(self) -> Summary:
@@ -128,6 +123,19 @@ class _SlopePrior:
         order = np.argsort(row_squares(columns.T) / row_squares(source.T))
         triangle = np.linalg.qr(source[:, order], mode="r")
         return np.asarray(solve_triangular(triangle, np.eye(len(order)))[np.argsort(order)])
+
+
+def _scaled_slopes(
+    summary: Summary, intercept: bool, on: Callable[[Summary], Problem], scale: Array
+) -> Problem:
+    """The problem in which the slopes are scale · γ, and any intercept is flat."""
+    order = np.arange(summary.columns + intercept)
+    if not intercept:
+        return _eliminate(summary, intercept, on, _rows(summary, intercept), 0, order, scale)
+    # The intercept takes only the row of means. The centred factor is the rest, and needs no copy.
+    means = _rows(replace(summary, factor=summary.factor[:0]), intercept)
+    problem = _eliminate(summary, intercept, on, means, 1, order, scale)
+    return replace(problem, unscaled=summary.factor[:, :-1], target=summary.factor[:, -1].copy())
 
 
 def _rows(summary: Summary, intercept: bool) -> Array:
@@ -166,7 +174,7 @@ def _eliminate(
 ) -> Problem:
     """Integrate out the first `flat` columns of `rows`.
 
-    The columns stand for θ[order], the shrunk ones times `scale`; or else for those of `basis`.
+    The columns stand for θ[order], whose shrunk part is scale · γ; or else for those of `basis`.
     """
     size = rows.shape[1] - 1
     if size == 0:
@@ -184,7 +192,7 @@ def _eliminate(
         rows[:flat, flat:] * root if flat == 1 else solve_triangular(triangle, rows[:flat, flat:])
     )
     if basis is None:
-        lift = Lift(order[flat:], scale, order[:flat], -solved[:, :-1])
+        lift = Lift(order[flat:], scale, order[:flat], -solved[:, :-1] * scale)
     else:
         mixing = basis[:, flat:] - directions @ solved[:, :-1]
         lift = Lift(NO_INDICES, np.zeros(0), np.arange(size), mixing)
@@ -193,7 +201,7 @@ def _eliminate(
     return Problem(
         summary=summary,
         intercept=intercept,
-        design=rows[flat:, flat:-1],
+        unscaled=rows[flat:, flat:-1],
         target=rows[flat:, -1],
         base=directions @ solved[:, -1],
         lift=lift,
@@ -259,7 +267,7 @@ def _with_intercept_prior(problem: Problem, mean: float, precision: float) -> Pr
     base[0] += share * gap
     return replace(
         problem,
-        design=np.vstack([problem.design, np.zeros(problem.shrunk)]),
+        unscaled=np.vstack([problem.unscaled, np.zeros(problem.shrunk)]),
         target=np.append(problem.target, np.sqrt(weight * share) * gap),
         base=base,
         flat_root=problem.flat_root * np.sqrt(weight / (weight + precision)),

@@ -1,14 +1,19 @@
 """One singular value decomposition of a design, shared by every component of a mixture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
-from linzoo.analytic.numerics.parallel import shares, thread_map
+from linzoo.analytic.numerics.problem.wide import nearly_orthogonal, row_products, turned
 from linzoo.analytic.numerics.summary.gram import MAX_CONDITION
+
+# A singular value below this share of the largest is the algorithm's own error.
+SVD_ERROR = 10 * EPSILON
+# With fewer columns than this for each row, rotating the rows first saves no time.
+WIDE_ENOUGH = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +21,8 @@ class Spectrum:
     """‖z − Rγ‖² written as residual + Σ (target − values · (vectors @ γ))².
 
     Directions that the rows say nothing about are left out: `vectors` is rank by columns. They
-    are `turn @ rows`, or with no `turn` the rows themselves. On wide data that product costs more
-    than all the rest of a fit, and the means and the evidence do without it.
+    are `turn @ rows` times any `scale`, or with no `turn` the rows themselves. On wide data that
+    product costs more than all the rest of a fit, and the means and the evidence do without it.
     """
 
     values: Array
@@ -25,6 +30,7 @@ class Spectrum:
     target: Array
     residual: float
     turn: Array | None = None
+    scale: Array | None = None
 
     @property
     def rank(self) -> int:
@@ -32,11 +38,19 @@ class Spectrum:
 
     @cached_property
     def vectors(self) -> Array:
-        return self.rows if self.turn is None else self.turn @ self.rows
+        return self.rows if self.turn is None else turned(self.turn, self.rows, self.scale)
 
     def combined(self, weights: Array) -> Array:
         """weights @ vectors, for one vector of weights."""
-        return (weights if self.turn is None else weights @ self.turn) @ self.rows
+        combined = (weights if self.turn is None else weights @ self.turn) @ self.rows
+        return combined if self.scale is None else combined * self.scale
+
+    def take(self, which: Array) -> "Spectrum":
+        """Some of the directions."""
+        some = replace(self, values=self.values[which], target=self.target[which])
+        if self.turn is None:
+            return replace(some, rows=self.rows[which])
+        return replace(some, turn=self.turn[which])
 
     def unseen_squares(self, rows: Array, seen: Array) -> Array:
         """The squared length of each row outside the row space, given rows @ vectors.T."""
@@ -61,39 +75,57 @@ class Spectrum:
         return unseen
 
 
-def decompose(design: Array, target: Array, rounding: Array) -> Spectrum:
-    """The spectrum of a design whose columns carry rounding errors of the given lengths."""
-    rows, columns = design.shape
-    if not (design[:1].any() or design.any()):
-        return Spectrum(np.zeros(0), np.zeros((0, columns)), np.zeros(0), float(target @ target))
-    wide = rows < columns
-    gram = _row_products(design) if wide else design.T @ design
-    squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
-    if squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding):
+def decompose(columns: Array, scale: Array, target: Array, rounding: Array) -> Spectrum:
+    """The spectrum of `columns * scale`, whose columns carry rounding errors of these lengths."""
+    count, width = columns.shape
+    if not (columns[:1].any() or columns.any()):
+        return Spectrum(np.zeros(0), np.zeros((0, width)), np.zeros(0), float(target @ target))
+    if count < width:
+        return _decompose_wide(columns, scale, target, rounding)
+    design = columns * scale
+    squares, basis = _eigen(design.T @ design)
+    if not _keeps_digits(squares, rounding):
+        return _by_svd(design, target, rounding)
+    values = np.sqrt(squares)
+    rotated = target @ design @ basis / values
+    misfit = target - design @ (basis @ (rotated / values))
+    return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
+
+
+def _decompose_wide(columns: Array, scale: Array, target: Array, rounding: Array) -> Spectrum:
+    """By the quickest of three ways that keeps the digits."""
+    squares, basis = _eigen(row_products(columns, scale))
+    if _keeps_digits(squares, rounding):
         values = np.sqrt(squares)
-        if wide:
-            return Spectrum(values, design, target @ basis, 0.0, turn=(basis / values).T)
-        rotated = target @ design @ basis / values
-        misfit = target - design @ (basis @ (rotated / values))
-        return Spectrum(values, basis.T, rotated, float(misfit @ misfit))
+        return Spectrum(values, columns, target @ basis, 0.0, (basis / values).T, scale)
 
-    left, values, vectors, floor = _careful_svd(design)
-    seen = values > floor + np.abs(vectors) @ rounding
-    rotated = target @ left[:, seen]
-    misfit = target - left[:, seen] @ rotated
-    return Spectrum(values[seen], vectors[seen], rotated, float(misfit @ misfit))
-
-
-def _row_products(design: Array) -> Array:
-    """design @ design.T, with a share of the columns for each core."""
-    rows, columns = design.shape
-    parts = [design[:, share] for share in shares(columns, rows**2 * columns)]
-    first, *others = thread_map(lambda part: part @ part.T, parts)
-    return np.asarray(sum(others, first))
+    count, width = columns.shape
+    lengths = np.sqrt(row_squares(columns.T)) * scale
+    worth_rotating = width >= WIDE_ENOUGH * count and not _in_mixed_units(lengths)
+    if worth_rotating and (found := nearly_orthogonal(columns, scale, basis)):
+        square, turn, rows = found
+        left, values, right = np.linalg.svd(square)
+        whole = Spectrum(values, rows, target @ left, 0.0, right @ turn)
+        return _above_rounding(whole, left, target, SVD_ERROR * values[0], rounding)
+    return _by_svd(columns * scale, target, rounding)
 
 
-def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:
-    """U, s and Vᵀ, and the size below which a singular value is the algorithm's own error."""
+def _eigen(gram: Array) -> tuple[Array, Array]:
+    squares, basis = lapack.dsyevd(gram)[:2] if len(gram) <= 20 else np.linalg.eigh(gram)
+    return squares, basis
+
+
+def _keeps_digits(squares: Array, rounding: Array) -> bool:
+    """Whether a Gram matrix with these eigenvalues, in rising order, resolves every direction."""
+    return bool(squares[0] > max(squares[-1] / MAX_CONDITION, rounding @ rounding))
+
+
+def _in_mixed_units(lengths: Array) -> bool:
+    """Whether some columns are so short that rounding in the longest could cost them digits."""
+    return bool(lengths.min(where=lengths > 0, initial=np.inf) < 1e-4 * lengths.max())
+
+
+def _by_svd(design: Array, target: Array, rounding: Array) -> Spectrum:
     lengths = np.sqrt(row_squares(design.T))
     used = lengths > 0
     matrix = design[:, used]
@@ -101,9 +133,9 @@ def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:
     # Jacobi's routine needs a tall matrix, and the usual one is twice as quick on it.
     tall = matrix.T if wide else matrix
     left, values, right = np.linalg.svd(tall, full_matrices=False)
-    floor = 10 * EPSILON * values[0]
-    if values[-1] < 1e-7 * values[0] and lengths[used].min() < 1e-4 * lengths.max():
-        # Columns in very different units: only Jacobi rotations resolve the small ones.
+    floor = SVD_ERROR * values[0]
+    if values[-1] < 1e-7 * values[0] and _in_mixed_units(lengths):
+        # Only Jacobi rotations resolve the short columns.
         values, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobp=0)
         if failed:
             raise ValueError("The columns' scales differ too much to decompose. Rescale them.")
@@ -112,4 +144,20 @@ def _careful_svd(design: Array) -> tuple[Array, Array, Array, float]:
         left, right = right.T, left.T
     vectors = np.zeros((len(values), design.shape[1]))
     vectors[:, used] = right
-    return left, values, vectors, floor
+    whole = Spectrum(values, vectors, target @ left, 0.0)
+    return _above_rounding(whole, left, target, floor, rounding)
+
+
+def _above_rounding(
+    whole: Spectrum, left: Array, target: Array, floor: float, rounding: Array
+) -> Spectrum:
+    """Without the directions that only the algorithm's error, `floor`, or the data's could give.
+
+    What is left of `target`, outside the other `left` singular vectors, is the residual.
+    """
+    # No unit vector gathers more rounding than this, so most of them need not be built.
+    seen = whole.values > floor + np.linalg.norm(rounding)
+    doubtful = whole.take(~seen)
+    seen[~seen] = doubtful.values > floor + np.abs(doubtful.vectors) @ rounding
+    misfit = target - left[:, seen] @ whole.target[seen]
+    return replace(whole.take(seen), residual=float(misfit @ misfit))

@@ -55,6 +55,7 @@ class Problem:
     """A regression in standard form.
 
     Attributes:
+        unscaled: the design, before the lift's scale. It may be part of the summary's own factor.
         rounding: the error in each column of [1 X y].
         on: gives the problem of other rows under the same prior. What the prior took from these
             rows, such as the columns' spreads, stays as it is.
@@ -62,7 +63,7 @@ class Problem:
 
     summary: Summary
     intercept: bool
-    design: Array
+    unscaled: Array
     target: Array
     base: Array
     lift: Lift
@@ -82,7 +83,16 @@ class Problem:
     @property
     def shrunk(self) -> int:
         """The length of γ."""
-        return int(self.design.shape[1])
+        return int(self.unscaled.shape[1])
+
+    @property
+    def _column_scale(self) -> Array:
+        return self.lift.scale if len(self.lift.direct) else np.ones(self.shrunk)
+
+    @cached_property
+    def design(self) -> Array:
+        """Built only when asked for, since on wide data it is as large as the rows."""
+        return np.asarray(np.multiply(self.unscaled, self._column_scale, order="C"))
 
     @property
     def flat_columns(self) -> list[int] | None:
@@ -97,7 +107,7 @@ class Problem:
     def spectrum(self) -> Spectrum:
         """The decomposed design. A residual no larger than rounding error is exactly zero."""
         column_error = self.lift.magnitudes().pull(self.rounding[None, :-1])[0]
-        spectrum = decompose(self.design, self.target, column_error)
+        spectrum = decompose(self.unscaled, self._column_scale, self.target, column_error)
         if spectrum.residual > 0:
             least_squares = self.lift.push(spectrum.combined(spectrum.target / spectrum.values))
             if spectrum.residual > self.rounding_at(self.base + least_squares) ** 2:
@@ -116,7 +126,7 @@ class Problem:
         size, none = self.size, np.zeros(0, dtype=np.intp)
         return replace(
             self,
-            design=np.zeros((0, size)),
+            unscaled=np.zeros((0, size)),
             target=np.zeros(0),
             base=np.zeros(size),
             lift=Lift(np.arange(size), np.ones(size), none, np.zeros((0, size))),

@@ -31,10 +31,7 @@ def gram_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:
     varies = np.diag(gram) > 0
     scale = np.sqrt(np.where(varies, np.diag(gram), 1.0))
     correlation = gram / np.outer(scale, scale)
-    # SciPy has a BLAS of its own, whose threads would go on spinning against NumPy's.
-    with serial_blas():
-        factor, failed = lapack.dpotrf(correlation)
-        reciprocal = 0.0 if failed else lapack.dpocon(factor, 1.0)[0]
+    factor, reciprocal = cholesky(correlation)
     if reciprocal * MAX_CONDITION > np.max(raw_squares / scale**2):
         return mean, factor * scale
 
@@ -47,6 +44,14 @@ def gram_factor(X: Array, y: Array, mass: Array | None) -> tuple[Array, Array]:
     rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T @ restore
     rows[:, raw_squares == 0] = 0.0
     return mean + np.where(varies, offset @ restore, 0.0), np.linalg.qr(rows, mode="r")
+
+
+def cholesky(correlation: Array) -> tuple[Array, float]:
+    """The upper factor, and about the least eigenvalue: zero if there is no factor."""
+    # SciPy has a BLAS of its own, whose threads would go on spinning against NumPy's.
+    with serial_blas():
+        factor, failed = lapack.dpotrf(correlation)
+        return factor, 0.0 if failed else lapack.dpocon(factor, 1.0)[0]
 
 
 def probe_rows(X: Array, y: Array, mass: Array | None) -> Array:
