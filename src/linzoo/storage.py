@@ -10,6 +10,7 @@ import uuid
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from operator import index
 from os import PathLike
@@ -33,6 +34,8 @@ from linzoo.priors.contract import saved_prior
 
 # Format 1 is this without the summaries of groups, and without spread columns or times.
 FORMAT = 2
+# For a file that does not give its summary's drift: about that of a thousand merges.
+UNKNOWN_DRIFT = 500.0
 LEVEL_ARRAYS = ("counts", "triangles", "between", "within")
 # Those of a matrix in compressed sparse rows.
 SPARSE_ARRAYS = ("data", "indices", "indptr")
@@ -67,6 +70,7 @@ def save(solved: Solved, path: str | PathLike[str]) -> None:
         "totals": [summary.count, summary.weight, summary.log_weight],
         "mean": summary.mean,
         "factor": summary.factor,
+        "drift": summary.drift,
         **groups_to_arrays(summary.groups),
         "omitted": {"rows": solved.omitted.rows, "by_column": dict(solved.omitted.by_column)},
         "simulation": {
@@ -129,16 +133,17 @@ def _rebuild(record: dict[str, Any]) -> Solved:
     design = design_from_json(record["design"])
     prior = saved_prior(record["prior"]["name"])(**record["prior"]["arguments"])
     count, weight, log_weight = map(float, record["totals"])
+    saved = partial(Summary, drift=float(record.get("drift", UNKNOWN_DRIFT)))
     unweighted = None
     if "unweighted" in record:
         mean, length = record["unweighted"]
-        unweighted = Summary(count, count, 0.0, np.array([mean]), np.array([[length]]))
+        unweighted = saved(count, count, 0.0, np.array([mean]), np.array([[length]]))
     try:
         groups = groups_from_arrays(record, design.groupings, len(design.names), count)
     except ValueError as error:
         raise IndexError("the groups do not fit the design") from error
     mean, factor = record["mean"], record["factor"]
-    summary = Summary(count, weight, log_weight, mean, factor, design.names, unweighted, groups)
+    summary = saved(count, weight, log_weight, mean, factor, design.names, unweighted, groups)
     fits_design = summary.mean.shape == summary.factor.shape[1:] == (len(design.names) + 1,)
     arrays = [value for value in record.values() if isinstance(value, np.ndarray)]
     if not (fits_design and all(np.isfinite(array).all() for array in arrays)):
@@ -147,7 +152,7 @@ def _rebuild(record: dict[str, Any]) -> Solved:
     if design.spread_terms != prior.spread_terms:
         raise IndexError("the prior does not fit the design")
     if prior.in_time_order or design.spread_names:
-        imprint = Summary(count, count, 0.0, record["imprint_mean"], record["imprint_factor"])
+        imprint = saved(count, count, 0.0, record["imprint_mean"], record["imprint_factor"])
         reading = replace(reading, end=index(record["end_of_rows"]), imprint=imprint)
     return Solved.of(reading, prior, Simulation(**record["simulation"]), saved=record)
 

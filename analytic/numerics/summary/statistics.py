@@ -36,6 +36,7 @@ class Summary:
         unweighted: of y alone without the weights, if there are any. See `response`.
         groups: a summary for each level, if the rows have grouping factors.
         rows: the rows themselves, if the twin needs them. They are never saved.
+        drift: how many roundings of the means have built up in merges. They blur the factor too.
     """
 
     count: float
@@ -47,6 +48,7 @@ class Summary:
     unweighted: "Summary | None" = None
     groups: GroupSummary | None = None
     rows: HeldRows | None = None
+    drift: float = 0.0
 
     @property
     def columns(self) -> int:
@@ -158,6 +160,7 @@ def merge(*parts: Summary) -> Summary:
             unweighted=_merge_responses(parts),
             groups=merge_levels(grouped) if grouped else None,
             rows=held[0].followed_by(held[1:]) if len(held) == len(parts) else None,
+            drift=1 + float(mass @ [part.drift for part in parts] / mass.sum()),
         )
     )
     sizes, widths = merged.spreads * merged.count**0.5, parts[int(mass.argmax())].spreads

@@ -11,7 +11,8 @@ import numpy as np
 from linzoo.analytic.numerics import Array, Summary
 from linzoo.estimates.sameness import same_rows
 
-ROUNDING = 1e-12
+# Of a value, and of its column's spread. The first is tight, for columns that lie far from zero.
+OF_VALUE, OF_SPREAD = 1e-14, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class FlatColumn:
     def same_as(self, other: "FlatColumn") -> bool:
         if self.values is None or other.values is None:
             return same_rows(self.summary, other.summary)
-        return np.allclose(self.values, other.values, ROUNDING, ROUNDING * self.summary.spreads[0])
+        return np.allclose(self.values, other.values, OF_VALUE, OF_SPREAD * self.summary.spreads[0])
 
 
 def unshared(first: list[FlatColumn], second: list[FlatColumn]) -> str | None:

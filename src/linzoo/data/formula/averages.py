@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linzoo.analytic.numerics import Array
+from linzoo.analytic.numerics import EPSILON, Array
 from linzoo.analytic.numerics import blocks as slices
 from linzoo.data.cleaning.chunks import Chunk
 from linzoo.data.formula.blocks import Block
@@ -76,13 +76,16 @@ def require_unchanged(design: FormulaDesign, rows: Rows) -> None:
     for part in slices(len(whole), SLICE_NUMBERS // (len(design.names) + 1)):
         chunk = whole.take(part)
         X = design.build(design.values(chunk, design.parsed.fixed), len(chunk))
-        if not (_alike(X, rows.X[part]) and _alike(design.target(chunk), rows.y[part])):
+        if not (_alike(X, rows.X, part) and _alike(design.target(chunk), rows.y, part)):
             raise ValueError("The table has changed since the fit. Pass the original as data=.")
 
 
-def _alike(first: Array, second: Array) -> bool:
+def _alike(again: Array, fitted: Array, part: slice) -> bool:
+    if np.array_equal(again, fitted[part]):
+        return True
     # Vector instructions may round a function differently from one slice to another.
-    return np.array_equal(first, second) or np.allclose(first, second, rtol=1e-10, atol=1e-13)
+    allowed = 16 * EPSILON * np.abs(again) + 1e-12 * np.ptp(fitted, axis=0)
+    return bool(np.all(np.abs(again - fitted[part]) <= allowed))
 
 
 def _blocks_using(design: FormulaDesign, column: str) -> list[Block]:

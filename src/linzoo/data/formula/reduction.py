@@ -206,6 +206,7 @@ def _recode_blocks(
 
 def _with_factor(summary: Summary, mean: Array, rows: Array) -> Summary:
     """The same observations with these means, and the cross-product of these rows."""
-    summary = replace(summary, mean=mean, factor=rows, names=None)
+    # Both were made from means that had been rounded, as in a merge.
+    summary = replace(summary, mean=mean, factor=rows, names=None, drift=summary.drift + 1)
     # Selecting every column makes the factor triangular again.
     return summary.select(range(summary.columns))
