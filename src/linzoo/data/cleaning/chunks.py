@@ -12,7 +12,7 @@ from linzoo.analytic.numerics import Array
 from linzoo.data.cleaning.columns import Column, Kind, convert
 from linzoo.data.cleaning.groups import Labels, Spellings, read_labels
 from linzoo.data.cleaning.table import Places, Table, tidy
-from linzoo.data.cleaning.totals import Totals
+from linzoo.data.cleaning.totals import Totals, column_sums
 
 HIDDEN = "hidden in the sheet"
 
@@ -93,7 +93,14 @@ class Cleaner:
             _row_values(role, given, table, columns)
             for role, given in (("weights", self.weights), ("counts", self.counts))
         )
-        suspects = {name: values for name, values in columns.items() if _suspect(values)}
+        numbers = self._to_add_up(columns, table)
+        sums = column_sums(list(numbers.values()))
+        cleared = {name for name, total in zip(numbers, sums, strict=True) if np.isfinite(total)}
+        suspects = {
+            name: values
+            for name, values in columns.items()
+            if name not in cleared and _suspect(values)
+        }
         if (X := table.matrix) is not None:
             suspects = {self.matrix_names[j]: X[:, j] for j in suspect_columns(X)} | suspects
         labels = {
@@ -107,15 +114,21 @@ class Cleaner:
             if isinstance(values, np.ndarray):
                 refuse_infinite(name, values if kept is None else values[kept], chunk.places)
         check_weights(chunk.weights, chunk.counts, chunk.places)
-        numbers = [np.asarray(columns[name]) for name in columns if self.kinds[name] == "number"]
-        if self.add_up and numbers and len(table) and places.file_start is not None:
-            chunk = replace(chunk, totals=Totals.of(numbers, table, kept))
+        if numbers:
+            chunk = replace(chunk, totals=Totals.of(list(numbers.values()), sums, table, kept))
         truths = {
             name: np.asarray(chunk.columns[name], dtype=bool)
             for name, kind in self.kinds.items()
             if kind == "boolean"
         }
         return replace(chunk, columns={**chunk.columns, **truths})
+
+    def _to_add_up(self, columns: Mapping[str, Column], table: Table) -> dict[str, Array]:
+        """The columns in which to look for a row of totals. Only a file may have one."""
+        if not (self.add_up and len(table) and table.places.file_start is not None):
+            return {}
+        names = [name for name in columns if self.kinds[name] == "number"]
+        return {name: np.asarray(columns[name], dtype=float) for name in names}
 
     def _usable(
         self, absences: Iterable[tuple[str, Array]], counts: Array | None, table: Table

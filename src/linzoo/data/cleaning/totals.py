@@ -46,12 +46,11 @@ class Totals:
     called_total: Mapping[int, str]
 
     @classmethod
-    def of(cls, columns: list[Array], table: Table, kept: Array | None) -> "Totals":
-        """Every row counts in the sums, but only one that is `kept` for fitting is suspected."""
+    def of(cls, columns: list[Array], sums: Array, table: Table, kept: Array | None) -> "Totals":
+        """Every row counts in the `sums`, but only one that is `kept` for fitting is suspected."""
         # The columns are not stacked, since a copy of the table would take as long as the fit.
-        places, columns = table.places, [np.asarray(each, dtype=float) for each in columns]
+        places, columns, every = table.places, list(columns), sums.copy()
         with np.errstate(over="ignore", invalid="ignore"):
-            every = np.array([np.einsum("i->", each) for each in columns])
             for j in np.flatnonzero(~np.isfinite(every)):
                 columns[j] = np.where(np.isfinite(columns[j]), columns[j], 0.0)
                 every[j] = columns[j].sum()
@@ -66,8 +65,8 @@ class Totals:
         if kept is not None:
             chosen = chosen[kept[chosen]]
         labels = {places.index[row]: word for row, word in table.called_total.items()}
-        sums = np.array([every, shown])
-        return cls(len(table), sums, _take(columns, chosen), places.take(chosen), labels)
+        both = np.array([every, shown])
+        return cls(len(table), both, _take(columns, chosen), places.take(chosen), labels)
 
     def followed_by(self, later: "Totals") -> "Totals":
         """The totals of both parts. If a new file begins, this one is complete and is checked."""
@@ -100,6 +99,11 @@ class Totals:
         if labelled.any():
             word = self.called_total[self.places.index[int(labelled.argmax())]]
             warn(f"A row labelled {word!r} is read as data. Remove it if it holds totals.")
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def column_sums(columns: list[Array]) -> Array:
+    return np.array([np.einsum("i->", each) for each in columns])
 
 
 def _odds(values: Array, sums: Array, rows: int | Array, unit: Array) -> Array:

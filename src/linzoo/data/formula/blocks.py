@@ -41,8 +41,12 @@ class Block:
     def columns(self) -> slice:
         return slice(self.start, self.start + self.width)
 
-    def fill(self, zeros: Array, values: Mapping[str, Array]) -> None:
-        """Write the block. Indicators are scattered, so their zeros cost nothing."""
+    @property
+    def has_indicators(self) -> bool:
+        return any(coding.positions is not None for coding in self.codings.values())
+
+    def fill(self, out: Array, values: Mapping[str, Array]) -> None:
+        """Write the block. Indicators are scattered, so for them `out` must hold zeros."""
         product, stride = None, 1
         targets, column, present = np.zeros(1, dtype=int), np.zeros(1, dtype=int), None
         for name, coding in self.codings.items():
@@ -60,11 +64,11 @@ class Block:
                 targets = np.add.outer(stride * np.arange(len(coding.names)), targets).ravel()
             stride *= len(coding.names)
         if present is None:
-            zeros[:] = 1.0 if product is None else product
+            out[:] = 1.0 if product is None else product
         else:
             rows = np.flatnonzero(present)
             entries = 1.0 if product is None else product[rows]
-            zeros[rows[:, None], column[rows, None] + targets] = entries
+            out[rows[:, None], column[rows, None] + targets] = entries
 
 
 def lay_out(

@@ -225,7 +225,8 @@ class FormulaDesign:
     ) -> Array:
         """X, or only the columns of some of its blocks."""
         blocks = self.blocks if blocks is None else blocks
-        X, start = np.zeros((rows, sum(block.width for block in blocks)), order="F"), 0
+        allocate = np.zeros if any(block.has_indicators for block in blocks) else np.empty
+        X, start = allocate((rows, sum(block.width for block in blocks)), order="F"), 0
         with np.errstate(over="ignore"):
             for block in blocks:
                 block.fill(X[:, start : start + block.width], values)
