@@ -1,6 +1,6 @@
 """How often the checks are right. Run `./run python benchmarks/calibration.py [STUDY...]`.
 
-Each study prints a Markdown table. All of them take about twenty minutes on two cores.
+Each study prints a Markdown table. Most take minutes of CPU, and `false_alarms` about twelve.
 """
 
 import logging
@@ -166,9 +166,9 @@ def evidence(trials=50, smc_trials=5):
         model, exact, results = fit.to_pymc(), fit.posterior.log_normaliser[0], []
         for seed in range(trials):
             idata = fit.sample_nuts(seed=seed, predictive=False)
-            began = time.perf_counter()
+            began = time.process_time()
             estimate, error = lz.bridge_evidence(model, idata, seed=seed)
-            results.append([abs(estimate - exact), error, time.perf_counter() - began])
+            results.append([abs(estimate - exact), error, time.process_time() - began])
         miss, error, seconds = np.array(results).T
         row = [
             f"`{prior!r}`",
@@ -191,13 +191,13 @@ def evidence(trials=50, smc_trials=5):
 
 
 def smc(model, seed):
-    began = time.perf_counter()
+    began = time.process_time()
     options = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
     try:
         idata = pm.sample_smc(model=model, random_seed=seed, **options)
     except np.linalg.LinAlgError:
-        return np.nan, time.perf_counter() - began
-    return np.mean(planted.smc_evidences(idata)), time.perf_counter() - began
+        return np.nan, time.process_time() - began
+    return np.mean(planted.smc_evidences(idata)), time.process_time() - began
 
 
 def gibbs(seeds=50):
