@@ -13,7 +13,8 @@ Result:
     alternates the two. The mode is the lasso. The mean and the draws are not sparse.
 
 Reference:
-    Park and Casella (2008), JASA 103; Hans (2009), Biometrika 96, for orthogonal columns.
+    Park and Casella (2008), JASA 103; Hans (2009), Biometrika 96, for orthogonal columns;
+    Neal (1998), in Learning in Graphical Models, for ordered overrelaxation.
 """
 
 import math
@@ -25,7 +26,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from linzoo.analytic.numerics.arrays import Array, log_sum_exp, row_squares
-from linzoo.analytic.numerics.compiling import compiled
+from linzoo.analytic.numerics.compiling import compiled, inner_loop
 from linzoo.analytic.numerics.errors import no_best_penalty
 from linzoo.analytic.numerics.maths.peaks import highest
 from linzoo.analytic.numerics.posterior.mixture import Mode
@@ -45,6 +46,9 @@ from linzoo.analytic.numerics.solvers.orthogonal.laplace_halves import LaplaceSl
 from linzoo.analytic.numerics.summary import Summary
 
 type Penalty = float | Literal["evidence"] | None
+
+# How many draws each local variance is ranked among.
+RIVALS = 5
 
 
 def posterior(
@@ -82,13 +86,36 @@ def posterior(
     return result
 
 
+@inner_loop
+def _given_size(size: float, rng: np.random.Generator) -> float:
+    """1/local ~ InverseGaussian(1/|u|, 1), arranged so that u near zero does not cancel."""
+    chi = rng.standard_normal() ** 2
+    root = size + chi / 2 + math.sqrt(chi * (chi / 4 + size))
+    return root if rng.random() * (root + size) <= root else size**2 / root
+
+
 @compiled(UPDATE)
 def _update(squares: Array, local: Array, parameters: Array, rng: np.random.Generator) -> None:
-    """1/local ~ InverseGaussian(1/|u|, 1), arranged so that u near zero does not cancel."""
+    """Rank each local among some fresh draws, and take the one of the opposite rank.
+
+    A high value then tends to follow a low one, and their errors cancel (Neal 1998).
+    """
+    ranked, sizes = np.empty((1 + RIVALS, len(local))), np.empty(len(local))
     for j in range(len(local)):
-        size, chi = math.sqrt(squares[j]), rng.standard_normal() ** 2
-        root = size + chi / 2 + math.sqrt(chi * (chi / 4 + size))
-        local[j] = root if rng.random() * (root + size) <= root else squares[j] / root
+        ranked[0, j], sizes[j] = local[j], math.sqrt(squares[j])
+    for k in range(1, 1 + RIVALS):
+        for j in range(len(local)):
+            ranked[k, j] = _given_size(sizes[j], rng)
+        # An insertion sort of every column at once.
+        for i in range(k, 0, -1):
+            for j in range(len(local)):
+                a, b = ranked[i - 1, j], ranked[i, j]
+                ranked[i - 1, j], ranked[i, j] = min(a, b), max(a, b)
+    for j in range(len(local)):
+        rank = 0
+        for k in range(RIVALS):
+            rank += ranked[k, j] < local[j]
+        local[j] = ranked[RIVALS - rank, j]
 
 
 @compiled(DRAW)

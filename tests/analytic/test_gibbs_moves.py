@@ -11,8 +11,10 @@ from numba import njit, types
 from numpy.testing import assert_allclose
 
 import linzoo as lz
-from linzoo.analytic.numerics.solvers.gibbs import components, moves
-from linzoo.analytic.numerics.solvers.gibbs.passes import Noise
+from linzoo.analytic.numerics.solvers.gibbs import components
+from linzoo.analytic.numerics.solvers.gibbs.knee import NO_KNEE, ON, Knee, find_knee
+from linzoo.analytic.numerics.solvers.gibbs.loops import sweep
+from linzoo.analytic.numerics.solvers.gibbs.loops.plan import Chain, Noise, Plan, Rates
 
 TRIALS, A0, B0 = 8000, 3.0, 2.0
 # Each prior as defined: draws of its local variances, and of its shared variance given σ².
@@ -41,18 +43,20 @@ DEFINITIONS = {
 
 
 # The arguments of a sweep, but with a row of targets and of scales for each trial.
-*FUNCTIONS, VECTOR, _, NOISE, PLAN, _, _, GENERATOR, MATRIX = moves.SIGNATURE.args
+*FUNCTIONS, VECTOR, _, NOISE, PLAN, _, _, GENERATOR, MATRIX = sweep.SIGNATURE.args
+STATE = types.Tuple([MATRIX, VECTOR, MATRIX, VECTOR])
 
 
-@njit((*FUNCTIONS, VECTOR, types.UniTuple(MATRIX, 3), NOISE, PLAN, MATRIX, VECTOR, GENERATOR))
-def advance_each(update, draw, density, prior, parameters, data, noise, plan, local, shared, rng):
+@njit((*FUNCTIONS, VECTOR, types.UniTuple(MATRIX, 3), NOISE, PLAN, STATE, GENERATOR))
+def advance_each(update, draw, density, prior, parameters, data, noise, plan, state, rng):
     """Three sweeps from each row of scales, in place. A call from Python would cost more."""
     columns, targets, gram = data
+    local, shared, slopes, variances = state
     visited = np.empty((3, 1 + len(columns)))
     for k in range(len(targets)):
         own = columns, targets[k], gram, columns @ targets[k]
-        start = moves.Chain(local[k], np.log(shared[k]), local[k], 1.0, 1.0, 0)
-        end = moves.advance(
+        start = Chain(local[k], np.log(shared[k]), slopes[k], variances[k], 1.0, 0)
+        end = sweep.advance(
             update, draw, density, prior, parameters, own, noise, plan, start, False, rng, visited
         )
         shared[k] = np.exp(end.log_shared)
@@ -89,15 +93,14 @@ def test_sweeps_keep_the_posterior(prior, rows):
 
     mixture = zoo.fit(prior).posterior.prior
     varies = float(mixture.shared_varies)
-    plan = moves.Plan(
-        swap_rate=0.2,
-        leap_rate=0.2 * varies,
-        walk_rate=0.2 * varies,
-        long_step_rate=0.2 * varies,
+    plan = Plan(
+        rates=Rates(0.2, *[0.2 * varies] * 3, crossing=0.5 * varies, rescale=0.8),
+        lean=0.6 if tall else 0.0,
         learned=mixture.learned,
         period=2,
         passes=3,
         visits=0 if tall else 4 * size,
+        knee=NO_KNEE if tall else Knee(least_on=1.5, ceiling=-0.5, lowest=-3.0, highest=1.0),
         near_copies=np.array([[0, 1]]),
         centres=np.outer([-1.0, 1.0], np.ones(1 + size)),
         spreads=np.outer([1.0, 1.2], np.ones(1 + size)),
@@ -110,14 +113,15 @@ def test_sweeps_keep_the_posterior(prior, rows):
         mixture.shared_density,
     )
     data, ends = (columns, targets, gram), (local.copy(), shared.copy())
-    advance_each(*functions, mixture.parameters, data, terms, plan, *ends, rng)
+    state = *ends, np.sqrt(noise[:, None]) * slopes, noise
+    advance_each(*functions, mixture.parameters, data, terms, plan, state, rng)
     assert np.mean(ends[0] != local) > 0.99
     gaps = statistics(design, targets, *ends) - statistics(design, targets, local, shared)
     errors = gaps.std(axis=1) / np.sqrt(TRIALS)
     assert np.all(np.abs(gaps.mean(axis=1)) <= zoo.Z * errors + 1e-12)
 
 
-@pytest.mark.parametrize("size", [32, 33, 70])
+@pytest.mark.parametrize("size", [1, 16, 17, 32, 33, 70])
 def test_a_factor_is_inverted_across_its_bands(size):
     rng = np.random.default_rng(0)
     columns, target = rng.normal(size=(size, size)), rng.normal(size=size)
@@ -127,3 +131,12 @@ def test_a_factor_is_inverted_across_its_bands(size):
     assert_allclose(
         root @ root.T @ (gram + np.diag(np.exp(-log_local[0]))), np.eye(size), atol=1e-8
     )
+
+
+def test_the_horseshoes_knee_is_where_its_effects_use_up_the_rows():
+    """For a half-Cauchy l, the mean of l²/(l² + h) is 1/(1 + √h)."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(11, 100)), rng.normal(size=11)
+    with pytest.warns(lz.ConvergenceWarning):
+        posterior = lz.fit_arrays(X, y, lz.Horseshoe(), max_sweeps=100).posterior
+    assert_allclose(find_knee(posterior.problem, posterior.prior).least_on, ON * 9**2, rtol=0.01)

@@ -26,14 +26,13 @@ FINDING, WEIGHING = 8.0, 4.0
 BURST = 0.05
 
 # Passes take this share of the time that a component does. Only heavy tails need many.
-HEAVY_PASSES, LIGHT_PASSES, WIDE_PASSES = 0.5, 0.125, 0.125
+HEAVY_PASSES, LIGHT_PASSES = 0.5, 0.125
 MOST_PASSES = 32
 # Where passes mix well by themselves, one sweep in so many factorises.
 LONG_PERIOD = 4
-# The share of coefficients that stand out by chance.
-BY_CHANCE = 0.05
-# On wide data, long steps cross to a mode in which small effects fit every row and σ is near zero.
-TALL_LONG_STEPS, WIDE_LONG_STEPS = 1 / 32, 4.0
+# Long steps get out of a flat tail, which wide data have. Crossings go over their `knee`.
+TALL_LONG_STEPS, WIDE_LONG_STEPS = 1 / 32, 1.0
+HEAVY_CROSSINGS, LIGHT_CROSSINGS = 6.0, 2.0
 # Wide data mix more slowly. Each stage is so much longer, and a long run is thinned as much.
 WIDE_FACTOR, LONG_RUN = 4, 4000
 
@@ -50,8 +49,8 @@ class Budget:
     Attributes:
         period: one sweep in so many factorises.
         passes: how often a sweep draws each coefficient in turn.
-        visits: how many coefficients it looks at for a jump with γ integrated out.
-        long_steps: how many long steps of the shared scale it tries, on average.
+        visits: how many coefficients it looks at for a switch on or off.
+        long_steps, crossings: how many of these moves of the shared scale it tries, on average.
         slowness: how many times longer each stage of the run is.
         sweep, component: the cost of a sweep, and of making it a component of the posterior.
     """
@@ -60,6 +59,7 @@ class Budget:
     passes: int
     visits: int
     long_steps: float
+    crossings: float
     slowness: int
     sweep: float
     component: float
@@ -68,26 +68,27 @@ class Budget:
     def of(cls, problem: Problem, prior: ScaleMixture) -> Self:
         size, rank, heavy = problem.shrunk, problem.spectrum.rank, prior.local_tail < np.inf
         one_pass = (size + 1) * COEFFICIENT + size * rank * ENTRY
+        share = HEAVY_PASSES if heavy else LIGHT_PASSES
         if is_tall(problem):
             component = 3 * _factorising(size)
-            share = HEAVY_PASSES if heavy else LIGHT_PASSES
             passes = min(int(share * component / one_pass), MOST_PASSES)
             period = LONG_PERIOD if _inflation(problem) < passes else 1
             sweep = OVERHEAD + 1.5 * _factorising(size) / period + (1 + passes) * one_pass
-            return cls(period, passes, 0, TALL_LONG_STEPS, 1, sweep, component)
+            return cls(period, passes, 0, TALL_LONG_STEPS, 0.0, 1, sweep, component)
 
         forming = rank * size * (rank / 2 * PRODUCT + 3 * ENTRY)
         component = 4 * forming + 2 * _factorising(rank)
-        passes = min(int(WIDE_PASSES * component / one_pass), MOST_PASSES)
-        sweep = OVERHEAD + forming + (2 + WIDE_LONG_STEPS) * _factorising(rank)
+        passes = min(int(share * component / one_pass), MOST_PASSES)
+        crossings = HEAVY_CROSSINGS if heavy else LIGHT_CROSSINGS
+        sweep = OVERHEAD + forming + (2 + WIDE_LONG_STEPS + crossings) * _factorising(rank)
         sweep += (2 + passes) * one_pass
         visits = 0
         if heavy:
-            # They take as long as a component. About a third as many effects as rows are large.
-            jump = rank**2 * ENTRY + 10 * COEFFICIENT
-            visits = int(component / ((BY_CHANCE + rank / size / 3) * jump + rank * ENTRY))
+            # They take as long as a component. One round of them tries about a switch for each row.
+            one_round = size * (COEFFICIENT / 4 + rank * ENTRY) + rank * _switching(rank)
+            visits = int(size * component / one_round)
             sweep += component + forming + 3 * _factorising(rank)
-        return cls(1, passes, visits, WIDE_LONG_STEPS, WIDE_FACTOR, sweep, component)
+        return cls(1, passes, visits, WIDE_LONG_STEPS, crossings, WIDE_FACTOR, sweep, component)
 
     @property
     def default_cap(self) -> int:
@@ -123,6 +124,10 @@ def _inflation(problem: Problem) -> float:
         return np.inf
     squares, values = spectrum.vectors**2, spectrum.values
     return float(np.max((values**2 @ squares) * (values**-2.0 @ squares), initial=1.0))
+
+
+def _switching(rank: int) -> float:
+    return 3 * COEFFICIENT + rank**2 * ENTRY / 2
 
 
 def _factorising(side: int) -> float:

@@ -21,7 +21,7 @@ from linzoo.analytic.numerics.posterior.components import Components, semidefini
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.spectrum import Spectrum
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.gibbs import kernels
+from linzoo.analytic.numerics.solvers.gibbs.loops import kernels
 
 # Inverse roots are kept if they take no more numbers than this.
 CACHED_NUMBERS = 10_000_000

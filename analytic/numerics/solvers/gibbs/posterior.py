@@ -11,7 +11,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, read_only, row_squares
 from linzoo.analytic.numerics.maths import diagnostics, student
-from linzoo.analytic.numerics.parallel import blocks, thread_map
+from linzoo.analytic.numerics.parallel import blocks, thread_map, watched
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, NoiseMixture, Sampled
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
@@ -82,11 +82,18 @@ class Gibbs(Posterior):
     ) -> Self:
         settings = simulation or Simulation()
         prior.require_posterior(problem, noise)
+        if settings.saved is not None:
+            chains = Chains.restore(settings.saved, problem.shrunk)
+            with progress_bar("Solving the saved sweeps", settings.progress) as bar:
+
+                def report(done: int, total: int) -> None:
+                    bar.total = total
+                    bar.update(done - bar.n)
+
+                with watched(report):
+                    return cls(problem, noise, prior, chains, settings)
+        require_resolved(problem, noise, prior, settings.tolerance)
         with progress_bar("Gibbs sweeps", settings.progress) as bar:
-            if settings.saved is not None:
-                chains = Chains.restore(settings.saved, problem.shrunk)
-                return cls(problem, noise, prior, chains, settings)
-            require_resolved(problem, noise, prior, settings.tolerance)
             sampler = Sampler(problem, noise, prior, settings.seed, bar)
 
             def assess(chains: Chains, kept: Scaled) -> tuple[Self, Shortfall]:

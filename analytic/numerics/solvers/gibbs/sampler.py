@@ -11,11 +11,12 @@ from linzoo.analytic.numerics.problem.noise_prior import CURE, NoisePrior
 from linzoo.analytic.numerics.problem.spectrum import Spectrum
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.progress import Bar
-from linzoo.analytic.numerics.solvers.gibbs import kernels, moves
 from linzoo.analytic.numerics.solvers.gibbs.budget import Budget, is_tall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, kernel_data
+from linzoo.analytic.numerics.solvers.gibbs.knee import NO_KNEE, find_knee
+from linzoo.analytic.numerics.solvers.gibbs.loops import kernels, sweep
+from linzoo.analytic.numerics.solvers.gibbs.loops.plan import Chain, Noise, Plan, Rates
 from linzoo.analytic.numerics.solvers.gibbs.modes import Modes, Stakes
-from linzoo.analytic.numerics.solvers.gibbs.passes import Noise
 from linzoo.analytic.numerics.solvers.gibbs.resolution import strengths
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.streams import Stream
@@ -33,6 +34,10 @@ MAGNIFICATION = 100.0
 SWAP_RATE = 0.2
 # On tall data the shared scale mixes well without a step in every sweep, which doubles its cost.
 TALL_WALK_RATE = 0.25
+# Under light tails, rescaling is a quarter of a small sweep and adds little.
+LIGHT_RESCALE_RATE = 0.125
+# Under light tails, a γ that leans away from the last one cancels part of its error.
+LIGHT_LEAN = 0.6
 LEAST_LEAP_RATE = 1 / 64
 SMALLER_EFFECTS = "Subtract most of their effect from the response, as offset() does in a formula."
 
@@ -40,7 +45,7 @@ SMALLER_EFFECTS = "Subtract most of their effect from the response, as offset() 
 @dataclass(eq=False)
 class _Walker:
     data: kernels.Data
-    chain: moves.Chain
+    chain: Chain
     rng: np.random.Generator
 
 
@@ -56,16 +61,23 @@ class Sampler:
         self.noise_terms = Noise(
             float(noise.shape(problem)), float(floor), float(prior.unscaled_variance)
         )
+        heavy, varies = prior.local_tail < np.inf, float(prior.shared_varies)
         # A light-tailed prior shares an effect between near-copies, so it has no modes to swap.
         columns = self.data[0]
-        pairs = _near_copies(columns if prior.local_tail < np.inf else columns[:0])
+        pairs = _near_copies(columns if heavy else columns[:0])
         self.modes = Modes(*np.zeros((2, 0, 1 + size)))
-        self.plan = moves.Plan(
-            swap_rate=SWAP_RATE if len(pairs) else 0.0,
-            leap_rate=0.0,
-            walk_rate=1.0 if prior.shared_varies else 0.0,
-            long_step_rate=self.budget.long_steps if prior.shared_varies else 0.0,
+        self.plan = Plan(
+            rates=Rates(
+                swap=SWAP_RATE if len(pairs) else 0.0,
+                leap=0.0,
+                walk=varies,
+                long_step=varies * self.budget.long_steps,
+                crossing=varies * self.budget.crossings,
+                rescale=1.0 if heavy else LIGHT_RESCALE_RATE,
+            ),
+            knee=NO_KNEE if self.tall else find_knee(problem, prior),
             learned=prior.learned,
+            lean=LIGHT_LEAN if self.tall and not heavy else 0.0,
             period=self.budget.period,
             passes=self.budget.passes,
             visits=self.budget.visits,
@@ -92,21 +104,25 @@ class Sampler:
     def warm_up(self, cap: int) -> None:
         self.find_modes(cap)
         if self.tall and self.prior.shared_varies:
-            self.plan = self.plan._replace(walk_rate=TALL_WALK_RATE)
+            self._set_rates(walk=TALL_WALK_RATE)
         if len(self.modes) > 1:
             self._settle(cap)
 
     def _settle(self, cap: int) -> None:
         """Leap to where the mass is, and from there learn how often leaps are worth trying."""
         centres, spreads = self.modes.centres, self.modes.spreads
-        self.plan = self.plan._replace(centres=centres, spreads=spreads, leap_rate=1.0)
+        self.plan = self.plan._replace(centres=centres, spreads=spreads)
+        self._set_rates(leap=1.0)
         sweeps = min(SETTLING, self.budget.warm_up // CHAINS // 2, cap)
         log_local, log_shared = (each[sweeps // 2 :] for each in self.advance(sweeps, thin=1))
         chosen = np.divmod(self.modes.probes(log_shared.size, self.budget), CHAINS)
         probed = self.components(log_local[chosen], log_shared[chosen])
         stakes = Stakes.of(probed, self.noise, self.prior, self.modes)
         share = np.max(stakes.variances / stakes.seen)
-        self.plan = self.plan._replace(leap_rate=float(np.clip(share, LEAST_LEAP_RATE, 1.0)))
+        self._set_rates(leap=float(np.clip(share, LEAST_LEAP_RATE, 1.0)))
+
+    def _set_rates(self, **rates: float) -> None:
+        self.plan = self.plan._replace(rates=self.plan.rates._replace(**rates))
 
     def advance(self, keep: int, thin: int) -> tuple[Array, Array]:
         """The log scales of every `thin`-th sweep, as (draw, chain, coefficient), (draw, chain)."""
@@ -128,7 +144,7 @@ class Sampler:
         def burst(job: tuple[int, slice]) -> None:
             which, sweeps = job
             walker, visited = walkers[which], np.empty((sweeps.stop - sweeps.start, 1 + size))
-            walker.chain = moves.advance(
+            walker.chain = sweep.advance(
                 prior.update_local,
                 prior.draw_local,
                 prior.local_density,
@@ -203,7 +219,7 @@ class Sampler:
         shared = unscaled_variance / variance if unscaled_variance else prior.fixed or ratio
         rng, local = self.source.spawn(1)[0], np.ones(len(shrunk))
         prior.update_local(shrunk**2 / (variance * shared), local, prior.parameters, rng)
-        chain = moves.Chain(local, float(np.log(shared)), shrunk, float(variance), step=1.0, age=0)
+        chain = Chain(local, float(np.log(shared)), shrunk, float(variance), step=1.0, age=0)
         return _Walker(data, chain, rng)
 
 

@@ -31,7 +31,7 @@ class ScaleMixture:
     The four compiled functions take `parameters` last, or last but for the generator.
 
     Attributes:
-        update_local: redraws `local` in place, given γ²/(σ² · shared).
+        update_local: moves `local` in place, keeping its distribution given γ²/(σ² · shared).
         draw_local: draws one local variance from its prior.
         local_density: the log density of log local_j.
         shared_density: the log density of log shared.

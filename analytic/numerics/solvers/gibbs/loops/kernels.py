@@ -4,14 +4,13 @@ With a Gram matrix to hand (tall data) the kernels factorise A = RᵀR + D⁻¹.
 they factorise M = I + R D Rᵀ, at a cost of n²d. Only lower triangles are read.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import binding  # type: ignore[import-untyped]
-from numba import extending, types
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.compiling import compiled, inner_loop, subroutine
+from linzoo.analytic.numerics.solvers.gibbs.loops import fortran
 
 # Rᵀ, z, RᵀR (empty for wide data) and Rᵀz.
 type Data = tuple[Array, Array, Array, Array]
@@ -27,81 +26,6 @@ class Conditional(NamedTuple):
     solution: Array
     log_det: float
     misfit: float
-
-
-def _from_scipy(library: str, name: str, arguments: int) -> Any:
-    """A Fortran routine. Code that calls it by name, and not by address, can be cached."""
-    address = extending.get_cython_function_address(f"scipy.linalg.cython_{library}", name)
-    binding.add_symbol(f"linzoo_{name}", address)
-    return types.ExternalFunction(f"linzoo_{name}", types.void(*[types.voidptr] * arguments))
-
-
-_potrf, _trtri = _from_scipy("lapack", "dpotrf", 5), _from_scipy("lapack", "dtrtri", 6)
-_trmm, _trsm = _from_scipy("blas", "dtrmm", 11), _from_scipy("blas", "dtrsm", 11)
-_syrk = _from_scipy("blas", "dsyrk", 10)
-# Fortran sees a matrix transposed, so its upper triangle is our lower one.
-UPPER, PLAIN, LEFT, RIGHT = (np.array([ord(letter)], np.uint8) for letter in "UNLR")
-ZERO, ONE, MINUS_ONE = np.zeros(1), np.ones(1), -np.ones(1)
-# The rows in each band of an inversion.
-BAND = 32
-
-
-@subroutine
-def _sizes(side: int, other: int) -> Any:
-    """Integers for Fortran: a side, its stride, another, its stride, and room for a status."""
-    sizes = np.empty(5, np.intc)
-    sizes[0], sizes[1], sizes[2], sizes[3] = side, max(side, 1), other, max(other, 1)
-    return sizes
-
-
-@subroutine
-def _factorise(matrix: Array) -> None:
-    """Cholesky's L in place, or NaN."""
-    sizes = _sizes(len(matrix), 0)
-    _potrf(UPPER.ctypes, sizes.ctypes, matrix.ctypes, sizes[1:].ctypes, sizes[4:].ctypes)
-    if sizes[4]:
-        matrix.fill(np.nan)
-
-
-@subroutine
-def _invert(root: Array) -> None:
-    """L⁻¹ in place, a band of rows at a time. On hundreds of rows, one call of dtrtri is slower.
-
-    With the corner C above it already inverted, a band [B  T] becomes [−T⁻¹ B C⁻¹   T⁻¹].
-    """
-    side = len(root)
-    entries, sizes = root.reshape(side * side), np.empty(4, np.intc)
-    done, rows, stride, status = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes
-    upper, plain, corner = UPPER.ctypes, PLAIN.ctypes, entries.ctypes
-    left, right, plus, minus = LEFT.ctypes, RIGHT.ctypes, ONE.ctypes, MINUS_ONE.ctypes
-    for start in range(0, side, BAND):
-        sizes[0], sizes[1], sizes[2] = start, min(BAND, side - start), side
-        band, triangle = entries[start * side :].ctypes, entries[start * side + start :].ctypes
-        if start:
-            _trmm(left, upper, plain, plain, done, rows, plus, corner, stride, band, stride)
-            _trsm(right, upper, plain, plain, done, rows, minus, triangle, stride, band, stride)
-        _trtri(upper, plain, rows, triangle, stride, status)
-
-
-@subroutine
-def _gram(matrix: Array) -> Array:
-    """The lower triangle of matrixᵀ matrix."""
-    rows, side = matrix.shape
-    sizes, product = _sizes(side, rows), np.empty((side, side))
-    stride = sizes[1:]
-    _syrk(
-        UPPER.ctypes,
-        PLAIN.ctypes,
-        sizes.ctypes,
-        sizes[2:].ctypes,
-        ONE.ctypes,
-        matrix.ctypes,
-        stride.ctypes,
-        ZERO.ctypes,
-        product.ctypes,
-        stride.ctypes,
-    )
-    return product
 
 
 @inner_loop
@@ -125,6 +49,14 @@ def squared_length(vector: Array) -> float:
     for k in range(len(vector)):
         total += vector[k] ** 2
     return total
+
+
+@subroutine
+def squared_lengths(columns: Array) -> Array:
+    lengths = np.empty(len(columns))
+    for j in range(len(columns)):
+        lengths[j] = squared_length(columns[j])
+    return lengths
 
 
 @inner_loop
@@ -151,7 +83,7 @@ def cross_product(data: Data, local: Array) -> Array:
         sd = np.sqrt(local[j])
         for i in range(len(target)):
             scaled[j, i] = sd * columns[j, i]
-    return _gram(scaled)
+    return fortran.gram(scaled)
 
 
 @inner_loop
@@ -179,7 +111,7 @@ def condition(data: Data, cross: Array, local: Array, shared: float) -> Conditio
         for j in range(i + 1):
             root[i, j] = factor * cross[i, j]
         root[i, i] += 1 / (shared * local[i]) if tall else 1.0
-    _factorise(root)
+    fortran.factorise(root)
     for i in range(len(root)):
         log_det += np.log(root[i, i] ** 2 * (shared * local[i] if tall else 1.0))
     if tall:
@@ -228,18 +160,6 @@ def deviation(data: Data, local: Array, shared: float, root: Array, normals: Arr
     return out
 
 
-@subroutine
-def inverse(root: Array) -> Array:
-    """(LLᵀ)⁻¹, whole."""
-    halves = root.copy()
-    _invert(halves)
-    product = _gram(halves)
-    for i in range(len(product)):
-        for j in range(i):
-            product[j, i] = product[i, j]
-    return product
-
-
 @inner_loop
 def _copy(matrix: Array, out: Array) -> None:
     for i in range(len(matrix)):
@@ -247,7 +167,7 @@ def _copy(matrix: Array, out: Array) -> None:
             out[i, j] = matrix[i, j]
 
 
-@compiled()
+@compiled(calls=[fortran])
 def solve(data: Data, local: Array, shared: Array, means: Array, inverses: Array) -> Array:
     """log_det and misfit of each component. Fills its mean and, if given room, L⁻¹."""
     result = np.empty((2, len(shared)))
@@ -259,12 +179,12 @@ def solve(data: Data, local: Array, shared: Array, means: Array, inverses: Array
             means[c, j] = mean[j]
         if len(inverses):
             root = given.root
-            _invert(root)
+            fortran.invert(root)
             _copy(root, inverses[c])
     return result
 
 
-@compiled()
+@compiled(calls=[fortran])
 def draw(data: Data, local: Array, shared: Array, normals: Array) -> Array:
     """One draw from N(0, A⁻¹) for each component."""
     out = np.empty_like(local)

@@ -1,0 +1,1 @@
+"""The compiled part of the sampler. `sweep` is the place to start."""
