@@ -17,7 +17,7 @@ from linzoo.analytic.numerics.posterior.combinations import Which
 from linzoo.analytic.numerics.posterior.components import BLOCK_NUMBERS, Components
 from linzoo.analytic.numerics.posterior.predictive import Predictive
 from linzoo.analytic.numerics.solvers.nodes.rule import Nodes
-from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch, sketches
 
 # Each block of rows may factorise every node again, so the blocks are as large as memory allows.
 TABLE_NUMBERS = 10_000_000
@@ -83,7 +83,7 @@ class NodeByNode(Predictive, ABC):
         nodes = self.posterior.nodes
         work = len(nodes.weights) * (self.node_work + len(self) * ROW_WORK)
         if not nodes.tolerance and len(nodes.weights) > 1 and work > SKETCH_WORK:
-            yield Sketch.of(nodes)
+            yield from sketches(nodes, self.node_work)
         yield from nodes.growing()
 
     def _fill(

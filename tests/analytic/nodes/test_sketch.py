@@ -4,6 +4,8 @@ import pytest
 
 import linzoo as lz
 from linzoo.analytic.numerics.generalised import prediction
+from linzoo.analytic.numerics.loo.nodes import stages
+from linzoo.analytic.numerics.solvers.nodes import sketch
 from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
 
 
@@ -49,3 +51,36 @@ def test_a_sketch_predicts_as_the_whole_grid_does(formula, prior, n, levels, suf
         sketched = fit.predict(new, prob, noise, new_levels=True)
         assert (sketched - whole).div(whole["sd"], axis=0).abs().max(axis=None) < 1e-6
     assert kept and any(kept) == suffices
+
+
+def weakly_crossed(seed, n, levels, sds):
+    rng = np.random.default_rng(seed)
+    g, h, x = np.arange(n) % (n // 5), rng.integers(levels, size=n), rng.normal(size=n)
+    y = x + rng.normal(0, sds[0], n // 5)[g] + rng.normal(0, sds[1], levels)[h]
+    rows = pd.DataFrame({"g": g, "h": h, "x": x, "y": y + rng.standard_t(5, n)})
+    return lz.fit("y ~ x + (1|g) + (1|h)", rows, progress=False), rows
+
+
+def test_a_second_sketch_spares_costly_nodes_when_a_variance_may_be_zero(monkeypatch):
+    fit, rows = weakly_crossed(0, 1200, 40, (0.7, 0.15))
+    whole, asked, describe = fit.predict(rows[:30]), [], prediction._describe
+
+    def counted(at, nodes, *others):
+        asked.append(len(nodes.weights))
+        return describe(at, nodes, *others)
+
+    monkeypatch.setattr(prediction, "_describe", counted)
+    monkeypatch.setattr(prediction, "SKETCH_WORK", 0)
+    monkeypatch.setattr(sketch, "PAIR_WORK", 0)
+    sketched = fit.predict(rows[:30])
+    assert len(asked) == 2 and asked[-1] < len(fit.posterior.weights) / 10
+    assert (sketched - whole).div(whole["sd"], axis=0).abs().max(axis=None) < 1e-6
+
+
+def test_crude_rules_do_not_agree_by_chance(monkeypatch):
+    """On so wide a grid a sketch is rough, but among many rows one rule's error is often tiny."""
+    fit, _ = weakly_crossed(0, 400, 12, (0.3, 0.15))
+    monkeypatch.setattr(stages, "FIRST_SECONDS", np.inf)
+    whole = fit.loo().pointwise["elpd"]
+    monkeypatch.setattr(stages, "FIRST_SECONDS", 0.0)
+    assert (fit.loo().pointwise["elpd"] - whole).abs().max() < 1e-5

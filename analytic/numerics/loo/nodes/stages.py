@@ -21,7 +21,7 @@ from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.progress import Bar, progress_bar
 from linzoo.analytic.numerics.solvers.nodes.rule import LEAST_SECONDS, WORK_PER_SECOND, Nodes
-from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch
+from linzoo.analytic.numerics.solvers.nodes.sketch import Sketch, sketches
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.summary.observations import Observations
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K
@@ -97,7 +97,7 @@ class Stages:
         nodes = self.posterior.nodes
         affordable = FIRST_SECONDS / (self._node_seconds + self.rows * ROW_SECONDS)
         if not nodes.tolerance and len(nodes.weights) > max(affordable, 1):
-            yield Sketch.of(nodes)
+            yield from sketches(nodes, self.posterior.node_work)
         wanted = min(affordable, MOST_FIRST_NODES) / 2
         for some in nodes.growing():
             if some is nodes or len(some.weights) > wanted:
