@@ -36,18 +36,19 @@ from threadpoolctl import threadpool_info
 import linzoo as lz
 
 DIABETES = load_diabetes(return_X_y=True)
+RIDGE_CV = RidgeCV(np.logspace(-2, 6, 30))
 
 
-def seconds(call, budget=1.5, least=3):
+def seconds(call, budget=1.5, least=3, timer=time.perf_counter):
     """The median time of a call that has run once already."""
     call()
     # BLAS threads spin for a while after their last job, which would slow the next contender.
     time.sleep(0.3)
     times = []
     while len(times) < least or sum(times) < budget:
-        began = time.perf_counter()
+        began = timer()
         call()
-        times.append(time.perf_counter() - began)
+        times.append(timer() - began)
     return float(np.median(times))
 
 
@@ -112,18 +113,45 @@ def ridge():
             )
 
 
+def wide_cases():
+    X, y = problem(200, 5000)
+    common = np.random.default_rng(1).normal(size=(200, 1))
+    yield "200 × 5,000", X, y
+    yield "200 × 5,000, correlated at 0.999", 0.03 * X + common, y
+    yield "200 × 5,000, ten rows repeated", X[np.arange(200) % 190], y
+    yield "200 × 5,000, single precision", X.astype(np.float32), y
+    yield "200 × 5,000, Fortran order", np.asfortranarray(X), y
+    yield "200 × 5,000, a DataFrame", pd.DataFrame(X).add_prefix("x"), y
+    for n, d in (50, 500), (500, 20_000), (1000, 1500):
+        yield f"{n:,} × {d:,}", *problem(n, d)
+
+
+def means_and_evidence(X, y):
+    fit = lz.fit_arrays(X, y, lz.Ridge())
+    return fit.posterior.mean, fit.log_evidence
+
+
 def wide_ridge():
-    (X, y), peer = problem(200, 5000), RidgeCV(np.logspace(-2, 6, 30))
-    correlated = 0.03 * X + np.random.default_rng(1).normal(size=(200, 1))
+    for (name, X, y), goal in zip(wide_cases(), (1, 0), strict=False):
+        own, theirs = (seconds(partial(call, X, y)) for call in (means_and_evidence, RIDGE_CV.fit))
+        row(f"`Ridge()` means and evidence, {name}", "scikit-learn `RidgeCV`", own, theirs, goal)
 
-    def ours(columns):
-        fit = lz.fit_arrays(columns, y, lz.Ridge())
-        return fit.posterior.mean, fit.log_evidence
 
-    for columns, note, goal in ((X, "", 1), (correlated, ", correlated at 0.999", 0)):
-        own, theirs = seconds(partial(ours, columns)), seconds(partial(peer.fit, columns, y))
-        work = f"`Ridge()` means and evidence, 200 × 5,000{note}"
-        row(work, "scikit-learn `RidgeCV`", own, theirs, goal)
+def wide_shapes():
+    """In CPU time, so run it on one core."""
+
+    def with_summary(X, y):
+        return lz.fit_arrays(X, y, lz.Ridge()).summary()
+
+    print()
+    line(["Data", "Means and evidence", "`RidgeCV`", "linzoo is", "With `summary()`"])
+    line(["---"] * 5)
+    for name, X, y in wide_cases():
+        own, theirs, whole = (
+            seconds(partial(call, X, y), 0.5, timer=time.process_time)
+            for call in (means_and_evidence, RIDGE_CV.fit, with_summary)
+        )
+        line([name, clock(own), clock(theirs), relative_speed(own, theirs), clock(whole)])
 
 
 def formula():
@@ -427,6 +455,7 @@ def ppc_memory():
 GROUPS = [
     ridge,
     wide_ridge,
+    wide_shapes,
     formula,
     bambi,
     predict,
