@@ -41,6 +41,8 @@ CASES = {
     "factor-t": ("a factor of 200 levels", lz.HierarchicalScale(), idle_factor),
     "diabetes": ("diabetes", lz.Laplace(), lambda: load_diabetes(return_X_y=True)),
     "large": ("4,000 × 2,000", lz.Horseshoe(), lambda: sparse(4000, 2000)),
+    "large-t": ("4,000 × 2,000", lz.HierarchicalScale(), lambda: sparse(4000, 2000)),
+    "large-laplace": ("4,000 × 2,000", lz.Laplace(), lambda: sparse(4000, 2000)),
 }
 # A fit that takes a moment is repeated with so many seeds.
 QUICK, REPEATS = 1.0, 15

@@ -76,8 +76,11 @@ def statistics(design, targets, local, shared):
 
 
 @pytest.mark.parametrize("prior", DEFINITIONS, ids=repr)
-@pytest.mark.parametrize("rows", [5, 3, 1])
-def test_sweeps_keep_the_posterior(prior, rows):
+@pytest.mark.parametrize(
+    ("rows", "with_passes"), [(5, True), (3, True), (1, True), (5, False), (4, False)]
+)
+def test_sweeps_keep_the_posterior(prior, rows, with_passes):
+    """Passes mix so well that they would hide an error in the moves before them."""
     rng, size = np.random.default_rng(0), 5
     # Two near-copies, two other columns, and one that the rows do not see.
     design = 2 * rng.normal(size=(rows, size))
@@ -105,6 +108,8 @@ def test_sweeps_keep_the_posterior(prior, rows):
         centres=np.outer([-1.0, 1.0], np.ones(1 + size)),
         spreads=np.outer([1.0, 1.2], np.ones(1 + size)),
     )
+    if not with_passes:
+        plan = plan._replace(period=1, passes=0, visits=4 * plan.visits, lean=1.5 * plan.lean)
     terms = Noise(A0 + rows / 2, B0, float(mixture.unscaled_variance))
     functions = (
         mixture.update_local,
