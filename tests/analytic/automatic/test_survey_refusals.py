@@ -76,6 +76,13 @@ def test_mass_past_a_numerical_wall(size, edge):
     assert "cannot be computed, in the tail of x0" in message
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_near_wall_is_not_blamed_on_a_coordinate_that_is_far_by_chance(seed):
+    ground = terrain(walled(normal(np.zeros(8)).log_density, -0.7), 8)
+    with pytest.raises(NoTwinError, match="in the tail of x0"):
+        survey(ground, Simulation(seed))
+
+
 @pytest.mark.parametrize("value", [np.nan, -np.inf, np.inf])
 def test_no_density_anywhere(value):
     assert "initial point" in refusal(lambda points: np.full(len(points), value), 3)

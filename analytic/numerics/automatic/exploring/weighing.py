@@ -175,8 +175,22 @@ def _require_no_wall(frame: Frame, run: Run, nodes: SampledNodes) -> None:
     if beyond is not None:
         raise NoTwinError(
             "The posterior has mass where its density cannot be computed, in the tail of "
-            f"{frame.ground.name(beyond)}. It may be improper, or need a bound or a firmer prior."
+            f"{_at_fault(frame, beyond)}. It may be improper, or need a bound or a firmer prior."
         )
+
+
+def _at_fault(frame: Frame, place: Array) -> str:
+    """The coordinate that puts a place past a wall. Another may lie further out by chance.
+
+    Each in turn, nearest first, goes back to the peak if the density stays unknown.
+    """
+    point, widths = frame.points(place), np.linalg.norm(frame.axes, axis=1)
+    for axis in np.argsort(np.abs(point - frame.centre) / widths):
+        nearer = point.copy()
+        nearer[axis] = frame.centre[axis]
+        if np.isnan(frame.ground.raw_heights(nearer)):
+            point = nearer
+    return frame.ground.name((point - frame.centre) / widths)
 
 
 def _out_of_reach(frame: Frame, found: Finding) -> NoTwinError:
