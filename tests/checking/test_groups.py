@@ -35,6 +35,16 @@ def draws_of(terms):
     return {name: x.reshape(4, -1, *x.shape[1:]) for name, x in draws.items()}
 
 
+@pytest.mark.parametrize("terms", [ONE, CROSSED, SLOPES])
+def test_effects_that_are_found_together_have_their_own_marginals(terms):
+    posterior, positions = fit_of(terms).posterior, np.array([0, 3, 5])
+    together = posterior.group_effects(positions).marginals(np.arange(3))
+    for position, found in zip(positions, together, strict=True):
+        alone = posterior.parameters[-1].marginal(position)
+        assert found.tail_index == alone.tail_index
+        assert found.ppf([0.05, 0.9]) == pytest.approx(alone.ppf([0.05, 0.9]), rel=1e-8)
+
+
 def identity(terms, effects, names=None):
     with pm.Model() as model:
         sigma = pm.Deterministic("sigma", pt.exp(pm.Flat("log_sigma")))

@@ -1,5 +1,6 @@
 """Linear combinations of the coefficients, from their values at weighted points."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -56,6 +57,9 @@ class PointCombinations(Combinations):
         which = np.array([row])
         values = self.centres(which) + self.offsets(which)[0]
         return self.mixture.nodes.marginal(Quantity(values, "real", float(self.tail_indices[row])))
+
+    def marginals(self, rows: Indices) -> Iterator[Distribution]:
+        return map(self.marginal, rows)
 
     def probability_positive(self) -> Array:
         return np.array([self.marginal(row).sf(0.0) for row in range(len(self))])

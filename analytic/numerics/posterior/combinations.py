@@ -1,5 +1,6 @@
 """Linear combinations of the coefficients: contrasts, effects, and the lines behind predictions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -16,6 +17,9 @@ from linzoo.analytic.numerics.posterior.marginals import Distribution, student_m
 from linzoo.analytic.numerics.posterior.weighted import Mixture, with_variances
 
 type Which = slice | Indices
+
+# Marginals that are found together hold about this many locations.
+MARGINAL_NUMBERS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +92,15 @@ class Combinations:
         return self.table(probabilities)[2:].T
 
     def marginal(self, row: int) -> Distribution:
-        mixture, which = self.mixture, np.array([row])
-        loc, scale = self.location_and_scale(mixture.components, which)
-        tail_index = float(self.tail_indices[row])
-        return student_mixture(loc[0], scale[0], mixture.weights, mixture.components.df, tail_index)
+        return next(self.marginals(np.array([row])))
+
+    def marginals(self, rows: Indices) -> Iterator[Distribution]:
+        """Rows are projected together, since a component may have to be factorised each time."""
+        components, weights = self.mixture.components, self.mixture.weights
+        for block in blocks(len(rows), MARGINAL_NUMBERS // len(components)):
+            locs, scales = self.location_and_scale(components, rows[block])
+            for loc, scale, tail in zip(locs, scales, self.tail_indices[rows[block]], strict=True):
+                yield student_mixture(loc, scale, weights, components.df, float(tail))
 
     def probability_positive(self) -> Array:
         components, weights = self.mixture.components, self.mixture.weights

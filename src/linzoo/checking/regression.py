@@ -17,6 +17,7 @@ from linzoo.analytic.numerics import (
     Role,
     Stream,
     Summary,
+    WithGroups,
     invert_cdf,
     serial_blas,
 )
@@ -65,7 +66,7 @@ class Regression(Case):
             if each.role is not Role.COEFFICIENT:
                 count, first = len(each.labels), layout.columns(each).start
                 chosen = np.linspace(0, count - 1, min(count, thresholds.MAX_COMPARED)).round()
-                facts += [_facts(each, int(k)) for k in chosen]
+                facts += [_facts(each, x) for x in _marginals(posterior, each, chosen.astype(int))]
                 columns += [first + int(k) for k in chosen]
         known, logged = np.vstack(facts), layout.logged[columns]
         sampled, exact = (layout.values(side).T[columns] for side in (self.draws, self.reference))
@@ -143,8 +144,16 @@ def _shown(layout: Layout, draws: Draws) -> Shown:
     return Shown(layout.labels, layout.quantities, layout.logged, values, marginal, listed)
 
 
-def _facts(parameter: Parameter, position: int) -> Array:
-    marginal = parameter.marginal(position)
+def _marginals(
+    posterior: Posterior, parameter: Parameter, positions: Indices
+) -> Iterator[Distribution]:
+    """Group effects come together, since each pass over the nodes factorises them all again."""
+    if parameter.role is Role.GROUP_EFFECT and isinstance(posterior, WithGroups):
+        return posterior.group_effects(positions).marginals(np.arange(len(positions)))
+    return (parameter.marginal(int(k)) for k in positions)
+
+
+def _facts(parameter: Parameter, marginal: Distribution) -> Array:
     if on_log_scale(parameter):
         return np.array([np.nan, np.nan, np.inf, *np.log(marginal.ppf(LEVELS))])
     return np.array([marginal.mean(), marginal.std(), marginal.tail_index, *marginal.ppf(LEVELS)])
