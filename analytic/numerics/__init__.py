@@ -31,7 +31,7 @@ from linzoo.analytic.numerics.groups.posterior import WithGroups
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 from linzoo.analytic.numerics.loo.levels import leave_levels_out
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut
-from linzoo.analytic.numerics.maths import stacks, student
+from linzoo.analytic.numerics.maths import psis, stacks, student
 from linzoo.analytic.numerics.maths.bridge import UNRELIABLE, EvidenceRefusedError, bridge
 from linzoo.analytic.numerics.maths.diagnostics import (
     autocorrelation_time,
@@ -135,6 +135,7 @@ __all__ = [
     "leave_one_out",
     "merge",
     "merge_levels",
+    "psis",
     "read_only",
     "reorder_levels",
     "require_room",

@@ -8,21 +8,24 @@ from linzoo.analytic.numerics.arrays import Array
 EVEN = 1.5
 
 
-def smooth(log_ratios: Array) -> tuple[Array, Array]:
-    """Each row's normalised weights, its tail replaced by a fitted Pareto's, and that fit's k."""
+def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
+    """Each row's normalised weights, its tail replaced by a fitted Pareto's, and that fit's k.
+
+    `efficiency` is the draws' effective size over their number. Less of it takes a longer tail.
+    """
     ratios, shape = (
         np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True)),
         np.zeros(len(log_ratios)),
     )
     uneven = ratios.mean(axis=1) < 1 / EVEN
     if uneven.any():
-        ratios[uneven], shape[uneven] = _smooth_tails(ratios[uneven])
+        ratios[uneven], shape[uneven] = _smooth_tails(ratios[uneven], efficiency)
     return ratios / ratios.sum(axis=1, keepdims=True), shape
 
 
-def _smooth_tails(ratios: Array) -> tuple[Array, Array]:
+def _smooth_tails(ratios: Array, efficiency: float) -> tuple[Array, Array]:
     count = ratios.shape[1]
-    size = int(min(count / 5, 3 * np.sqrt(count)))
+    size = int(min(count / 5, 3 * np.sqrt(count / efficiency)))
     order = np.argsort(ratios, axis=1)[:, -size - 1 :]
     top = np.take_along_axis(ratios, order, axis=1)
     excess = top[:, 1:] - top[:, :1]

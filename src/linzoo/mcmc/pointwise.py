@@ -4,10 +4,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from arviz_stats.base.array import array_stats
 from pymc.pytensorf import extract_obs_data
+from scipy.special import logsumexp
 
-from linzoo.analytic.numerics import MAX_PARETO_K, Array, ConvergenceWarning, NoPosteriorError, warn
+from linzoo.analytic.numerics import (
+    MAX_PARETO_K,
+    Array,
+    ConvergenceWarning,
+    NoPosteriorError,
+    blocks,
+    psis,
+    warn,
+)
 from linzoo.mcmc.density import Density
 from linzoo.mcmc.evaluation.batches import tensor
 from linzoo.mcmc.evidence import points_of
@@ -15,6 +23,10 @@ from linzoo.mcmc.health import bulk_size
 from linzoo.mcmc.traces import Trace
 
 EFFICIENCY_ROWS = 50
+# The tail is a fifth of the draws at most, and a Pareto is fitted to no fewer than five.
+MIN_DRAWS = 25
+# Rows are smoothed in blocks of about this many numbers, which fit in a cache.
+BLOCK_NUMBERS = 200_000
 
 
 def observations(model: pm.Model) -> tuple[Array, int]:
@@ -28,11 +40,19 @@ def observations(model: pm.Model) -> tuple[Array, int]:
 
 
 def held_out(model: pm.Model, idata: Any, who: str) -> Array:
-    """Each observation's log density given the others, by ArviZ's Pareto smoothing."""
+    """Each observation's log density given the others, by Pareto smoothing."""
     terms = _log_likelihood(model, idata)
+    by_row = terms.reshape(-1, terms.shape[2]).T
+    rows, count = by_row.shape
+    if count < MIN_DRAWS:
+        raise ValueError(f"{who} has {count} draws, and leave-one-out needs at least {MIN_DRAWS}.")
     # The smoothing allows for autocorrelation through the likelihood's own effective size.
-    efficiency = np.median(bulk_size(terms[..., :EFFICIENCY_ROWS])) / terms[..., 0].size
-    scores, pareto_k, _ = array_stats.loo(terms, chain_axis=0, draw_axis=1, r_eff=efficiency)
+    efficiency = np.median(bulk_size(terms[..., :EFFICIENCY_ROWS])) / count
+    scores, pareto_k = np.empty((2, rows))
+    for block in blocks(rows, BLOCK_NUMBERS // count):
+        own = np.ascontiguousarray(by_row[block], dtype=float)
+        weights, pareto_k[block] = psis.smooth(-own, float(efficiency))
+        scores[block] = logsumexp(own, b=weights, axis=1)
     if poor := np.count_nonzero(pareto_k > MAX_PARETO_K):
         warn(
             f"{who} has {poor:,} rows with a Pareto k above {MAX_PARETO_K}, so its leave-one-out "
