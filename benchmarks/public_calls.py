@@ -67,10 +67,15 @@ class Job:
 
 
 def command(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    """What the command prints."""
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
         # A status of 1 is a check that ran, and did not pass.
         if main([str(each) for each in arguments]) == 2:
             raise ValueError("The command was refused.")
+    return out.getvalue()
 
 
 def exact(job):
@@ -240,6 +245,20 @@ def with_nuts(job):
     if job.kind is lz.Ridge:
         yield "linzoo check", job.command("check")
         yield "linzoo fit --check", job.command("fit", "--check")
+    if job.stands_for_all:
+        yield from model_files(job)
+
+
+def model_files(job):
+    """A printed template, and then the same as a stranger, which only its own twin can check."""
+    printed, stranger = job.folder / "printed.py", job.folder / "stranger.py"
+    text = command("template", job.kind.name)
+    printed.write_text(text)
+    stranger.write_text(text.replace('"""', '"""My own. ', 1))
+    check = partial(command, "check", job.file, job.formula, "--model")
+    yield "compiling a file", partial(check, printed)
+    yield "linzoo check --model", partial(check, printed)
+    yield "linzoo check --model, no pair's", partial(check, stranger)
 
 
 STUDIES = {each.__name__: each for each in (exact, with_pymc, with_nuts, automatic)}

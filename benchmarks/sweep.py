@@ -5,7 +5,7 @@ has a small and a large input. Its table lists the calls that are slow or hungry
 with the growth from the small one, in bold where that is over 1.5 times what the job needs.
 
 `--study` picks other calls: `with_pymc`, `with_nuts`, or `automatic` for `lz.twin`. The last two
-take up to a minute for each input, so name a few cases and pairs.
+take up to a minute for each input, so name a few cases and pairs, or `--shrink` the inputs.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import tempfile
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -114,7 +114,7 @@ class Sweep:
             with suppress(OutOfPatience):
                 results.append(call())
 
-        signal.setitimer(signal.ITIMER_PROF, 0 if name == "compiling" else PATIENCE)
+        signal.setitimer(signal.ITIMER_PROF, 0 if name.startswith("compiling") else PATIENCE)
         try:
             seconds, peak = metered(until_stopped)
         except ValueError:
@@ -164,13 +164,13 @@ def grown(small, large, floor, needed):
     return f"**{ratio:.1f}×**" if ratio > TOO_STEEP * needed else f"{ratio:.1f}×"
 
 
-def run(sweep, cases, kinds):
+def run(sweep, cases, kinds, shrink):
     # Imports and numba's compiling are not what this measures.
     for kind in kinds:
         sweep.costs(simulated(40), kind, "(1|g)")
     gc.freeze()
     for name in cases:
-        case = CASES[name]
+        case = replace(CASES[name], sizes=tuple(size // shrink for size in CASES[name].sizes))
         title = "{}: {:,} to {:,}".format(name, *case.sizes)
         header = [title, "Call", "CPU time", "Growth", "Peak memory", "Growth"]
         table(header, sweep.listed(case, [kind for kind in kinds if kind.name in case.pairs]))
@@ -184,6 +184,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", choices=[*CASES, *EVERY_PAIR], metavar="CASE or PAIR")
     parser.add_argument("--study", choices=STUDIES, default="exact")
     parser.add_argument("--only", nargs="+", metavar="CALL", help="these, and what they need")
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="divide both sizes by N")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     plt.switch_backend("Agg")
@@ -191,4 +192,5 @@ if __name__ == "__main__":
     cases = [name for name in CASES if name in options.names] or CASES
     kinds = [kind for kind in lz.ZOO if kind.name in options.names] or lz.ZOO
     with tempfile.TemporaryDirectory() as folder:
-        run(Sweep(STUDIES[options.study], options.only, Path(folder)), cases, kinds)
+        sweep = Sweep(STUDIES[options.study], options.only, Path(folder))
+        run(sweep, cases, kinds, options.shrink)
