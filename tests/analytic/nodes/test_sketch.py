@@ -84,3 +84,19 @@ def test_crude_rules_do_not_agree_by_chance(monkeypatch):
     whole = fit.loo().pointwise["elpd"]
     monkeypatch.setattr(stages, "FIRST_SECONDS", 0.0)
     assert (fit.loo().pointwise["elpd"] - whole).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e-6])
+def test_a_sketch_does_not_overlook_a_far_tail(scale, monkeypatch):
+    """The sds lie near zero, but a new level's limits depend on their rare large values."""
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(40, size=300), rng.integers(10, size=300), rng.normal(size=300)
+    rows = pd.DataFrame({"g": g, "h": h, "x": x, "y": x + rng.normal(size=300)})
+    fit = lz.fit("y ~ x + (1|g) + (1|h)", rows, lz.Multilevel(scale=scale), progress=False)
+    new = rows[:10].assign(h=999)
+    monkeypatch.setattr(prediction, "SKETCH_WORK", np.inf)
+    whole = fit.predict(new, 0.999, noise=False, new_levels=True)
+    monkeypatch.setattr(prediction, "SKETCH_WORK", 0)
+    monkeypatch.setattr(sketch, "PAIR_WORK", 0)
+    sketched = fit.predict(new, 0.999, noise=False, new_levels=True)
+    assert (sketched - whole).div(whole["sd"], axis=0).abs().max(axis=None) < 1e-6

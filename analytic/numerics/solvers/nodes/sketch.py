@@ -23,6 +23,8 @@ MOST_KEPT, MOST_NUMBERS = 0.25, 5_000_000
 PAIR_WORK = 30
 # A normal density's grid ends about 8 sds out. One that goes past this has a long tail.
 LONG_TAIL = 12
+# Along such a log scale, the fine rule also has the grid's means of these powers of the scale.
+TAIL_POWERS = (-2, -1, 1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +39,17 @@ class Sketch:
 
     @classmethod
     def of(cls, grid: Nodes, fine_degree: int, crude_degree: int) -> "Sketch":
-        points = _without_long_tails(grid)
-        fine = _sparse_weights(points, grid.weights, fine_degree)
+        points, tails = _without_long_tails(grid)
+        # The crude rules can only check what happens at the fine one's nodes. So it must give the
+        # tails their due, and as they need not, whatever depends on a tail shows as an error.
+        fine = _sparse_weights(
+            np.hstack([_monomials(points, grid.weights, fine_degree), tails]), grid.weights
+        )
         chosen = np.flatnonzero(fine)
         points, weights = points[chosen], fine[chosen]
         # One crude rule would agree by chance on a few rows in many.
-        crude = [_sparse_weights(points, weights, crude_degree + more) for more in (0, 1)]
+        degrees = crude_degree, crude_degree + 1
+        crude = [_sparse_weights(_monomials(points, weights, each), weights) for each in degrees]
         return cls(chosen, weights, np.column_stack(crude))
 
     def errors(self, values: Array) -> Array:
@@ -61,25 +68,33 @@ def sketches(grid: Nodes, node_work: float) -> Iterator[Sketch]:
         yield Sketch.of(grid, *SECOND_DEGREES)
 
 
-def _without_long_tails(grid: Nodes) -> Array:
-    """The points, drawn in along any coordinate that has a long tail.
+def _without_long_tails(grid: Nodes) -> tuple[Array, Array]:
+    """The points, drawn in along any long tail, and functions (columns) that live in those tails.
 
-    Far out along a log scale nothing changes any more, which a polynomial could not follow.
+    Far out along a log scale most things stop changing, which a polynomial could not follow.
+    Some do not: a new level's variance grows as the scale's square.
     """
     centred = grid.points - grid.weights @ grid.points
     sds = np.sqrt(grid.weights @ centred**2)
     long_tailed = np.abs(centred).max(axis=0) > LONG_TAIL * sds
-    return np.asarray(np.where(long_tailed, np.tanh(centred / np.maximum(sds, 1.0)), centred))
+    points = np.where(long_tailed, np.tanh(centred / np.maximum(sds, 1.0)), centred)
+    logs = np.hstack([power * centred[:, long_tailed] for power in TAIL_POWERS])
+    return points, np.exp(logs - logs.max(axis=0))
 
 
-def _sparse_weights(points: Array, weights: Array, degree: int) -> Array:
-    """Weights with the same moments. Non-negative least squares leaves most of them zero."""
-    from scipy.optimize import nnls
-
-    centred, roots = points - weights @ points, np.sqrt(weights)
+def _monomials(points: Array, weights: Array, degree: int) -> Array:
+    """Every product (columns) of the standardised coordinates, up to this degree."""
+    centred = points - weights @ points
     standard = centred / np.sqrt(weights @ centred**2)
     powers = [p for p in product(range(degree + 1), repeat=points.shape[1]) if sum(p) <= degree]
-    monomials = np.prod(standard[:, None] ** np.array(powers), axis=2)
-    orthonormal = np.linalg.qr(monomials * roots[:, None]).Q
-    found, _ = nnls(orthonormal.T, orthonormal.T @ roots, maxiter=100 * len(powers))
+    return np.asarray(np.prod(standard[:, None] ** np.array(powers), axis=2))
+
+
+def _sparse_weights(functions: Array, weights: Array) -> Array:
+    """Weights that give each column the same mean. Non-negative least squares leaves most zero."""
+    from scipy.optimize import nnls
+
+    roots = np.sqrt(weights)
+    orthonormal = np.linalg.qr(functions * roots[:, None]).Q
+    found, _ = nnls(orthonormal.T, orthonormal.T @ roots, maxiter=100 * functions.shape[1])
     return np.asarray(found * roots / (found @ roots))
