@@ -62,6 +62,7 @@ from linzoo.analytic.numerics.spread.scaling import MAX_SPREAD_COLUMNS
 from linzoo.analytic.numerics.streams import Stream
 from linzoo.analytic.numerics.subsets.space import ModelSpace
 from linzoo.analytic.numerics.summary import Summary, merge, summarise
+from linzoo.analytic.numerics.summary.levels import ROUNDING as LEVEL_ROUNDING
 from linzoo.analytic.numerics.summary.levels import (
     GroupSummary,
     LevelSummary,
@@ -75,6 +76,7 @@ from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFF
 
 __all__ = [
     "EPSILON",
+    "LEVEL_ROUNDING",
     "MAX_PARETO_K",
     "MAX_RESULT_BYTES",
     "MAX_R_HAT",

@@ -1,10 +1,14 @@
 """Rows are known again, and changed ones are refused, however far from zero they lie."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import linzoo as lz
+from linzoo.data import read_formula
+from linzoo.estimates.observed import Observed
 
 OFFSET = 1e12
 ROWS = 4000
@@ -116,3 +120,60 @@ def test_large_weighted_levels_are_known_in_any_order():
     table = table.assign(g=np.arange(len(table)) % 3, w=np.exp(4 * rng.normal(size=len(table))))
     fit = lz.fit("y ~ x + (1|g)", table, weights="w")
     assert len(fit.rows(table.sample(frac=1, random_state=0)).y) == len(table)
+
+
+def through_fifteen_digits(table):
+    return pd.read_csv(io.StringIO(table.to_csv(float_format="%.15g", index=False)))
+
+
+def grouped(offset, spread, values=200, seed=0):
+    """The column x takes so many different values, and has a slope in each of ten levels."""
+    rng = np.random.default_rng(seed)
+    x, g = np.resize(rng.normal(size=values), 200), rng.permutation(200) % 10
+    y = 3 * x * rng.normal(size=10)[g] + rng.normal(size=200)
+    return pd.DataFrame({"x": offset + spread * x, "z": rng.normal(size=200), "g": g, "y": y})
+
+
+@pytest.mark.parametrize(("offset", "spread"), [(1.7e9, 100), (1.1e12, 1e3), (1e6, 0.1), (1e12, 1)])
+@pytest.mark.parametrize("values", [2, 200])
+@pytest.mark.parametrize("formula", ["y ~ x", "x ~ y"])
+def test_an_export_with_fifteen_digits_is_no_change(formula, offset, spread, values):
+    for seed in range(4):
+        table = grouped(offset, spread, values, seed)
+        written = through_fifteen_digits(table)
+        assert len(lz.fit(formula, table).with_data(written).rows().y) == 200
+        assert len(lz.fit(formula, written).with_data(table).rows().y) == 200
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "words"),
+    [
+        ("z", lambda table: 2 * table.z, "'z' has other values"),
+        ("y", lambda table: table.y + 1, "'y' has other values"),
+        ("z", lambda table: np.roll(table.z, 1), "'z' has another covariance"),
+    ],
+)
+def test_a_refusal_names_the_column(column, values, words):
+    table = grouped(OFFSET, 1)
+    with pytest.raises(ValueError, match=words) as refusal:
+        lz.fit("y ~ x + z", table).rows(table.assign(**{column: values}))
+    assert "weights" not in str(refusal.value).lower() and "counts" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("option", ["weights", "counts"])
+def test_a_refusal_asks_for_what_was_left_out(option):
+    table = grouped(0, 1)
+    fit = lz.fit("y ~ x", table, **{option: 1 + np.arange(200) % 3})
+    with pytest.raises(ValueError, match=f"{option}="):
+        fit.rows(table)
+
+
+@pytest.mark.parametrize("offset", [1.7e9, OFFSET])
+@pytest.mark.parametrize("term", ["(x|g)", "(0 + C(side) + x|g)"])
+def test_a_changed_column_of_random_slopes_is_noticed(term, offset):
+    table = grouped(offset, 1).assign(side=np.arange(200) % 2)
+    observed = Observed.read(read_formula(f"y ~ z + {term}", table))
+    for same in table[::-1], through_fifteen_digits(table):
+        assert len(observed.rows(same).y) == 200
+    with pytest.raises(ValueError, match=r"'x'.* has other values within the levels of 'g'"):
+        observed.rows(table.assign(x=np.roll(table.x, 2)))

@@ -54,6 +54,10 @@ class Summary:
     def columns(self) -> int:
         return len(self.mean) - 1
 
+    @property
+    def has_weights(self) -> bool:
+        return self.weight != self.count or self.log_weight != 0
+
     @cached_property
     def lengths(self) -> Array:
         """The root of each centred column's weighted sum of squares, y last."""
@@ -79,8 +83,7 @@ class Summary:
 
     def response(self) -> "Summary | None":
         """Of y alone without weights, to tell if fits saw the same responses. None if unknown."""
-        has_weights = self.weight != self.count or self.log_weight != 0
-        return self.unweighted if has_weights else replace(self.select([]), unweighted=None)
+        return self.unweighted if self.has_weights else replace(self.select([]), unweighted=None)
 
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of the same rows with only these columns of X, and no groups."""
