@@ -22,6 +22,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.errors import no_best_penalty
+from linzoo.analytic.numerics.loo.placing import placer
 from linzoo.analytic.numerics.loo.refits import predict, refits
 from linzoo.analytic.numerics.loo.shortcut import block_rows, hold_out
 from linzoo.analytic.numerics.maths.peaks import highest
@@ -123,9 +124,10 @@ def penalty_curve(
 
 def _held_out_totals(components: Spectral, noise: NoisePrior, data: Observations) -> Array:
     """At each λ, sums over the rows: of held-out log densities, squared errors and residuals."""
+    place = placer(components.problem, data, np.arange(len(data)))
 
     def of_block(block: slice) -> tuple[Array, Array]:
-        held, counts = hold_out(components, data.take(block)), data.counts[block]
+        held, counts = hold_out(components, place(block)), data.counts[block]
         trusted = np.where(held.cancelled, 0.0, counts)
         sums = [trusted @ held.log_density, trusted @ held.error**2, counts @ held.residual**2]
         return np.array(sums), held.cancelled

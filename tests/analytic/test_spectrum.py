@@ -1,5 +1,6 @@
 """Wide data that a Gram matrix cannot resolve, beside the same fit in 80-digit arithmetic."""
 
+import math
 import tracemalloc
 from decimal import Decimal, localcontext
 
@@ -112,3 +113,57 @@ def test_the_determinant_is_finite_at_any_penalty(log_penalty):
     problem, nodes = fit.posterior.problem, np.array([log_penalty, 3.0])
     expected = np.logaddexp(0, 2 * np.log(problem.spectrum.values) - nodes[:, None]).sum(axis=1)
     assert_allclose(Spectral.at(problem, NoisePrior(), np.exp(nodes)).log_det, expected, atol=1e-12)
+
+
+def dense_evidence(X, y, penalty=1.0):
+    """Of an unstandardised ridge. At a moderate penalty, I + XXᵀ/λ is well conditioned."""
+    shape, X = (len(y) - 1) / 2, X - X[0]
+    X, y = X - X.mean(axis=0), y - y.mean()
+    covariance = np.eye(len(y)) + X @ X.T / penalty
+    log_det = np.linalg.slogdet(covariance)[1] + np.log(len(y))
+    misfit = y @ np.linalg.solve(covariance, y)
+    return math.lgamma(shape) - shape * np.log(np.pi * misfit) - log_det / 2
+
+
+def rank_three(seed, columns=100):
+    """30 rows of rank three, noise of their shape, and a response."""
+    rng = np.random.default_rng(seed)
+    low = rng.normal(size=(30, 3)) @ rng.normal(size=(3, columns))
+    return low, rng.normal(size=low.shape), rng.normal(size=30)
+
+
+@pytest.mark.parametrize("columns", [25, 31, 100])
+@pytest.mark.parametrize("signal", [0.0, 1e4])
+def test_directions_just_above_rounding_do_not_make_a_fit_exact(columns, signal):
+    for seed in range(10):
+        low, _, y = rank_three(seed, columns)
+        X, y = np.char.mod("%.13g", low).astype(float), y + signal * low[:, 0]
+        fit = lz.fit_arrays(X, y, lz.Ridge(1e-4, standardize=False))
+        assert fit.log_evidence == pytest.approx(dense_evidence(X, y, 1e-4), abs=1e-6)
+
+
+def nearly_dependent_rows():
+    low, noise, _ = rank_three(0)
+    timed = noise + np.append(1.7e9, np.zeros(99))
+    near, same = timed.copy(), timed.copy()
+    near[1], same[1] = timed[0] + 1e-6 * noise[1], timed[0]
+    return {
+        "rank three": (low + 3e-13 * noise, 1.0),
+        "rank three, square": ((low + 1e-12 * noise)[:, :29], 1.0),
+        "rank three, far from zero": (low + 1e-4 * noise + 1e9, 1.0),
+        "a near repeat and a timestamp": (near, 1.0),
+        "a near repeat, lightly shrunk": (near, 1e-4),
+        "a repeat, lightly shrunk": (same, 1e-4),
+    }
+
+
+@pytest.mark.parametrize("name", nearly_dependent_rows())
+@pytest.mark.parametrize("count", [1, 2])
+def test_loo_is_exact_on_nearly_dependent_rows(name, count):
+    (X, penalty), y = nearly_dependent_rows()[name], rank_three(0)[2]
+    counts = np.append(np.ones(29, dtype=int), count)
+    result = lz.fit_arrays(X, y, lz.Ridge(penalty, standardize=False), counts=counts).loo()
+    X, y = np.repeat(X, counts, axis=0), np.repeat(y, counts)
+    others = [dense_evidence(X[kept], y[kept], penalty) for kept in ~np.eye(len(y), dtype=bool)]
+    assert_allclose(result.elpd_i, dense_evidence(X, y, penalty) - np.array(others), atol=1e-6)
+    assert result.pointwise["refitted"].sum() <= 2

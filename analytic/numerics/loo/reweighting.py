@@ -3,6 +3,7 @@
 Leaving out a row divides each component's weight by the row's held-out density there.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +12,11 @@ import numpy as np
 from scipy import special
 
 from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.loo.placing import placer
 from linzoo.analytic.numerics.loo.scores import normal_scores
 from linzoo.analytic.numerics.loo.shortcut import HeldOut, hold_out
 from linzoo.analytic.numerics.maths import student
+from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.summary.observations import Observations
 
@@ -93,12 +96,12 @@ def fill_rows(
     hold: Callable[[slice], HeldOut] | None = None,
 ) -> None:
     """Enter some rows in `result`, by the shortcut. `hold` may supply it for a block of them."""
-    chosen = data if len(rows) == len(data) else data.take(rows)
+    hold = hold or _holder(components, data, rows)
     tabulate = len(rows) * len(weights) > student.TABLE_WORK
 
     def fill(block: slice) -> None:
         which = rows[block]
-        held = hold(block) if hold else hold_out(components, chosen.take(block))
+        held = hold(block)
         result.doubtful[which] |= held.cancelled
         if len(weights) > 1:
             result.doubtful[which] |= _dominant(held, components, weights, data, which)
@@ -113,8 +116,16 @@ def fill_rows(
         result.residual[which] = held.residual @ weights
         result.fitted_sd[which] = _fitted_sd(held, components, weights)
 
-    components.map_blocks(fill, chosen.blocks(block_size))
+    block_count = math.ceil(len(rows) / block_size)
+    components.map_blocks(fill, blocks(len(rows), math.ceil(len(rows) / block_count)))
     result.components = len(weights)
+
+
+def _holder(
+    components: Components, data: Observations, rows: Indices
+) -> Callable[[slice], HeldOut]:
+    place = placer(components.problem, data, rows)
+    return lambda block: hold_out(components, place(block))
 
 
 def _fitted_log_density(held: HeldOut, components: Components, weights: Array) -> Array:

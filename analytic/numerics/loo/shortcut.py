@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.loo.placing import Placed
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
-from linzoo.analytic.numerics.summary.observations import Observations
 
 # Subtractions that leave less than this share, between them, keep under nine digits of sixteen.
 CANCELLED = 1e-7
+# Targets that differ by less than this share of their length are the same.
+SAME_TARGET = 1e-12
 # Blocks of about this many numbers stay in the cache.
 BLOCK_NUMBERS, MIN_BLOCK_ROWS = 100_000, 256
 
@@ -48,27 +50,39 @@ def block_rows(components: Components) -> int:
     return max(BLOCK_NUMBERS // max(len(components), components.problem.size), MIN_BLOCK_ROWS)
 
 
-def hold_out(components: Components, data: Observations) -> HeldOut:
+def hold_out(components: Components, rows: Placed) -> HeldOut:
     """Each row's predictive distribution given all the others, in each component."""
-    problem, spectrum, roots = components.problem, components.problem.spectrum, data.weights**0.5
-    rows = problem.rows(data.X)
-    gaps = (data.y - rows @ problem.base) * roots
-    rows *= roots[:, None]
-    rotated = problem.lift.pull(rows) @ spectrum.vectors.T / spectrum.values
-    least_squares_leverage = row_squares(rows @ problem.flat_root) + row_squares(rotated)
+    problem = components.problem
+    least_squares_leverage = row_squares(rows.flat) + row_squares(rows.rotated)
 
     # e and 1 − h are each what shrinkage leaves, plus what least squares would leave.
-    residual, one_minus_h = components.residuals(rotated)
-    if problem.dof > spectrum.rank:
-        residual += (gaps - rotated @ spectrum.target)[:, None]
+    residual, one_minus_h = _left_by_shrinkage(components, rows)
+    if problem.dof > problem.spectrum.rank:
+        residual += (rows.gaps - rows.rotated @ rows.target)[:, None]
         one_minus_h += 1 - least_squares_leverage[:, None]
         full_size = 1.0
     else:
         # Least squares fits every row. Under light shrinkage every 1 − h is then small, and
         # loses digits only if it is far smaller than the others.
         full_size = one_minus_h.min(axis=1).max()
-    noise = np.ones((len(data), 1))
+    noise = np.ones((len(residual), 1))
     return without_each(components, residual, one_minus_h, noise, least_squares_leverage, full_size)
+
+
+def _left_by_shrinkage(components: Components, rows: Placed) -> tuple[Array, Array]:
+    """`Components.residuals`, for the rows' own target.
+
+    Rounding turns the weakest directions among themselves, so that target may differ from the
+    spectrum's, by d. The residual then gains uᵀM⁻¹d, the cross term of (u + d)ᵀM⁻¹(u + d).
+    """
+    residual, squares = components.residuals(rows.rotated)
+    difference = rows.target - components.problem.spectrum.target
+    length = np.linalg.norm(difference)
+    if length > SAME_TARGET * np.linalg.norm(rows.target):
+        unit = difference / length
+        _, shifted = components.residuals(np.vstack([rows.rotated + unit, unit]))
+        residual += (shifted[:-1] - squares - shifted[-1]) * (length / 2)
+    return residual, squares
 
 
 def without_each(

@@ -14,6 +14,8 @@ from linzoo.analytic.numerics.summary.gram import MAX_CONDITION
 SVD_ERROR = 10 * EPSILON
 # With fewer columns than this for each row, rotating the rows first saves no time.
 WIDE_ENOUGH = 2
+# A direction is well resolved if its singular value is this many times its rounding error.
+RESOLVED = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,19 @@ class Spectrum:
         if self.turn is None:
             return replace(some, rows=self.rows[which])
         return replace(some, turn=self.turn[which])
+
+    def resolved_least_squares(self, rounding: Array) -> Array:
+        """Least squares, held back along directions that barely rise above the columns' rounding.
+
+        There it fits noise, with coefficients so large that their rounding would pass for any
+        residual. A penalised fit never goes near them, and needs that residual.
+        """
+        values = self.values.copy()
+        weak = values < RESOLVED * np.linalg.norm(rounding)
+        if weak.any():
+            errors = np.abs(self.take(weak).vectors) @ rounding
+            values[weak] = np.maximum(values[weak], RESOLVED * errors)
+        return self.combined(self.target / values)
 
     def unseen_squares(self, rows: Array, seen: Array) -> Array:
         """The squared length of each row outside the row space, given rows @ vectors.T."""

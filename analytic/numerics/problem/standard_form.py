@@ -109,8 +109,8 @@ class Problem:
         column_error = self.lift.magnitudes().pull(self.rounding[None, :-1])[0]
         spectrum = decompose(self.unscaled, self._column_scale, self.target, column_error)
         if spectrum.residual > 0:
-            least_squares = self.lift.push(spectrum.combined(spectrum.target / spectrum.values))
-            if spectrum.residual > self.rounding_at(self.base + least_squares) ** 2:
+            resolved = self.lift.push(spectrum.resolved_least_squares(column_error))
+            if spectrum.residual > self.rounding_at(self.base + resolved) ** 2:
                 return spectrum
         if np.linalg.norm(spectrum.target) > self.rounding[-1]:
             return replace(spectrum, residual=0.0)

@@ -59,6 +59,7 @@ def nearly_orthogonal(rows: Array, scale: Array, basis: Array) -> tuple[Array, A
     # The longest go first, so that Cholesky's factor of them owes nothing to the shortest.
     restore = basis[:, ::-1].copy()
     rotated = turned(restore.T, rows, scale)
+    # Each pass begins and ends with the matrix equal to `restore @ rotated`.
     for _ in range(MAX_ROTATIONS):
         gram = row_products(rotated)
         lengths = np.sqrt(gram.diagonal())

@@ -1,0 +1,72 @@
+"""Where each row lies in the basis of the design's left singular vectors.
+
+A summary does not keep those vectors, so they are rebuilt from the rows, as U = X V / s. That
+divides the rounding in X by s, and on nearly dependent rows leaves U far from orthonormal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.summary.observations import Observations
+
+# With more rows than this for each coefficient, few have so high a leverage that U's error matters.
+FEW_ROWS = 2
+# Rows are copied this many at a time.
+BLOCK_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """Some rows, each multiplied by √w.
+
+    Attributes:
+        flat, rotated: their coordinates along the flat coefficients, and their rows of U.
+        gaps: their responses, less what the flat coefficients and the prior's mean give.
+        target: Uᵀ times the gaps of all the rows.
+    """
+
+    flat: Array
+    rotated: Array
+    gaps: Array
+    target: Array
+
+    def take(self, which: Indices) -> "Placed":
+        return Placed(self.flat[which], self.rotated[which], self.gaps[which], self.target)
+
+
+def placer(problem: Problem, data: Observations, rows: Indices) -> Callable[[slice], Placed]:
+    """A function that places a block of `rows`. `data` holds every fitted row."""
+    if len(data) <= FEW_ROWS * problem.size:
+        together = _placed_together(problem, data)
+        return lambda block: together.take(rows[block])
+    chosen = data if len(rows) == len(data) else data.take(rows)
+    return lambda block: _placed(problem, chosen.take(block))
+
+
+def _placed(problem: Problem, data: Observations) -> Placed:
+    spectrum, rows, roots = problem.spectrum, problem.rows(data.X), data.weights[:, None] ** 0.5
+    rotated = problem.lift.pull(rows) @ spectrum.vectors.T * (roots / spectrum.values)
+    gaps = (data.y - rows @ problem.base) * roots[:, 0]
+    return Placed(rows @ problem.flat_root * roots, rotated, gaps, spectrum.target)
+
+
+def _placed_together(problem: Problem, data: Observations) -> Placed:
+    """With U made orthonormal again, from the flat directions down to the weakest.
+
+    Each column then loses only its error along stronger directions, and the result is the exact U
+    of rows that differ from these by rounding.
+    """
+    parts = [_placed(problem, data.take(block)) for block in data.blocks(BLOCK_ROWS)]
+    flat = np.vstack([part.flat for part in parts])
+    rotated = np.vstack([part.rotated for part in parts])
+    gaps = np.concatenate([part.gaps for part in parts])
+
+    order, copies = np.argsort(-problem.spectrum.values), data.counts[:, None] ** 0.5
+    basis, triangle = np.linalg.qr(np.hstack([flat, rotated[:, order]]) * copies)
+    basis *= np.copysign(1.0, triangle.diagonal()) / copies
+    rotated[:, order] = basis[:, flat.shape[1] :]
+    return Placed(flat, rotated, gaps, (data.counts * gaps) @ rotated)
