@@ -70,21 +70,21 @@ def one_fit(X, y, prior, seed):
     return [seconds, *effective_draws(fit.posterior), fit.posterior.chains.sweeps, capped]
 
 
-def measure(case, limit):
+def measure(case, limit, seeds):
     _, prior, make = CASES[case]
     X, y = make()
     lz.fit_arrays(*sparse(50, 2, 1), prior, progress=False)
-    stop = int(time.process_time() + limit)
+    stop = int(time.process_time() + limit * seeds)
     resource.setrlimit(resource.RLIMIT_CPU, (stop, stop))
-    results = [one_fit(X, y, prior, seed=0)]
+    results = [one_fit(X, y, prior, seed) for seed in range(seeds)]
     if results[0][0] < QUICK:
         results = [one_fit(X, y, prior, seed) for seed in range(REPEATS)]
     return np.median(results, axis=0).tolist()
 
 
-def in_new_process(python, case, limit):
+def in_new_process(python, case, limit, seeds):
     """What `measure` gives, or None if the limit stopped it."""
-    command = [python, __file__, "--measure", "--limit", str(limit), case]
+    command = [python, __file__, "--measure", "--limit", str(limit), "--seeds", str(seeds), case]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode < 0:
         return None
@@ -107,12 +107,12 @@ def cells(result, limit):
     ]
 
 
-def rows(case, beside, limit):
+def rows(case, beside, limit, seeds):
     data, prior, _ = CASES[case]
-    name, ours = f"`{prior!r}`, {data}", in_new_process(sys.executable, case, limit)
+    name, ours = f"`{prior!r}`, {data}", in_new_process(sys.executable, case, limit, seeds)
     yield [name, *cells(ours, limit), ""]
     if beside:
-        theirs = in_new_process(beside / ".venv/bin/python", case, limit)
+        theirs = in_new_process(beside / ".venv/bin/python", case, limit, seeds)
         ratio = relative_speed(ours[0] / ours[1], theirs[0] / theirs[1]) if ours and theirs else ""
         yield ["The other version", *cells(theirs, limit), ratio]
 
@@ -122,10 +122,11 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", choices=CASES)
     parser.add_argument("--beside", type=Path, help="a checkout of another version")
     parser.add_argument("--limit", type=int, default=300, help="CPU seconds allowed to a fit")
+    parser.add_argument("--seeds", type=int, default=1, help="take the median of so many fits")
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     asked = parser.parse_args()
     if asked.measure:
-        print(json.dumps(measure(asked.cases[0], asked.limit)))
+        print(json.dumps(measure(asked.cases[0], asked.limit, asked.seeds)))
     else:
         table(
             [
@@ -137,5 +138,9 @@ if __name__ == "__main__":
                 "τ or λ, draws/s",
                 "Ours is",
             ],
-            (row for case in asked.cases or CASES for row in rows(case, asked.beside, asked.limit)),
+            (
+                row
+                for case in asked.cases or CASES
+                for row in rows(case, asked.beside, asked.limit, asked.seeds)
+            ),
         )

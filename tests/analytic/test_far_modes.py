@@ -63,3 +63,23 @@ def test_one_lucky_visit_to_a_light_mode_does_not_settle_an_sd():
     lucky = Gibbs(fit.problem, fit.noise_prior, fit.prior, chains, Simulation(), fit._modes)
     assert lucky.sd[2] > 2 * fit.sd[2]
     assert lucky._coverage.shortfall(0.01).factor > 1
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_an_sd_that_rests_on_a_heavy_tail_is_not_passed_off(seed):
+    """Each decade of τ holds as much variance as the last. The means settle 40% short of the sd."""
+    rng = np.random.default_rng(612)
+    X = rng.normal(size=(6, 12))
+    y = 1e3 * X[:, 0] + rng.normal(size=6)
+    with pytest.warns(lz.ConvergenceWarning, match="an sd rests on a few sweeps"):
+        lz.fit_arrays(X, y, lz.HierarchicalScale(a0=2, b0=1), seed=seed, max_sweeps=20_000)
+
+
+def test_a_huge_effect_on_wide_data_is_refused_with_a_cure_that_works():
+    rng = np.random.default_rng(812)
+    X = rng.normal(size=(8, 12))
+    y = 1e8 * X[:, 0] + rng.normal(size=8)
+    with pytest.raises(ValueError, match=r"almost exactly\. Subtract most of their effect"):
+        lz.fit_arrays(X, y, lz.Horseshoe())
+    fit = lz.fit_arrays(X, y - 0.9999999e8 * X[:, 0], lz.Horseshoe(), tolerance=0.05)
+    assert abs(fit.posterior.mean[1] - 10) < 3 * fit.posterior.sd[1]

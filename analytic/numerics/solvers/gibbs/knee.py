@@ -39,7 +39,8 @@ NO_KNEE = Knee(np.inf, np.inf, 0.0, 0.0)
 def find_knee(problem: Problem, prior: ScaleMixture) -> Knee:
     spectrum = problem.spectrum
     rows_per_column = spectrum.rank / problem.shrunk
-    # Each coefficient uses up local/(local + half) of a row, and together they use up them all.
+    # A coefficient uses up local/(local + half) of a row, where `half` is the local variance that
+    # is shrunk by half. At the knee, the coefficients use up every row between them.
     logs = np.linspace(-30, 30, 601)
     chances = np.exp(prior.log_local(logs))
     used = (chances / chances.sum()) @ (1 / (1 + np.exp(logs - logs[:, None])))

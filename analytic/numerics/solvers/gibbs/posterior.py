@@ -3,7 +3,7 @@
 Summaries average each component's exact conditional (Rao-Blackwellisation), not draws from it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -31,8 +31,12 @@ from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
 from linzoo.analytic.numerics.solvers.gibbs.runner import sample
 from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
+from linzoo.analytic.numerics.solvers.gibbs.stopping import (
+    mixing_shortfall,
+    sd_errors,
+    tail_shortfall,
+)
 from linzoo.analytic.numerics.streams import Stream
-from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
 # Beyond this many coefficients, bridge sampling takes seconds.
 QUICK_EVIDENCE = 100
@@ -135,16 +139,25 @@ class Gibbs(Posterior):
 
         return np.concatenate(thread_map(of_block, blocks(len(rows), 500_000 // len(means))))
 
+    def _each_coefficient(self, judge: Callable[[Array, Array], Array]) -> Array:
+        """judge(location, scale) of the series of a few coefficients at a time, side by side."""
+
+        def of_block(block: slice) -> Array:
+            which = np.arange(block.start, block.stop)
+            loc, scale = self.location_and_scale(self.components, which)
+            return judge(
+                np.ascontiguousarray(self.by_chain(loc - loc[:, :1])), self.by_chain(scale)
+            )
+
+        parts = blocks(self.problem.size, 500_000 // len(self.weights))
+        return np.hstack(thread_map(of_block, parts))
+
     @cached_property
     def _mixing(self) -> Array:
         """The Monte Carlo error and R-hat of each coefficient's mean."""
-
-        def judge(block: slice) -> Array:
-            loc, _ = self.location_and_scale(self.components, np.arange(block.start, block.stop))
-            series = np.ascontiguousarray(self.by_chain(loc - loc[:, :1]))
-            return np.array([diagnostics.standard_error(series), diagnostics.r_hat(series)])
-
-        return np.hstack(thread_map(judge, blocks(self.problem.size, 500_000 // len(self.weights))))
+        return self._each_coefficient(
+            lambda loc, _: np.array([diagnostics.standard_error(loc), diagnostics.r_hat(loc)])
+        )
 
     @cached_property
     def _coverage(self) -> Coverage:
@@ -174,27 +187,18 @@ class Gibbs(Posterior):
         return np.where(tails > 2, errors, np.nan)
 
     def shortfall(self, tolerance: float) -> Shortfall:
-        mixing = self._mixing_shortfall(tolerance)
-        # The second question costs more, so it waits until the first is settled.
-        return mixing if mixing.factor > 1 else self._coverage.shortfall(tolerance)
-
-    def _mixing_shortfall(self, tolerance: float) -> Shortfall:
-        components = self.components
+        """Of the means, the modes and the tails. Each question waits until the last is settled."""
+        components, (errors, r_hats) = self.components, self._mixing
         scales = self.by_chain(np.array([components.log_shared, np.log(components.scale_squared)]))
-        scales = scales - scales[:, :1, :1]
-        r_hat = max(diagnostics.r_hat(scales).max(), self._mixing[1].max())
-        effective = diagnostics.effective_size(scales).min()
-        error = (self._mixing[0] / np.sqrt(self.mixture_variances)).max()
-        reached = f"the largest Monte Carlo error is {error:.2%} of an sd"
-        if r_hat > TARGET_R_HAT:
-            factor = max((r_hat - 1) / (TARGET_R_HAT - 1), (error / tolerance) ** 2)
-            return Shortfall(
-                factor, f"the chains have not mixed (R-hat {r_hat:.3f}), and {reached}"
-            )
-        if effective < MIN_EFFECTIVE_DRAWS and error <= tolerance:
-            reason = f"the scales have only {effective:.0f} effective draws"
-            return Shortfall(MIN_EFFECTIVE_DRAWS / effective, reason)
-        return Shortfall((error / tolerance) ** 2, f"{reached}, not {tolerance:.2%}")
+        error = (errors / np.sqrt(self.mixture_variances)).max()
+        shortfall = mixing_shortfall(scales, error, r_hats.max(), tolerance)
+        if shortfall.factor <= 1:
+            shortfall = self._coverage.shortfall(tolerance)
+        if shortfall.factor <= 1:
+            error = self._each_coefficient(sd_errors).max(where=self.tail_indices > 2, initial=0.0)
+            modes = len(self._coverage.visits)
+            shortfall = tail_shortfall(error, len(self.weights), modes, tolerance)
+        return shortfall
 
     def _mixed_variances(self) -> Array:
         loc, unit = self.components.mixed_axes(np.arange(len(self.problem.lift.mixed)))

@@ -235,8 +235,8 @@ def _near_copies(columns: Array) -> Array:
 
 def _require_finite(log_local: Array, log_shared: Array, noise: NoisePrior) -> None:
     if not (np.isfinite(log_shared).all() and np.isfinite(log_local).all()):
-        cure = SMALLER_EFFECTS if noise.b0 else CURE
+        also = "" if noise.b0 else f" Do they fit it to the last digit? {CURE}"
         raise ValueError(
             "The Gibbs sampler's scales overflowed: a few columns fit the response almost "
-            f"exactly. {cure}"
+            f"exactly. {SMALLER_EFFECTS}{also}"
         )

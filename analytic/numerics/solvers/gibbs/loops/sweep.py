@@ -42,9 +42,10 @@ def _normals(
     variance: float,
     rng: Generator,
 ) -> Array:
-    """The standard normals for the next γ. They may lean away from those that gave the last one.
+    """The standard normals for the next γ, which may lean away from the last γ's normals.
 
-    Those are independent of σ and the scales, so they still serve once these have moved.
+    The last γ's can be recovered only before the scales move. Being independent of σ and the
+    scales, the new ones still serve afterwards.
     """
     _, target, gram, _ = data
     normals = np.empty(len(shrunk) + (0 if len(gram) else len(target)))

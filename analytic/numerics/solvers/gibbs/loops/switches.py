@@ -1,5 +1,7 @@
 """On wide data, turn effects on and off one at a time, with σ and all of γ integrated out.
 
+The response z then has covariance σ²M, where M = I + R D Rᵀ as in `kernels`.
+
 Where σ is near zero, no coefficient can move while the others stay. With them integrated out, a
 new local scale changes M⁻¹ by rank one, at a cost of n². So that is spent only on switching an
 effect on or off, and only where the residuals suggest that the switch may be taken.
@@ -18,14 +20,14 @@ from linzoo.analytic.numerics.solvers.gibbs.loops.plan import Model
 MOST_FACTOR = 1e4
 # M⁻¹ is at most 1, so its rounding errors grow with a prior variance times a squared length.
 MOST_SIZE = 1e8
-# A guess at the odds that an effect is on: this many times rows/columns, times exp(SLOPE · z²).
-BASE_ODDS, SLOPE = 0.25, 0.4
+# A guess at the chance that an effect is on: this × rows/columns × exp(SLOPE × its squared score).
+BASE_CHANCE, SLOPE = 0.25, 0.4
 
 
 @inner_loop
-def _log_eagerness(pull: float, length: float, spread: float, base_odds: float) -> float:
+def _log_eagerness(pull: float, length: float, spread: float, log_base: float) -> float:
     """The log chance of trying to turn an effect on. `spread` is the mean square of M⁻¹z."""
-    return min(0.0, base_odds + SLOPE * pull**2 / (length * spread)) if pull else base_odds
+    return min(0.0, log_base + SLOPE * pull**2 / (length * spread)) if pull else log_base
 
 
 @inner_loop
@@ -51,7 +53,7 @@ def switch_effects(
     """New local scales, in place."""
     size, rows = columns.shape
     shared, least_on = np.exp(log_shared), model.knee.least_on
-    lengths, base_odds = kernels.squared_lengths(columns), np.log(BASE_ODDS * rows / size)
+    lengths, log_base = kernels.squared_lengths(columns), np.log(BASE_CHANCE * rows / size)
     inverse, dual, misfit = fortran.inverse_product(given.root), given.solution.copy(), given.misfit
     spread, moved = kernels.squared_length(dual) / rows, np.empty(rows)
     first = int(rng.random() * size)
@@ -59,7 +61,7 @@ def switch_effects(
         j = (first + visit) % size
         pull, turning_on = kernels.dot(columns, j, dual, rows), local[j] < least_on
         if turning_on:
-            if not accept(_log_eagerness(pull, lengths[j], spread, base_odds), rng):
+            if not accept(_log_eagerness(pull, lengths[j], spread, log_base), rng):
                 continue
             on = drawn = least_on / rng.random() ** 2
         else:
@@ -80,10 +82,10 @@ def switch_effects(
         gain = log_fit(model.noise, log_shared, new_misfit) - np.log(factor) / 2
         gain -= log_fit(model.noise, log_shared, misfit)
         if turning_on:
-            gain += _log_favour(model, on) - _log_eagerness(pull, lengths[j], spread, base_odds)
+            gain += _log_favour(model, on) - _log_eagerness(pull, lengths[j], spread, log_base)
         else:
             gain -= _log_favour(model, on)
-            gain += _log_eagerness(pull / factor, lengths[j], new_spread, base_odds)
+            gain += _log_eagerness(pull / factor, lengths[j], new_spread, log_base)
         if accept(gain, rng):
             local[j], misfit, spread, dual, moved = drawn, new_misfit, new_spread, moved, dual
             fortran.add_square(inverse, -weight, solved)

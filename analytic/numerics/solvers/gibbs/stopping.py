@@ -1,0 +1,41 @@
+"""Whether the chains have run long enough. Series are (series, chain, draw)."""
+
+import numpy as np
+
+from linzoo.analytic.numerics.arrays import Array
+from linzoo.analytic.numerics.maths import diagnostics
+from linzoo.analytic.numerics.solvers.gibbs.chains import Shortfall
+from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
+from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
+
+# With only one mode, the relative error of an sd is held to this multiple of the tolerance on a mean.
+TAIL_ALLOWANCE = 3.0
+
+
+def mixing_shortfall(log_scales: Array, error: float, r_hat: float, tolerance: float) -> Shortfall:
+    """From the series of log shared and log σ², and the means' worst error in sds and R-hat."""
+    log_scales = log_scales - log_scales[:, :1, :1]
+    r_hat = max(r_hat, diagnostics.r_hat(log_scales).max())
+    effective = diagnostics.effective_size(log_scales).min()
+    reached = f"the largest Monte Carlo error is {error:.2%} of an sd"
+    if r_hat > TARGET_R_HAT:
+        factor = max((r_hat - 1) / (TARGET_R_HAT - 1), (error / tolerance) ** 2)
+        return Shortfall(factor, f"the chains have not mixed (R-hat {r_hat:.3f}), and {reached}")
+    if effective < MIN_EFFECTIVE_DRAWS and error <= tolerance:
+        reason = f"the scales have only {effective:.0f} effective draws"
+        return Shortfall(MIN_EFFECTIVE_DRAWS / effective, reason)
+    return Shortfall((error / tolerance) ** 2, f"{reached}, not {tolerance:.2%}")
+
+
+def sd_errors(loc: Array, scale: Array) -> Array:
+    """The relative error of each mixture's sd, which is half that of its variance."""
+    squares = (loc - loc.mean(axis=(1, 2), keepdims=True)) ** 2 + scale**2
+    return np.asarray(diagnostics.standard_error(squares) / squares.mean(axis=(1, 2)) / 2)
+
+
+def tail_shortfall(sd_error: float, kept: int, modes: int, tolerance: float) -> Shortfall:
+    """A few sweeps far out in a tail can hold most of a variance, and barely move the mean."""
+    allowance = SD_ALLOWANCE if modes > 1 else TAIL_ALLOWANCE
+    factor = (sd_error / (allowance * tolerance)) ** 2
+    reason = f"an sd rests on a few sweeps in a heavy tail, and may be off by {sd_error:.0%}"
+    return Shortfall(factor, reason, 2 * factor * kept)
