@@ -74,12 +74,12 @@ class _Moments:
         alike = np.abs(self.mean - other.mean) <= of_summaries + of_values
         alike &= np.abs(self.spreads - other.spreads) <= allowed
         if not alike.all():
-            return f"{names[alike.argmin()]!r} has other values"
+            return f"{names[int(alike.argmin())]!r} has other values"
         spreads = np.maximum(self.spreads, other.spreads)
         of_products = allowed * spreads[-1] + allowed[-1] * spreads
         alike = np.abs(self.with_response - other.with_response) <= of_products
         if not alike.all():
-            return f"{names[alike.argmin()]!r} has another covariance with the response"
+            return f"{names[int(alike.argmin())]!r} has another covariance with the response"
         return None
 
     def _averaged(self, errors: Array, rows: Rows) -> Array:
