@@ -83,3 +83,9 @@ def test_a_huge_effect_on_wide_data_is_refused_with_a_cure_that_works():
         lz.fit_arrays(X, y, lz.Horseshoe())
     fit = lz.fit_arrays(X, y - 0.9999999e8 * X[:, 0], lz.Horseshoe(), tolerance=0.05)
     assert abs(fit.posterior.mean[1] - 10) < 3 * fit.posterior.sd[1]
+
+
+def test_a_prior_scale_past_the_largest_number_is_blamed_on_df():
+    X, y = zoo.data(20, 4)
+    with pytest.warns(lz.LinzooWarning, match="Constant"), pytest.raises(ValueError, match="df"):
+        lz.fit_arrays(X * [1, 1, 1, 0], y, lz.HierarchicalScale(df=0.001))

@@ -162,6 +162,15 @@ def test_reported_errors_are_honest(prior):
     assert max(fit.log_evidence_error for fit in fits) < 0.05
 
 
+@pytest.mark.parametrize("scaled", [True, False])
+def test_the_error_of_sigma_is_honest(diabetes, scaled):
+    prior = lz.Laplace(0.2, scale_by_noise=scaled)
+    rows = [lz.fit_arrays(*diabetes, prior, seed=seed).summary().loc["sigma"] for seed in range(30)]
+    means, errors = np.array([row[["mean", "mcse"]] for row in rows], dtype=float).T
+    low, high = stats.chi2.ppf([stats.norm.sf(zoo.Z), stats.norm.cdf(zoo.Z)], len(rows) - 1)
+    assert low < np.sum(((means - means.mean()) / errors) ** 2) < high
+
+
 def test_park_and_casellas_diabetes_figures(diabetes):
     fit = lz.fit_arrays(*diabetes, lz.Laplace(rate=1.78, standardize=False), tolerance=0.002)
     logs = fit.posterior.by_chain(fit.posterior.components.log_shared[None])

@@ -177,8 +177,7 @@ class Gibbs(Posterior):
 
     @property
     def summary_mcse(self) -> Array:
-        components = self.components
-        values = [np.sqrt(components.scale_squared)]
+        components, values = self.components, [np.sqrt(self._noise_scales_squared)]
         if self.prior.learned:
             values.append(np.exp(self.prior.power * components.log_shared))
         errors = np.append(self.mcse, diagnostics.standard_error(self.by_chain(np.array(values))))
@@ -206,16 +205,23 @@ class Gibbs(Posterior):
         return variances
 
     @cached_property
-    def sigma(self) -> Distribution:
+    def _noise_scales_squared(self) -> Array:
+        """For each sweep, the scale of σ²'s inverse gamma, over its shape."""
         if self.prior.scale_by_noise:
-            return super().sigma
+            return self.components.scale_squared
         # σ is a point in each component, but inverse-gamma given a draw of γ.
         components, spectrum = self.components, self.problem.spectrum
         rng = Stream.GIBBS_SIGMA.generator(self.seed)
         shrunk = components.draw(components.draw_sigma(rng), rng)
         left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0])
+        return np.asarray((self.noise_prior.b0 + left / 2) / self.noise_prior.shape(self.problem))
+
+    @cached_property
+    def sigma(self) -> Distribution:
+        if self.prior.scale_by_noise:
+            return super().sigma
         shape = self.noise_prior.shape(self.problem)
-        return NoiseMixture(shape, self.noise_prior.b0 + left / 2, self.weights, 2 * shape)
+        return NoiseMixture(shape, shape * self._noise_scales_squared, self.weights, 2 * shape)
 
     @cached_property
     def hyperparameters(self) -> Mapping[str, Distribution]:

@@ -39,6 +39,8 @@ LIGHT_RESCALE_RATE = 0.125
 # Under light tails, a γ that leans away from the last one cancels part of its error.
 LIGHT_LEAN = 0.6
 LEAST_LEAP_RATE = 1 / 64
+# With a heavier tail than this, the prior itself can draw a variance past the largest number.
+OVERFLOWING_TAIL = 0.05
 SMALLER_EFFECTS = "Subtract most of their effect from the response, as offset() does in a formula."
 
 
@@ -96,7 +98,7 @@ class Sampler:
         walkers = self.walkers + scouts
         sweeps = min(WARMUP * self.budget.slowness, self.budget.warm_up // len(walkers), cap)
         log_local, log_shared = self._run(walkers, sweeps, thin=1, tune=True)
-        _require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS], self.noise)
+        self._require_finite(log_local[:, :CHAINS], log_shared[:, :CHAINS])
         if self.prior.shared_varies and self.problem.shrunk:
             runs = np.dstack([log_shared, log_local])[sweeps // 2 :].transpose(1, 0, 2)
             self.modes = Modes.among([run for run in runs if np.isfinite(run).all()])
@@ -127,7 +129,7 @@ class Sampler:
     def advance(self, keep: int, thin: int) -> tuple[Array, Array]:
         """The log scales of every `thin`-th sweep, as (draw, chain, coefficient), (draw, chain)."""
         log_local, log_shared = self._run(self.walkers, keep, thin, tune=False)
-        _require_finite(log_local, log_shared, self.noise)
+        self._require_finite(log_local, log_shared)
         return log_local, log_shared
 
     def components(self, log_local: Array, log_shared: Array) -> Scaled:
@@ -174,6 +176,17 @@ class Sampler:
             for sweeps in blocks(keep * thin, self.budget.burst):
                 thread_map(burst, [(which, sweeps) for which in range(len(walkers))])
         return log_local, log_shared
+
+    def _require_finite(self, log_local: Array, log_shared: Array) -> None:
+        if np.isfinite(log_shared).all() and np.isfinite(log_local).all():
+            return
+        if self.prior.local_tail < OVERFLOWING_TAIL:
+            cause = "the prior's tails are too heavy. Raise df."
+        else:
+            cause = f"a few columns fit the response almost exactly. {SMALLER_EFFECTS}"
+            if not self.noise.b0:
+                cause += f" Do they fit it to the last digit? {CURE}"
+        raise ValueError(f"The Gibbs sampler's scales overflowed: {cause}")
 
     def _rough_variance(self) -> float:
         """σ² at the least-squares fit, or a small share of the total if that fit is exact."""
@@ -231,12 +244,3 @@ def _near_copies(columns: Array) -> Array:
         first, second = np.nonzero(np.abs(unit[block] @ unit.T) > NEAR_COPY)
         pairs.append(np.column_stack([first + block.start, second])[first + block.start < second])
     return np.ascontiguousarray(np.vstack(pairs))
-
-
-def _require_finite(log_local: Array, log_shared: Array, noise: NoisePrior) -> None:
-    if not (np.isfinite(log_shared).all() and np.isfinite(log_local).all()):
-        also = "" if noise.b0 else f" Do they fit it to the last digit? {CURE}"
-        raise ValueError(
-            "The Gibbs sampler's scales overflowed: a few columns fit the response almost "
-            f"exactly. {SMALLER_EFFECTS}{also}"
-        )
