@@ -8,7 +8,7 @@ from linzoo.analytic.numerics.solvers.gibbs.chains import Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
-# With only one mode, the relative error of an sd is held to this multiple of the tolerance on a mean.
+# With only one mode, an sd's relative error is held to this multiple of the tolerance.
 TAIL_ALLOWANCE = 3.0
 
 
