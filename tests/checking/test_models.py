@@ -282,7 +282,7 @@ def test_bad_models_get_a_clear_error():
         (column, r"not \(n, 1\)"),
         (discrete, r"discrete variables \(switch\)"),
         (reparameterised(), "no variable 'intercept'"),
-        (lz.fit_arrays(X[:, :2], Y).to_pymc(), "hold 4 values"),
+        (lz.fit_arrays(X[:, :2], Y).to_pymc(), "2 values in 'beta', but the fit has 3"),
         ("model", "PyMC model"),
     ):
         with pytest.raises(ValueError, match=words):

@@ -113,15 +113,16 @@ def _evaluate(
 ) -> dict[str, Array]:
     outputs = [graph.values[name] for name in names]
     function = graph.once(tuple(names), lambda: Batched([graph.point], outputs, graph.numbers))
-    batch = graph.once("/batch", lambda: batch_size(graph, list(graph.values.values())))
+    every = list(graph.values.values())
+    batch = graph.once("/batch", lambda: batch_size(graph, [graph.point], every))
     with _explaining_shapes():
         parts = [function(points[block], *numbers) for block in blocks(len(points), batch)]
     return {name: np.concatenate([part[k] for part in parts]) for k, name in enumerate(names)}
 
 
-def batch_size(graph: Graph, outputs: Sequence[Any]) -> int:
-    """How many points to take at once, by the largest array of known shape that one needs."""
-    varying, used = {graph.point}, set(graph_inputs(outputs))
+def batch_size(graph: Graph, inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
+    """How many values of the inputs to take at once, by the largest known array that one needs."""
+    varying, used = set(inputs), set(graph_inputs(outputs))
     for node in toposort(outputs):
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)

@@ -27,9 +27,13 @@ _graphs: OrderedDict[Hashable, "Graph"] = OrderedDict()
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Symbolic values, by name, as functions of `point` and `numbers`."""
+    """Symbolic values, by name, as functions of `point` and `numbers`.
+
+    They read the point only through its `pieces`, one for each of the model's free variables.
+    """
 
     point: Any
+    pieces: list[Any]
     numbers: list[Any]
     values: dict[str, Any]
     _compiled: dict[Hashable, Any] = field(default_factory=dict)
@@ -80,9 +84,11 @@ def flatten(
         elif isinstance(leaf, SharedVariable) or leaf.ndim:
             swaps[leaf] = pt.constant(np.array(number), dtype=leaf.dtype)
 
-    outputs = substitute(values.values(), swaps)
+    # Substituting may copy the graph, so the pieces go through it too.
+    outputs = substitute([*values.values(), *model.value_vars], swaps)
     key = (tuple(values), structure([point, *symbols], outputs))
-    graph = _graphs.setdefault(key, Graph(point, symbols, dict(zip(values, outputs, strict=True))))
+    named, pieces = dict(zip(values, outputs, strict=False)), outputs[len(values) :]
+    graph = _graphs.setdefault(key, Graph(point, pieces, symbols, named))
     _graphs.move_to_end(key)
     if len(_graphs) > CACHED_GRAPHS:
         _graphs.popitem(last=False)

@@ -1,18 +1,14 @@
 """The change of variables between a model's unconstrained values and the twin's coordinates."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from pytensor.gradient import grad
-from scipy import linalg
 
 from linzoo.analytic.numerics import Array, blocks
 from linzoo.checking import thresholds
-from linzoo.checking.variables import SCALES, Layout, OtherVariablesError, Sources
-from linzoo.mcmc.density import Density, batch_size
-from linzoo.mcmc.evaluation.batches import Batched
-from linzoo.mcmc.traces import label_order
+from linzoo.checking.density.stages import Stage, stages_of
+from linzoo.checking.variables import Layout, OtherVariablesError, Sources
+from linzoo.mcmc.density import Density
 
 NEWTON_STEPS = 40
 # Newton's method stops within this many sds of its target, or within so many roundings.
@@ -36,7 +32,7 @@ class Places:
 
 
 class Chart:
-    """The `solved` values of a point set its coordinates, and the `spare` ones are left over.
+    """Some values of a point set its coordinates, and the `spare` ones are left over.
 
     `sd` is each coordinate's rough posterior sd.
     """
@@ -44,24 +40,16 @@ class Chart:
     def __init__(self, density: Density, layout: Layout, sources: Sources, sd: Array) -> None:
         self.density, self.layout, self.sd = density, layout, sd
         self.epsilon = max(float(np.finfo(each.dtype).eps) for each in density.model.value_vars)
-        self._powers = np.array([sources[each.name].power for each in layout.owners])
-        self._order = [
-            layout.columns(each).start + k
-            for each in layout.listed
-            for k in label_order(density.labels, sources[each.name].variables, each.labels)
-        ]
-        variables = tuple(
-            (name, each.support) for each in layout.listed for name in sources[each.name].variables
-        )
-        names, size, free = [name for name, _ in variables], len(sd), len(density.start)
-        values = density.values(density.start[None], list(dict.fromkeys(names)))
-        self._parts = [values[name][0] for name in names]
-        found = sum(each.size for each in self._parts)
-        if found != size:
-            raise OtherVariablesError(
-                f"The model's {', '.join(names)} hold {found} values, but the fit has {size} "
-                "parameters."
-            )
+        for each in layout.listed:
+            names = sources[each.name].variables
+            values = density.values(density.start[None], list(dict.fromkeys(names)))
+            found = sum(values[name].size for name in names)
+            if found != len(each.labels):
+                raise OtherVariablesError(
+                    f"The model has {found} values in {' and '.join(map(repr, names))}, but the "
+                    f"fit has {len(each.labels)}."
+                )
+        size, free = len(sd), len(density.start)
         if free < size:
             raise NotComparableError(f"the model has {free} free values and the twin {size}")
         if free > thresholds.MAX_IDENTITY_SIZE:
@@ -69,37 +57,16 @@ class Chart:
                 f"it is limited to {thresholds.MAX_IDENTITY_SIZE:,} free values"
             )
 
-        self._pullback, self._batch = density.graph.once(
-            ("/pullback", variables), lambda: _compile(density, variables)
-        )
-        # A non-centred value starts at zero, so its scale moves nothing there and is left over.
-        slopes = self.jacobian(density.start[None])[1][0]
-        with np.errstate(all="ignore"):
-            slopes = np.nan_to_num(slopes / np.abs(slopes).max(axis=1, keepdims=True))
-        order = linalg.qr(slopes, mode="r", pivoting=True)[1]
-        self.solved, self.spare = np.sort(order[:size]), np.sort(order[size:])
-        if not np.isfinite(self._evaluate(density.start[None])[2]).all():
+        self._stages = stages_of(density, layout, sources)
+        self.spare = np.setdiff1d(range(free), np.hstack([each.solved for each in self._stages]))
+        if not all(np.isfinite(_evaluate(x, density.start[None])[2]).all() for x in self._stages):
             raise NotComparableError(
                 "the model's free variables do not map one to one onto the twin's"
             )
 
-    def jacobian(self, points: Array) -> tuple[Array, Array]:
-        """Each point's coordinates, and their derivatives: (point, coordinate, value)."""
-        count, size = len(points), len(self.sd)
-        repeated = np.repeat(points, size, axis=0)
-        axes = np.tile(np.eye(size)[self._order], (count, 1))
-        pieces = np.hsplit(axes, np.cumsum([each.size for each in self._parts])[:-1])
-        directions = [
-            piece.reshape(-1, *part.shape) for piece, part in zip(pieces, self._parts, strict=True)
-        ]
-        # In batches, since a transform may read every row of the data.
-        results = [
-            self._pullback(repeated[some], *(x[some] for x in directions), *self.density.numbers)
-            for some in blocks(len(repeated), self._batch)
-        ]
-        slopes, *parts = (np.concatenate(each) for each in zip(*results, strict=True))
-        joined = np.hstack([part[::size].reshape(count, -1) for part in parts])[:, self._order]
-        return joined * self._powers, slopes.reshape(count, size, -1) * self._powers[:, None]
+    def is_tied(self, points: Array) -> bool:
+        """Whether the coordinates move with the spare values there, as under non-centring."""
+        return any(stage.jacobian(points, self.spare)[1].any() for stage in self._stages)
 
     def reach(self, targets: Array, starts: Array | None = None) -> Places:
         """The points with these coordinates, or as near as the model's support allows.
@@ -108,21 +75,21 @@ class Chart:
         """
         if starts is None:
             starts = np.tile(self.density.start, (len(targets), 1))
-        parts = blocks(len(targets), BLOCK_NUMBERS // (targets.shape[1] * starts.shape[1]))
-        results = [self._newton(targets[block], starts[block].copy()) for block in parts]
-        return Places(*(np.concatenate(each) for each in zip(*results, strict=True)))
+        places = Places(starts.copy(), np.empty(targets.shape), np.zeros(len(targets)))
+        for stage in self._stages:
+            for some in blocks(
+                len(targets), BLOCK_NUMBERS // stage.rows.size // stage.columns.size
+            ):
+                found = self._newton(stage, targets[some, stage.rows], places.points[some])
+                places.points[some], places.coordinates[some, stage.rows], log_jacobian = found
+                places.log_jacobian[some] += log_jacobian
+        return places
 
-    @np.errstate(all="ignore")
-    def _evaluate(self, points: Array) -> tuple[Array, Array, Array]:
-        coordinates, slopes = self.jacobian(points)
-        slopes = slopes[:, :, self.solved]
-        finite = np.isfinite(coordinates).all(axis=1)
-        return coordinates, slopes, np.where(finite, np.linalg.slogdet(slopes)[1], np.nan)
-
-    def _newton(self, targets: Array, points: Array) -> tuple[Array, Array, Array]:
-        coordinates, slopes, log_jacobian = self._evaluate(points)
-        close = CLOSE * self.sd + ROUNDINGS * self.epsilon * (np.abs(targets) + self.sd)
-        bounded, pace = self.layout.bounded, np.ones((len(targets), 1))
+    def _newton(self, stage: Stage, targets: Array, points: Array) -> tuple[Array, Array, Array]:
+        coordinates, slopes, log_jacobian = _evaluate(stage, points)
+        sd, bounded = self.sd[stage.rows], self.layout.bounded[stage.rows]
+        close = CLOSE * sd + ROUNDINGS * self.epsilon * (np.abs(targets) + sd)
+        pace = np.ones((len(targets), 1))
         for step in range(1, NEWTON_STEPS + 1):
             far = np.any(np.abs(targets - coordinates) > close, axis=1)
             moving = np.flatnonzero(far & np.isfinite(log_jacobian))
@@ -133,8 +100,8 @@ class Chart:
             gap[:, bounded] = np.clip(gap[:, bounded], -step, step)
             trial = points[moving]
             move = np.linalg.solve(slopes[moving], gap[..., None])[..., 0]
-            trial[:, self.solved] += pace[moving] * move
-            new_coordinates, new_slopes, new_log_jacobian = self._evaluate(trial)
+            trial[:, stage.solved] += pace[moving] * move
+            new_coordinates, new_slopes, new_log_jacobian = _evaluate(stage, trial)
             # An sd in the data's units may nearly cancel, and a full step from there overshoots.
             before, after = (
                 np.linalg.norm((targets[moving] - each)[:, bounded], axis=1)
@@ -149,18 +116,8 @@ class Chart:
         return points, coordinates, log_jacobian
 
 
-def _compile(density: Density, variables: tuple[tuple[str, str], ...]) -> tuple[Batched, int]:
-    """The gradient of a combination of the variables' coordinates, and then each of those.
-
-    They stay apart, since PyTensor would split and reshape them one point at a time. With the
-    function comes the number of points that it should take at once.
-    """
-    graph, parts = density.graph, list[Any]()
-    for name, support in variables:
-        # NumPy's functions take PyTensor's variables too.
-        parts.append(SCALES[support].coordinate(graph.values[name].astype("float64")))
-    directions = [part.type() for part in parts]
-    combination: Any = sum((x * d).sum() for x, d in zip(parts, directions, strict=True))
-    slope = grad(combination, graph.point, disconnected_inputs="ignore")
-    function = Batched([graph.point, *directions], [slope, *parts], graph.numbers)
-    return function, batch_size(graph, [slope, *parts])
+@np.errstate(all="ignore")
+def _evaluate(stage: Stage, points: Array) -> tuple[Array, Array, Array]:
+    coordinates, slopes = stage.jacobian(points, stage.solved)
+    finite = np.isfinite(coordinates).all(axis=1)
+    return coordinates, slopes, np.where(finite, np.linalg.slogdet(slopes)[1], np.nan)

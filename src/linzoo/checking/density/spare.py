@@ -32,8 +32,7 @@ class Spare:
         self.chart, self.density, self.base = chart, chart.density, base
         self.steps = np.zeros(len(self.density.start))
         self.steps[chart.spare] = rng.uniform(0.3, 0.8, len(chart.spare))
-        # Whether the coordinates move with the spare values, as under non-centring.
-        self.tied = bool(chart.jacobian(base.points + self.steps)[1][:, :, chart.spare].any())
+        self.tied = chart.is_tied(base.points + self.steps)
 
     @cached_property
     def variables(self) -> dict[str, Array]:
@@ -60,7 +59,7 @@ class Spare:
         shared, local = self._structure
         per_node = max([len(self.steps), *(each.size for each in self.density.numbers)])
         if self.tied:
-            per_node += JACOBIANS * len(self.chart.solved) * len(self.steps)
+            per_node += JACOBIANS * len(self.chart.sd) * len(self.steps)
         nodes = NODES_PER_INTEGRAL * len(local)
         return per_node * (nodes if shared is None else nodes * NODES_PER_INTEGRAL)
 
