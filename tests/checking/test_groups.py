@@ -1,5 +1,6 @@
 """The cross-check of models with vectors of scales, correlations and group effects."""
 
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -122,6 +123,24 @@ def test_only_so_many_effects_are_compared(monkeypatch):
     table = fit_of(ONE).crosscheck(draws_of(ONE)).table
     compared = table.loc[table["statistic"] == "shape", "quantity"]
     assert compared.to_list()[-3:] == ["log sd(Intercept|g)", "Intercept|g[0]", "Intercept|g[5]"]
+
+
+def test_the_draws_of_many_effects_are_not_copied_many_times(monkeypatch):
+    monkeypatch.setattr("linzoo.checking.draws.wild.BLOCK_NUMBERS", 50_000)
+    monkeypatch.setattr(thresholds, "REFERENCE_DRAWS", 2000)
+    monkeypatch.setattr(thresholds, "MAX_COMPARED", 2)
+    rng, g = np.random.default_rng(0), np.arange(3000) % 1000
+    table = pd.DataFrame({"y": rng.normal(size=1000)[g] + rng.normal(size=3000), "g": g})
+    fit = lz.fit("y ~ (1|g)", table)
+    draws = fit.posterior.draw(4000, rng, effects=True)
+    draws["group_effect"][3210, 7] += 100
+    # The first call also imports and compiles.
+    assert "draw 3210" in fit.crosscheck(draws).findings[0]
+    tracemalloc.start()
+    fit.crosscheck(draws)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * draws["group_effect"].nbytes
 
 
 @pytest.mark.xdist_group("groups")

@@ -46,7 +46,8 @@ class Regression(Case):
         self.solved, self.posterior, self.trace = solved, solved.posterior, trace
         self.title, self.tolerance = type(solved.prior).__name__, solved.posterior.tolerance
         self.drawn = Layout(solved.parameters, sources)
-        self.draws = gather(self.drawn, trace, sources)
+        values = gather(self.drawn, trace, sources)
+        self.draws = self.drawn.draws(values)
         self.scales = self.drawn.without(Role.COEFFICIENT, Role.GROUP_EFFECT).quantities
         self.layout = self.drawn.without(Role.LATENT)
 
@@ -54,7 +55,9 @@ class Regression(Case):
         rng = Stream.REFERENCE_DRAWS.generator(seed)
         self.reference = self.layout.draw_from(self.posterior, count, rng)
         self.pilot = self.drawn.draw_from(self.posterior, pilot, rng)
-        self.known, self.shown = self._quantities(), _shown(self.layout, self.draws)
+        self.known = self._quantities()
+        # Latent parameters come last, so the others' values need no copy.
+        self.shown = _shown(self.layout, values[:, : len(self.layout.labels)])
 
     def _quantities(self) -> Quantities:
         posterior, layout, size = self.posterior, self.layout, self.posterior.size
@@ -134,13 +137,12 @@ class _Coordinates(View):
         return Furthest(layout.labels[k], median, layout.values(self.draws)[which, k], z[k])
 
 
-def _shown(layout: Layout, draws: Draws) -> Shown:
+def _shown(layout: Layout, values: Array) -> Shown:
     def marginal(k: int) -> Distribution:
         owner = layout.owners[k]
         return owner.marginal(k - layout.columns(owner).start)
 
     listed = layout.without(Role.GROUP_EFFECT).quantities
-    values = layout.values(draws)
     return Shown(layout.labels, layout.quantities, layout.logged, values, marginal, listed)
 
 

@@ -173,8 +173,8 @@ def find_sources(
     return sources
 
 
-def gather(layout: Layout, trace: Trace, sources: Sources) -> Draws:
-    """The trace's draws under the twin's names, chain after chain."""
+def gather(layout: Layout, trace: Trace, sources: Sources) -> Array:
+    """The trace's draws as the layout's values, chain after chain."""
     blocks = []
     for each in layout.listed:
         source = sources[each.name]
@@ -188,4 +188,4 @@ def gather(layout: Layout, trace: Trace, sources: Sources) -> Draws:
                 f"{source.variables[0]!r} must lie between −1 and 1, as {each.name} does."
             )
         blocks.append(values**source.power)
-    return layout.draws(np.hstack(blocks))
+    return np.hstack(blocks)

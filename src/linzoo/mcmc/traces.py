@@ -92,5 +92,6 @@ def label_order(
     """Where each label is in these variables: by name if one holds them all, or else in turn."""
     own = known.get(names[0], []) if len(names) == 1 else []
     if sorted(own) == sorted(set(labels)) and len(own) == len(labels):
-        return [own.index(label) for label in labels]
+        places = {label: k for k, label in enumerate(own)}
+        return [places[label] for label in labels]
     return list(range(len(labels)))

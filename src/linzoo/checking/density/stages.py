@@ -76,7 +76,7 @@ class Stage:
         with np.errstate(all="ignore"):
             slopes = np.nan_to_num(slopes / np.abs(slopes).max(axis=1, keepdims=True))
         order = linalg.qr(slopes, mode="r", pivoting=True)[1]
-        return np.sort(self.columns[order[: len(self.rows)]])
+        return np.asarray(self.columns[np.sort(order[: len(self.rows)])])
 
     def jacobian(self, points: Array, columns: Indices) -> tuple[Array, Array]:
         """Each point's coordinates, and their derivatives: (point, coordinate, column)."""

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics import Array, Indices, row_squares, student
+from linzoo.analytic.numerics import Array, Indices, blocks, row_squares, student
 from linzoo.checking import thresholds
 
 # A normal's interquartile range, in sds.
@@ -26,6 +26,8 @@ DRAWS_PER_DIMENSION = 5
 ORDINARY_DRAWS, MAX_SUSPECTS = 500, 32
 # A suspect's log ratio is this far above every ordinary one. A wild draw's is about twice as far.
 SUSPICION = 5.0
+# Draws are taken so many numbers at a time, since a density makes several arrays of their size.
+BLOCK_NUMBERS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,11 +141,19 @@ def find_wild(views: list[View]) -> Wild | None:
 
 def _suspects(view: View, ellipsoid: Ellipsoid) -> Indices:
     """The draws with the highest ratios, by a rough one that needs no integral or normaliser."""
-    both = np.vstack([view.points, view.typical[:: max(len(view.typical) // ORDINARY_DRAWS, 1)]])
-    ratios = ellipsoid.log_heavy_density(both) - view.rough_log_density(both)
-    sampled, ordinary = np.split(np.nan_to_num(ratios, nan=np.inf), [len(view.points)])
+    sampled = _rough_log_ratios(view, ellipsoid, view.points)
+    step = max(len(view.typical) // ORDINARY_DRAWS, 1)
+    ordinary = _rough_log_ratios(view, ellipsoid, view.typical[::step])
     highest = np.argsort(-sampled)[:MAX_SUSPECTS]
     return np.asarray(highest[sampled[highest] > ordinary.max() + SUSPICION])
+
+
+def _rough_log_ratios(view: View, ellipsoid: Ellipsoid, points: Array) -> Array:
+    ratios = [
+        ellipsoid.log_heavy_density(points[some]) - view.rough_log_density(points[some])
+        for some in blocks(len(points), BLOCK_NUMBERS // points.shape[1])
+    ]
+    return np.asarray(np.nan_to_num(np.concatenate(ratios), nan=np.inf))
 
 
 def _log_ratios(view: View, ellipsoid: Ellipsoid, which: Indices) -> Array:
