@@ -178,14 +178,14 @@ def best_penalty(problem: Problem, noise: NoisePrior, simulation: Simulation | N
     settings = simulation or Simulation()
     pilot = replace(settings, saved=None, min_sweeps=20_000)
     scales = Gibbs.run(problem, noise, _prior(None, shape, rate, True), pilot)
-    totals = scales.components.prior_variances().sum(axis=1) / 2
+    totals = scales.kept.prior_variances().sum(axis=1) / 2
     size = problem.shrunk
 
     def log_evidence(log_square: Array) -> Array:
         terms = (shape + size) * np.log(rate + totals) - np.exp(log_square)[:, None] * totals
         return np.asarray(size * log_square + log_sum_exp(terms))
 
-    low, high = np.quantile(-scales.components.log_shared, [0.02, 0.98])
+    low, high = np.quantile(-scales.kept.log_shared, [0.02, 0.98])
     best = highest(log_evidence, low, high)
     at_low, at_best, at_high = log_evidence(np.array([low, best, high]))
     # Smaller differences than this are within the curve's Monte Carlo error.

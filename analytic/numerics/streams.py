@@ -24,6 +24,7 @@ class Stream(IntEnum):
     EXPLORING = 13
     SUMMARY = 14
     MODES = 15
+    GIBBS_TAIL = 16
     SUBSETS = 20
     SUBSET_NODES = 21
     SUBSET_PROBES = 22

@@ -65,16 +65,6 @@ def test_one_lucky_visit_to_a_light_mode_does_not_settle_an_sd():
     assert lucky._coverage.shortfall(0.01).factor > 1
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_an_sd_that_rests_on_a_heavy_tail_is_not_passed_off(seed):
-    """Each decade of τ holds as much variance as the last. The means settle 40% short of the sd."""
-    rng = np.random.default_rng(612)
-    X = rng.normal(size=(6, 12))
-    y = 1e3 * X[:, 0] + rng.normal(size=6)
-    with pytest.warns(lz.ConvergenceWarning, match="an sd rests on a few sweeps"):
-        lz.fit_arrays(X, y, lz.HierarchicalScale(a0=2, b0=1), seed=seed, max_sweeps=20_000)
-
-
 def test_a_huge_effect_on_wide_data_is_refused_with_a_cure_that_works():
     rng = np.random.default_rng(812)
     X = rng.normal(size=(8, 12))

@@ -85,7 +85,7 @@ def test_two_correlated_predictors_match_brute_force(prior, correlation):
 
 def each_component(fit):
     posterior = fit.posterior
-    return posterior.location_and_scale(posterior.components, np.arange(1, len(posterior.mean)))
+    return posterior.location_and_scale(posterior.kept, np.arange(1, len(posterior.mean)))
 
 
 def sd_errors(fit):

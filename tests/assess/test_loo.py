@@ -95,7 +95,7 @@ def test_loo_holds_the_g_prior_fixed():
 def test_simulated_loo_matches_refits(prior):
     X, y = zoo.data(16, 3)
     whole, fits, _ = refits(X, y, prior, np.ones(16))
-    everything = [fit.posterior.components for fit in fits]
+    everything = [fit.posterior.kept for fit in fits]
     some = [each.take(np.linspace(0, len(each) - 1, 2000).astype(int)) for each in everything]
     expected, variance = 0.0, 0.0
     for i, (fit, components) in enumerate(zip(fits, some, strict=True)):
@@ -108,6 +108,20 @@ def test_simulated_loo_matches_refits(prior):
     result = whole.loo()
     assert 0 < result.mcse < 0.1
     assert abs(result.elpd - expected) < zoo.Z * np.sqrt(variance + result.mcse**2)
+
+
+def test_a_rough_row_is_refitted_though_its_pareto_k_passes():
+    """Two rows are nearly equal. Importance sampling gives one of them a score 0.25 too high."""
+    rng = np.random.default_rng(21)
+    X = rng.normal(size=(7, 6))
+    X[1] = X[0] + 1e-10 * X[1]
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), 1.5 * X[:, 0] + rng.normal(size=7)
+    prior, others = lz.Horseshoe(standardize=False), np.arange(7) != 1
+    whole, rest = lz.fit_arrays(X, y, prior), lz.fit_arrays(X[others], y[others], prior)
+    result = whole.loo()
+    assert result.pointwise["refitted"].iloc[1]
+    error = np.linalg.norm([whole.log_evidence_error, rest.log_evidence_error, result.mcse])
+    assert abs(result.elpd_i[1] - whole.log_evidence + rest.log_evidence) < zoo.Z * error
 
 
 def test_smoothing_agrees_with_arviz():

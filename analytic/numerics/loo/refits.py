@@ -16,6 +16,8 @@ from linzoo.analytic.numerics.summary.observations import Observations
 
 # The bound on refits: their number, and their multiplications, which take about ten seconds.
 MAX_REFITS, REFIT_WORK = 20, 1e11
+# A row whose error is this many times the tolerance is refitted, if the bound allows.
+ROUGH = 3
 
 
 @dataclass(frozen=True, eq=False)

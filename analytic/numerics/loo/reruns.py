@@ -59,7 +59,7 @@ def refit_rows(
 
     spent, shared_error = 0.0, 0.0
     for row, (others, at_old_sweeps) in refits(posterior.problem, data, rows, solve):
-        new, old = (predict(each.components, data, row) for each in (others, at_old_sweeps))
+        new, old = (predict(each.kept, data, row) for each in (others, at_old_sweeps))
         log_root, chains = np.log(data.weights[row]) / 2, posterior.chains.log_shared.shape[1]
         log_density, errors[row] = _bridge(new.log_density, old.log_density, chains)
         if np.isinf(errors[row]):
@@ -85,7 +85,7 @@ def refit_rows(
 
 def _work(posterior: Gibbs) -> float:
     """Of a refit like this one: its sweeps, and the components of new sweeps and of old."""
-    budget, kept = Budget.of(posterior.problem, posterior.prior), len(posterior.weights)
+    budget, kept = Budget.of(posterior.problem, posterior.prior), len(posterior.kept)
     return WORK_A_SECOND * (posterior.chains.sweeps * budget.sweep + 2 * kept * budget.component)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.loo.batches import BATCHES_PER_CHAIN, batch_error, batch_means
+from linzoo.analytic.numerics.loo.refits import ROUGH
 from linzoo.analytic.numerics.loo.reruns import refit_rows
 from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows
 from linzoo.analytic.numerics.loo.shortcut import block_rows
@@ -28,34 +29,43 @@ def simulated(posterior: Gibbs, data: Observations, simulation: Simulation) -> L
     result, errors = LeaveOneOut.blank(len(data)), np.zeros(len(data))
     with progress_bar("Rows left out", simulation.progress) as bar:
         bar.total = len(data)
-        totals = _sample_all(result, errors, posterior, data, bar)
+        totals, unreliable, ratios = _sample_all(result, errors, posterior, data, bar)
         # A log of an average is too low by half its variance, and over many rows that adds up.
         result.log_density -= np.minimum(errors, posterior.tolerance) ** 2 / 2
         # A doubtful row's weights may look even, but they are of no use.
         result.pareto_k[result.doubtful] = np.inf
-        unreliable = np.flatnonzero(result.pareto_k > MAX_PARETO_K)
         evidence_error = refit_rows(result, errors, posterior, data, unreliable, simulation, bar)
-    own = data.counts[unreliable] * errors[unreliable]
+    totals += np.where(result.refitted, 0, data.counts)[unreliable] @ ratios
+    own = (data.counts * errors)[result.refitted]
     result.error = float(np.linalg.norm([batch_error(totals), evidence_error, *own]))
     return result
 
 
 def _sample_all(
     result: LeaveOneOut, errors: Array, posterior: Gibbs, data: Observations, bar: Bar
-) -> Array:
-    """Enter every row, in rounds of ever more draws. Returns the sum of the rounds' batch means."""
+) -> tuple[Array, Indices, Array]:
+    """Enter every row, in rounds of ever more draws.
+
+    Returns the batch means of the settled rows' summed ratios. To first order, those vary as their
+    total log density does. With them come the rows that all the draws do not settle, and theirs.
+    """
     draws, chains = posterior.chains.log_shared.shape
     first = np.clip(FIRST_NUMBERS // len(data), FEWEST_COMPONENTS, MOST_FIRST_COMPONENTS)
     kept, rows, totals = int(first) // chains, np.arange(len(data)), np.zeros(1)
-    while len(rows):
+    while True:
         # Most of the draws cost nearly as much as all of them, which would come next.
         if 2 * kept > draws:
             kept = draws
-        rows, batch_totals = _sample_rows(result, errors, posterior, data, rows, kept)
-        totals = totals + batch_totals
+        ratios = _sample_rows(result, errors, posterior, data, rows, kept)
+        settled = ~result.doubtful[rows] & (result.pareto_k[rows] <= MAX_PARETO_K)
+        settled &= errors[rows] <= posterior.tolerance * (ROUGH if kept == draws else 1)
+        totals = totals + np.where(settled, data.counts[rows], 0).astype(np.float32) @ ratios
+        rows, ratios = rows[~settled], ratios[~settled]
+        if kept == draws or len(rows) == 0:
+            bar.update(len(data) - bar.n)
+            return totals, rows, ratios
         bar.update(len(data) - len(rows) - bar.n)
         kept *= GROWTH
-    return totals
 
 
 def _sample_rows(
@@ -65,15 +75,11 @@ def _sample_rows(
     data: Observations,
     rows: Indices,
     kept: int,
-) -> tuple[Indices, Array]:
-    """Enter some rows from `kept` draws of each chain.
-
-    Returns the rows that need more draws, and the batch means of the others' summed ratios. To
-    first order, those vary as their total log density does.
-    """
+) -> Array:
+    """Enter some rows from `kept` draws of each chain. Returns their ratios' batch means."""
     draws, chains = posterior.chains.log_shared.shape
     spaced = np.linspace(0, draws - 1, kept).astype(np.intp)
-    components = posterior.components.take((chains * spaced[:, None] + np.arange(chains)).ravel())
+    components = posterior.kept.take((chains * spaced[:, None] + np.arange(chains)).ravel())
     count = len(components)
     ratios = np.empty((len(rows), chains * BATCHES_PER_CHAIN), np.float32)
 
@@ -87,8 +93,4 @@ def _sample_rows(
     # Each block factorises every component's matrix, so it should have rows enough to repay that.
     size = max(block_rows(components), min(4 * posterior.size, MAX_BLOCK_NUMBERS // count))
     fill_rows(result, data, rows, components, np.full(count, 1 / count), reweigh, size)
-    settled = ~result.doubtful[rows] & (result.pareto_k[rows] <= MAX_PARETO_K)
-    if kept < draws:
-        settled &= errors[rows] <= posterior.tolerance
-    totals = np.where(settled, data.counts[rows], 0).astype(np.float32) @ ratios
-    return rows[~settled] if kept < draws else rows[:0], totals
+    return ratios

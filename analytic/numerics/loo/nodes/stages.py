@@ -12,7 +12,13 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 from linzoo.analytic.numerics.generalised.posterior import OverNodes
-from linzoo.analytic.numerics.loo.refits import MAX_REFITS, REFIT_WORK, refits, worth_refitting
+from linzoo.analytic.numerics.loo.refits import (
+    MAX_REFITS,
+    REFIT_WORK,
+    ROUGH,
+    refits,
+    worth_refitting,
+)
 from linzoo.analytic.numerics.loo.reweighting import TINY, LeaveOneOut, Reweigh, reweighted
 from linzoo.analytic.numerics.maths import psis
 from linzoo.analytic.numerics.parallel import blocks
@@ -33,8 +39,6 @@ ROW_SECONDS, REFIT_SECONDS, REFIT_ROW_SECONDS = 2e-7, 0.02, 1e-7
 BOUND_SECONDS = 10.0
 # Weights that keep this share of the nodes' effective size have no tail worth fitting.
 EVEN = 0.5
-# A unit whose error is this many times the tolerance is refitted, if the bound allows.
-ROUGH = 3
 # Each block of units factorises every node again, so the blocks are as large as memory allows.
 TABLE_NUMBERS = 10_000_000
 

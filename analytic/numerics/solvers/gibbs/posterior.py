@@ -26,14 +26,19 @@ from linzoo.analytic.numerics.solvers.gibbs.budget import is_tall
 from linzoo.analytic.numerics.solvers.gibbs.chains import Chains, Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled, kernel_data
 from linzoo.analytic.numerics.solvers.gibbs.evidence import bridge_scales
+from linzoo.analytic.numerics.solvers.gibbs.far_tail import (
+    MOST_COLUMNS,
+    FarTail,
+    relative_sd_errors,
+)
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
 from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
 from linzoo.analytic.numerics.solvers.gibbs.runner import sample
 from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 from linzoo.analytic.numerics.solvers.gibbs.stopping import (
+    TAIL_ALLOWANCE,
     mixing_shortfall,
-    sd_errors,
     tail_shortfall,
 )
 from linzoo.analytic.numerics.streams import Stream
@@ -43,7 +48,9 @@ QUICK_EVIDENCE = 100
 
 
 class Gibbs(Posterior):
-    components: Scaled
+    """`kept` has a component for each sweep of `chains`. Usually they are the whole mixture."""
+
+    kept: Scaled
     chains: Chains
 
     def __init__(
@@ -54,20 +61,19 @@ class Gibbs(Posterior):
         chains: Chains,
         simulation: Simulation,
         modes: Modes | None = None,
-        components: Scaled | None = None,
+        kept: Scaled | None = None,
     ) -> None:
-        """`modes` and `components` follow from the rest, and save time if they are to hand."""
+        """`modes` and `kept` follow from the rest, and save time if they are to hand."""
         self._modes, self._progress = modes, simulation.progress
         self.noise_prior, self.prior, self.chains = noise, prior, chains
         self.seed, self.tolerance = simulation.seed, simulation.tolerance
         self.evidence_is_quick = problem.size <= QUICK_EVIDENCE
-        count = chains.log_shared.size
-        if components is None:
+        if kept is None:
             data = kernel_data(problem.spectrum, is_tall(problem))
             scales = chains.log_local, chains.log_shared
-            components = Scaled.at(problem, noise, prior.unscaled_variance, *scales, data)
-        self.components = components
-        self.weights = np.full(count, 1 / count)
+            kept = Scaled.at(problem, noise, prior.unscaled_variance, *scales, data)
+        self.kept = self.components = kept
+        self.weights = self._equal_weights = np.full(len(kept), 1 / len(kept))
         self.method = f"Gibbs, {chains.sweeps:,} sweeps in {chains.log_shared.shape[1]} chains"
         self.improper_noise = noise.improper
         spectrum, shape = problem.spectrum, noise.shape(problem)
@@ -79,6 +85,22 @@ class Gibbs(Posterior):
         self.tails = Tails(
             2 * shape, np.inf if bounded else 2 * self._shared_rate, prior.local_tail
         )
+        if prior.shared_varies and 0 < problem.shrunk <= MOST_COLUMNS:
+            self._follow_far_tail()
+
+    def _follow_far_tail(self) -> None:
+        """Let weighted points stand for the farthest sweeps, if the sds exist and gain by it."""
+        if self.tail_indices.min() <= 2:
+            return
+        tail = FarTail(self.kept, self.noise_prior, self.prior)
+        unseen = tail.unseen()
+        if unseen <= self.tolerance and self._sd_error <= TAIL_ALLOWANCE * self.tolerance:
+            return
+        chains, rng = self.chains.log_shared.shape[1], Stream.GIBBS_TAIL.generator(self.seed)
+        followed = tail.follow(chains, rng)
+        self._sd_error += unseen
+        if followed.error < self._sd_error:
+            self.components, self.weights, self._sd_error = followed
 
     @classmethod
     def run(
@@ -131,7 +153,7 @@ class Gibbs(Posterior):
         return values.reshape(len(values), *self.chains.log_shared.shape).transpose(0, 2, 1)
 
     def chain_errors(self, rows: Array) -> Array:
-        pulled, means = self.problem.lift.pull(rows), self.components.means()
+        pulled, means = self.problem.lift.pull(rows), self.kept.means()
 
         def of_block(block: slice) -> Array:
             loc = pulled[block] @ means.T
@@ -144,12 +166,12 @@ class Gibbs(Posterior):
 
         def of_block(block: slice) -> Array:
             which = np.arange(block.start, block.stop)
-            loc, scale = self.location_and_scale(self.components, which)
+            loc, scale = self.location_and_scale(self.kept, which)
             return judge(
                 np.ascontiguousarray(self.by_chain(loc - loc[:, :1])), self.by_chain(scale)
             )
 
-        parts = blocks(self.problem.size, 500_000 // len(self.weights))
+        parts = blocks(self.problem.size, 500_000 // len(self.kept))
         return np.hstack(thread_map(of_block, parts))
 
     @cached_property
@@ -160,6 +182,15 @@ class Gibbs(Posterior):
         )
 
     @cached_property
+    def _sd_error(self) -> float:
+        """The largest relative Monte Carlo error of an sd that exists."""
+
+        def judge(loc: Array, scale: Array) -> Array:
+            return relative_sd_errors((loc - loc.mean(axis=(1, 2), keepdims=True)) ** 2 + scale**2)
+
+        return float(self._each_coefficient(judge).max(where=self.tail_indices > 2, initial=0.0))
+
+    @cached_property
     def _coverage(self) -> Coverage:
         problem, noise, prior, modes = self.problem, self.noise_prior, self.prior, self._modes
         if modes is None:
@@ -168,7 +199,7 @@ class Gibbs(Posterior):
                 sampler = Sampler(problem, noise, prior, self.seed, bar)
                 sampler.find_modes(self.chains.sweeps // CHAINS)
             modes = sampler.modes
-        return Coverage.of(self.components, noise, prior, modes, self.chains)
+        return Coverage.of(self.kept, noise, prior, modes, self.chains)
 
     @property
     def mcse(self) -> Array:
@@ -177,9 +208,9 @@ class Gibbs(Posterior):
 
     @property
     def summary_mcse(self) -> Array:
-        components, values = self.components, [np.sqrt(self._noise_scales_squared)]
+        values = [np.sqrt(self._noise_scales_squared)]
         if self.prior.learned:
-            values.append(np.exp(self.prior.power * components.log_shared))
+            values.append(np.exp(self.prior.power * self.kept.log_shared))
         errors = np.append(self.mcse, diagnostics.standard_error(self.by_chain(np.array(values))))
         scales = [self.sigma, *self.hyperparameters.values()]
         tails = np.append(self.tail_indices, [each.tail_index for each in scales])
@@ -187,33 +218,32 @@ class Gibbs(Posterior):
 
     def shortfall(self, tolerance: float) -> Shortfall:
         """Of the means, the modes and the tails. Each question waits until the last is settled."""
-        components, (errors, r_hats) = self.components, self._mixing
-        scales = self.by_chain(np.array([components.log_shared, np.log(components.scale_squared)]))
+        kept, (errors, r_hats) = self.kept, self._mixing
+        scales = self.by_chain(np.array([kept.log_shared, np.log(kept.scale_squared)]))
         error = (errors / np.sqrt(self.mixture_variances)).max()
         shortfall = mixing_shortfall(scales, error, r_hats.max(), tolerance)
         if shortfall.factor <= 1:
             shortfall = self._coverage.shortfall(tolerance)
         if shortfall.factor <= 1:
-            error = self._each_coefficient(sd_errors).max(where=self.tail_indices > 2, initial=0.0)
             modes = len(self._coverage.visits)
-            shortfall = tail_shortfall(error, len(self.weights), modes, tolerance)
+            shortfall = tail_shortfall(self._sd_error, len(kept), modes, tolerance)
         return shortfall
 
     def _mixed_variances(self) -> Array:
         loc, unit = self.components.mixed_axes(np.arange(len(self.problem.lift.mixed)))
-        variances: Array = loc.var(axis=1) + unit @ (self.weights * self.components.noise_variance)
-        return variances
+        gaps = loc - (loc @ self.weights)[:, None]
+        return np.asarray((gaps**2 + unit * self.components.noise_variance) @ self.weights)
 
     @cached_property
     def _noise_scales_squared(self) -> Array:
         """For each sweep, the scale of σ²'s inverse gamma, over its shape."""
         if self.prior.scale_by_noise:
-            return self.components.scale_squared
+            return self.kept.scale_squared
         # σ is a point in each component, but inverse-gamma given a draw of γ.
-        components, spectrum = self.components, self.problem.spectrum
+        kept, spectrum = self.kept, self.problem.spectrum
         rng = Stream.GIBBS_SIGMA.generator(self.seed)
-        shrunk = components.draw(components.draw_sigma(rng), rng)
-        left = spectrum.residual + row_squares(spectrum.target - shrunk @ components.data[0])
+        shrunk = kept.draw(kept.draw_sigma(rng), rng)
+        left = spectrum.residual + row_squares(spectrum.target - shrunk @ kept.data[0])
         return np.asarray((self.noise_prior.b0 + left / 2) / self.noise_prior.shape(self.problem))
 
     @cached_property
@@ -221,7 +251,9 @@ class Gibbs(Posterior):
         if self.prior.scale_by_noise:
             return super().sigma
         shape = self.noise_prior.shape(self.problem)
-        return NoiseMixture(shape, shape * self._noise_scales_squared, self.weights, 2 * shape)
+        return NoiseMixture(
+            shape, shape * self._noise_scales_squared, self._equal_weights, 2 * shape
+        )
 
     @cached_property
     def hyperparameters(self) -> Mapping[str, Distribution]:
@@ -229,22 +261,22 @@ class Gibbs(Posterior):
         if not prior.learned:
             return {}
         tail_index = self._shared_rate / prior.power if prior.power > 0 else np.inf
-        return {prior.name: Sampled(prior.power * self.components.log_shared, tail_index)}
+        return {prior.name: Sampled(prior.power * self.kept.log_shared, tail_index)}
 
     def slope_scale(self, column: int) -> Distribution:
         """A slope's own prior sd, on the scale where the prior applies.
 
         It is in units of σ, unless the prior is not scaled by the noise.
         """
-        components, prior = self.components, self.prior
+        kept, prior = self.kept, self.prior
         if prior.scale_by_noise:
-            log_shared, shared_index = components.log_shared, 2 * self._shared_rate
+            log_shared, shared_index = kept.log_shared, 2 * self._shared_rate
         else:
             log_shared, shared_index = np.log(prior.unscaled_variance), np.inf
         # The rows cut one more power from the tail of any scale that they see.
         seen = self.problem.design[:, column].any()
         tail_index = min(prior.local_tail + 1 if seen else prior.local_tail, shared_index)
-        return Sampled((components.log_local[:, column] + log_shared) / 2, tail_index)
+        return Sampled((kept.log_local[:, column] + log_shared) / 2, tail_index)
 
     @property
     def mode(self) -> Mode:
@@ -253,15 +285,15 @@ class Gibbs(Posterior):
     @cached_property
     def log_normaliser(self) -> tuple[float, float]:
         model = self.problem, self.noise_prior, self.prior
-        return bridge_scales(*model, self.chains, self.components, self.seed, self._progress)
+        return bridge_scales(*model, self.chains, self.kept, self.seed, self._progress)
 
     def _pick(
         self, n: int, rng: np.random.Generator
     ) -> Iterator[tuple[Components, dict[str, Array]]]:
         # Evenly spaced through the chains, which varies less than choosing at random.
-        chosen = ((np.arange(n) + rng.random(n)) * (len(self.weights) / n)).astype(np.intp)
+        chosen = ((np.arange(n) + rng.random(n)) * (len(self.kept) / n)).astype(np.intp)
         for block in blocks(n, 10**6 // self.problem.size):
-            some = self.components.take(chosen[block])
+            some = self.kept.take(chosen[block])
             yield (
                 some,
                 dict.fromkeys(self.hyperparameters, np.exp(self.prior.power * some.log_shared)),
@@ -290,7 +322,7 @@ class Gibbs(Posterior):
                 prior.unscaled_variance,
                 log_local,
                 log_shared,
-                self.components.data,
+                self.kept.data,
             )
             return components, prior.log_density(
                 self.noise_prior, log_local, log_shared

@@ -1,6 +1,5 @@
 """Whether the chains have run long enough. Series are (series, chain, draw)."""
 
-import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.maths import diagnostics
@@ -27,15 +26,11 @@ def mixing_shortfall(log_scales: Array, error: float, r_hat: float, tolerance: f
     return Shortfall((error / tolerance) ** 2, f"{reached}, not {tolerance:.2%}")
 
 
-def sd_errors(loc: Array, scale: Array) -> Array:
-    """The relative error of each mixture's sd, which is half that of its variance."""
-    squares = (loc - loc.mean(axis=(1, 2), keepdims=True)) ** 2 + scale**2
-    return np.asarray(diagnostics.standard_error(squares) / squares.mean(axis=(1, 2)) / 2)
-
-
 def tail_shortfall(sd_error: float, kept: int, modes: int, tolerance: float) -> Shortfall:
     """A few sweeps far out in a tail can hold most of a variance, and barely move the mean."""
     allowance = SD_ALLOWANCE if modes > 1 else TAIL_ALLOWANCE
     factor = (sd_error / (allowance * tolerance)) ** 2
-    reason = f"an sd rests on a few sweeps in a heavy tail, and may be off by {sd_error:.0%}"
+    reason = (
+        f"an sd rests on a few sweeps in a heavy tail, and may be off by {sd_error:.0%} or more"
+    )
     return Shortfall(factor, reason, 2 * factor * kept)
