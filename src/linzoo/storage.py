@@ -77,6 +77,7 @@ def save(solved: Solved, path: str | PathLike[str]) -> None:
             "seed": int(simulation.seed),
             "tolerance": float(simulation.tolerance),
             "max_sweeps": simulation.max_sweeps and int(simulation.max_sweeps),
+            "progress": None if simulation.progress is None else bool(simulation.progress),
         },
     }
     if summary.unweighted is not None:

@@ -115,7 +115,7 @@ class Solved(Observed):
 
     def with_data(self, *data: Any, **options: Any) -> Self:
         """A twin that reads the rows gets them back too, and is restored from its state."""
-        held = super().with_data(*data, **options)
+        held = super().with_data(*data, **{"progress": self.simulation.progress, **options})
         if not self.needs:
             return held
         reading = replace(self.reading, rows=joined(held.parts or ()))
