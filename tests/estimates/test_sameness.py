@@ -145,19 +145,98 @@ def test_an_export_with_fifteen_digits_is_no_change(formula, offset, spread, val
         assert len(lz.fit(formula, written).with_data(table).rows().y) == 200
 
 
+def observe(formula, table, **options):
+    return Observed.read(read_formula(formula, table, **options))
+
+
+@pytest.mark.parametrize(("offset", "spread"), [(2460000.5, 0.01), (1.1e12, 100)])
+@pytest.mark.parametrize("values", [4, 200])
 @pytest.mark.parametrize(
-    ("column", "values", "words"),
+    "formula",
     [
-        ("z", lambda table: 2 * table.z, "'z' has other values"),
-        ("y", lambda table: table.y + 1, "'y' has other values"),
-        ("z", lambda table: np.roll(table.z, 1), "'z' has another covariance"),
+        "y ~ center(x)",
+        "y ~ scale(x):z",
+        "y ~ poly(x, 2):C(g)",
+        "y ~ bs(x, df=4)",
+        "y ~ I(x - later) + sqrt(g)",
+        "later ~ z + offset(x)",
+        "center(x) ~ y",
+        "y ~ center(x) + (1|g)",
+        "y ~ z + (center(x)|g)",
+        "y ~ z + (0 + center(x)|g)",
     ],
 )
-def test_a_refusal_names_the_column(column, values, words):
-    table = grouped(OFFSET, 1)
-    with pytest.raises(ValueError, match=words) as refusal:
-        lz.fit("y ~ x + z", table).rows(table.assign(**{column: values}))
-    assert "weights" not in str(refusal.value).lower() and "counts" not in str(refusal.value)
+def test_an_export_is_no_change_to_a_computed_column(formula, offset, spread, values):
+    table = grouped(offset, spread, values).eval(f"later = x + {spread} * y")
+    observed = observe(formula, table)
+    assert len(observed.with_data(through_fifteen_digits(table)).rows().y) == 200
+    table.loc[7, "x"] += spread * (-1 if table.x[7] > table.x.median() else 1) / 10
+    with pytest.raises(ValueError, match=OTHERS):
+        observed.rows(table)
+
+
+@pytest.mark.parametrize(
+    "prior", [lz.Reference(), lz.Heteroskedastic("scale(x)"), lz.Autoregressive()], ids=repr
+)
+def test_a_saved_fit_knows_an_export_of_computed_columns(prior, tmp_path):
+    table = grouped(1.1e12, 100).eval("later = x + y")
+    lz.fit("later ~ z + offset(x)", table, prior).save(tmp_path / "fit")
+    assert len(lz.load(tmp_path / "fit").rows(through_fifteen_digits(table)).y) == 200
+
+
+def test_huge_inputs_do_not_excuse_everything():
+    table = grouped(1.7e9, 100)
+    with pytest.raises(ValueError, match=OTHERS):
+        observe("y ~ sin(x)", table).rows(table.assign(x=1e9 * table.x))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "change", "suspects"),
+    [
+        ("y ~ x + z", {}, "z = 2 * z", "'z'"),
+        ("y ~ x + z", {}, "y = y + 1", "'y'"),
+        ("y ~ x + z", {}, "z", "'z' or 'y'"),
+        ("y ~ x + z", {}, "y", "'x' or 'y'"),
+        ("y ~ x + offset(z)", {}, "z = 2 * z", "'y' or the offset"),
+        ("y ~ z", {"weights": "w"}, "w", "'z' or the weights"),
+        ("y ~ z", {"weights": "w"}, "w = 2 * w", "the weights"),
+        ("y ~ z", {"counts": "c"}, "c", "'z' or the counts"),
+        ("y ~ z", {"weights": "w", "counts": "c"}, "c", "the weights or the counts"),
+        ("y ~ z + (1|g)", {}, "g", "'z' or the labels of 'g'"),
+        ("y ~ 1 + (1|g)", {"weights": "w"}, "g", "the labels of 'g' or the weights"),
+    ],
+)
+def test_a_refusal_names_all_that_could_be_the_cause(formula, options, change, suspects):
+    """A bare name stands for that column in another order."""
+    table = grouped(OFFSET, 1).assign(w=np.linspace(1, 2, 200), c=1 + np.arange(200) % 3)
+    other = (
+        table.eval(change) if "=" in change else table.assign(**{change: np.roll(table[change], 1)})
+    )
+    with pytest.raises(ValueError, match=f"they differ in {suspects}.$"):
+        observe(formula, table, **options).rows(other)
+
+
+def test_a_reordered_response_is_not_blamed_on_the_spread_alone():
+    table = grouped(0, 1)
+    with pytest.raises(ValueError, match="spread columns, or in the order of 'y'"):
+        lz.fit("y ~ 1", table, lz.Heteroskedastic("z")).rows(table.assign(y=np.roll(table.y, 1)))
+
+
+def test_a_slope_without_an_intercept_is_measured_from_zero():
+    table = grouped(1e9, 1e-3)
+    observed = observe("y ~ z + (0 + x|g)", table)
+    assert len(observed.rows(table.assign(x=table.x + 0.5)).y) == 200
+    with pytest.raises(ValueError, match="'x' or the labels of 'g'"):
+        observed.rows(table.assign(x=table.x + 2))
+
+
+def test_a_loaded_fit_keeps_its_progress_setting(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("linzoo.analytic.numerics.progress.DELAY", 0)
+    monkeypatch.setattr("linzoo.data.sources.progress.PATIENCE_SECONDS", -1)
+    table = grouped(0, 1)
+    lz.fit("y ~ x + (1|g)", table, progress=False).save(tmp_path / "fit")
+    lz.load(tmp_path / "fit").with_data(in_pieces(table, 50)).update(table)
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("option", ["weights", "counts"])
@@ -172,8 +251,8 @@ def test_a_refusal_asks_for_what_was_left_out(option):
 @pytest.mark.parametrize("term", ["(x|g)", "(0 + C(side) + x|g)"])
 def test_a_changed_column_of_random_slopes_is_noticed(term, offset):
     table = grouped(offset, 1).assign(side=np.arange(200) % 2)
-    observed = Observed.read(read_formula(f"y ~ z + {term}", table))
+    observed = observe(f"y ~ z + {term}", table)
     for same in table[::-1], through_fifteen_digits(table):
         assert len(observed.rows(same).y) == 200
-    with pytest.raises(ValueError, match=r"'x'.* has other values within the levels of 'g'"):
+    with pytest.raises(ValueError, match=r"'x'.* or the labels of 'g'"):
         observed.rows(table.assign(x=np.roll(table.x, 2)))

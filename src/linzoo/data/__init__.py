@@ -10,6 +10,7 @@ from linzoo.data.formula.design import FormulaDesign
 from linzoo.data.formula.text.dialect import as_named
 from linzoo.data.formula.text.parsing import parse_formula
 from linzoo.data.holding import held_rows, imprint
+from linzoo.data.inherited import InheritedErrors
 from linzoo.data.inputs import Inputs
 from linzoo.data.needs import Needs
 from linzoo.data.reading import (
@@ -27,6 +28,7 @@ __all__ = [
     "Design",
     "FileOptions",
     "FormulaDesign",
+    "InheritedErrors",
     "Inputs",
     "Needs",
     "NewRows",

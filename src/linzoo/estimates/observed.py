@@ -12,12 +12,11 @@ from linzoo.data import (
     Omitted,
     Reading,
     Rows,
-    imprint,
     merge_more,
     read_more,
 )
 from linzoo.estimates.rows import joined
-from linzoo.estimates.sameness import change, difference, same_rows
+from linzoo.estimates.sameness import Comparison
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +68,6 @@ class Observed:
             return [self.unused("Intercept"), *self.design.names]
         return list(self.design.names)
 
-    @property
-    def _columns(self) -> list[str]:
-        """The names of the summary's columns."""
-        return [*self.design.names, self.design.response]
-
     def unused(self, label: str) -> str:
         """A parameter's label, which gives way to a data column of that name."""
         while label in self.design.names:
@@ -106,28 +100,29 @@ class Observed:
         reading = read_more(
             self.design, *data, fitted=self.summary, keep_rows=True, needs=self.needs, **options
         )
-        why = difference(self.summary, reading.summary, self._columns, reading.rows)
-        if reading.rows is None or why:
-            raise ValueError(
-                f"These {reading.summary.count:,.0f} rows are not the {self.n_rows:,} that were "
-                f"fitted: {why or reading.why_no_rows}.{self._hint(reading)}"
-            )
-        found = imprint(reading.rows)
-        if self.imprint and found and not same_rows(self.imprint, found):
-            what = "spread columns" if reading.rows.times is None else "order, or gaps"
-            raise ValueError(f"These rows differ from those that were fitted in their {what}.")
-        return replace(self, parts=(reading.rows,))
-
-    def _hint(self, given: Reading) -> str:
-        """What to do if the fit had weights or counts, and the rows were given without them."""
-        fitted, rows = self.summary, given.rows
+        rows, given = reading.rows, reading.summary
         if rows is None:
-            return ""
+            raise ValueError(f"This fit cannot hold these rows, since {reading.why_no_rows}.")
+        comparison = Comparison(self.design, self.summary, rows)
+        if why := comparison.difference(given):
+            raise ValueError(
+                f"These {given.count:,.0f} rows are not the {self.n_rows:,} that were fitted: "
+                f"{why}.{self._hint(rows, given)}"
+            )
+        if self.imprint and not comparison.matches_imprint(self.imprint):
+            spread = f"spread columns, or in the order of {self.design.response!r}"
+            what = spread if rows.times is None else "order, or gaps"
+            raise ValueError(f"These rows differ from those that were fitted in their {what}.")
+        return replace(self, parts=(rows,))
+
+    def _hint(self, rows: Rows, given: Summary) -> str:
+        """What to do if the fit had weights or counts, and the rows were given without them."""
+        fitted = self.summary
         if fitted.has_weights and rows.weights is None:
             return " The fit had weights. Pass them in with_data(..., weights=)."
         # Only its rows can show that a fit had no counts.
         maybe_counts = self.parts is None or any(part.counts is not None for part in self.parts)
-        if maybe_counts and rows.counts is None and given.summary.count < fitted.count:
+        if maybe_counts and rows.counts is None and given.count < fitted.count:
             return " If the fit had counts, pass them in with_data(..., counts=)."
         return ""
 
@@ -148,7 +143,7 @@ class Observed:
         if self.parts is None:
             raise ValueError(f"This fit holds no rows, since {self.why_no_rows}. Pass data=.")
         rows = joined(self.parts) if self.summary.groups is None else self._grouped_rows
-        if why := change(self.summary, rows, self._columns):
+        if why := Comparison(self.design, self.summary, rows).change():
             raise ValueError(
                 f"The arrays have changed since the fit: {why}. Pass the originals as data=."
             )
