@@ -152,6 +152,28 @@ def test_a_tight_fit_puts_the_penalty_near_1e_minus_14():
     assert_allclose(fit.posterior.sd, lz.fit_arrays(X, y).posterior.sd, rtol=0.05)
 
 
+@pytest.mark.parametrize(
+    ("prior", "shape", "spread", "noise"),
+    [
+        (lz.Ridge(), (12, 2), 1e-8, 1),
+        (lz.Ridge(), (10, 20), 1e-8, 1),
+        (lz.Ridge(), (7, 3), 1, 1e-9),
+        (lz.GPrior(), (7, 3), 1, 1e-9),
+        (lz.GPrior("hyper-g"), (7, 3), 1, 1e-9),
+    ],
+)
+def test_sds_include_scales_that_have_almost_no_mass(prior, shape, spread, noise):
+    """Near-copies of one column, or a close fit: a variance grows as fast as the density falls."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 1)) + spread * rng.normal(size=shape)
+    posterior = lz.fit_arrays(X, X[:, 0] + noise * rng.normal(size=len(X)), prior).posterior
+    nodes = np.arange(-120, 120, 0.2)
+    weights, given = special.softmax(posterior.log_density(nodes)), posterior.at(nodes)
+    means, variances = given.project(posterior.problem.lift.pull(np.eye(shape[1] + 1)[1:]))
+    squares = variances * given.noise_variance + (means - (means @ weights)[:, None]) ** 2
+    assert_allclose(posterior.sd[1:], np.sqrt(squares @ weights), rtol=1e-6)
+
+
 def test_moments_exist_by_their_tails():
     X, y = zoo.data()
     assert (

@@ -43,12 +43,14 @@ def integrate(
     knees: tuple[float, float],
     max_step: float = 0.5,
     powers: Sequence[float] = (),
+    factors: Sequence[LogDensity] = (),
 ) -> Grid:
     """Integrate exp(log_density) over the real line.
 
     `knees` bounds where the log density bends; far outside them it is linear, or steeper. The
     whole range is scanned, since there may be several modes. The nodes also cover the integrand
-    of E[exp(power · t)] for each of `powers` for which that exists.
+    of E[exp(power · t)] for each of `powers` for which that exists, and of E[exp(f(t))] for each f
+    of `factors`, which must be bounded above.
     """
     reach = 64.0
     nodes, values = _scan(log_density, knees, reach)
@@ -64,7 +66,7 @@ def integrate(
 
     slopes, step = np.array(tilts)[:, None], 1.0
     while len(nodes) <= MAX_NODES:
-        tilted = values + slopes * nodes
+        tilted = values + np.vstack([slopes * nodes, *(factor(nodes) for factor in factors)])
         depth = tilted.max(axis=1, keepdims=True) - tilted[:, 1:-1]
         rises = tilted[:, 1:] - tilted[:, :-1]
         # A peak may hide between nodes, by less than the bend at the nearest one.

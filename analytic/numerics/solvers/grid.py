@@ -9,7 +9,7 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.errors import NoPosteriorError
-from linzoo.analytic.numerics.maths.quadrature import AGREEMENT, Grid, LogDensity, integrate
+from linzoo.analytic.numerics.maths.quadrature import AGREEMENT, LogDensity, integrate
 from linzoo.analytic.numerics.parallel import blocks
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Integrated
@@ -44,6 +44,19 @@ def knees(problem: Problem, noise: NoisePrior) -> list[float]:
     floor = spectrum.residual + 2 * noise.b0
     tightness = math.log(floor / (problem.total_squares + 2 * noise.b0)) if floor else 0.0
     return [low + tightness - math.log1p(problem.dof), high]
+
+
+def _variance_factors(problem: Problem) -> list[LogDensity]:
+    """The logs of 1/(s² + λ) for the least singular value s, and of λ/(s² + λ) for the greatest.
+
+    No variance grows faster than the first as λ falls, or than the second as λ rises. They can
+    grow as fast as the density falls, and then nodes with no mass still add to an sd.
+    """
+    values = problem.spectrum.values
+    if len(values) == 0:
+        return []
+    low, high = 2 * math.log(values.min()), 2 * math.log(values.max())
+    return [lambda t: -np.logaddexp(low, t), lambda t: t - np.logaddexp(high, t)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +95,8 @@ class OneScale(Posterior):
         self._max_step = min(0.4, (2 / max(spectrum.rank, 1)) ** 0.5)
         # A direction that the rows do not see has variance σ²/λ, so the grid must average 1/λ too.
         unseen = -1.0 if spectrum.rank < problem.shrunk and noise is not None else 0.0
-        self.grid = self.integrate(self.log_density, (prior.power, 2 * prior.power, unseen))
+        powers, factors = (prior.power, 2 * prior.power, unseen), _variance_factors(problem)
+        self.grid = integrate(self.log_density, self.knees, self._max_step, powers, factors)
         self.components, self.weights = self.at(self.grid.nodes), self.grid.weights
         self.improper_noise = noise.improper if noise else None
         if noise is None:
@@ -103,9 +117,6 @@ class OneScale(Posterior):
         result.improper_noise = self.improper_noise
         return result
 
-    def integrate(self, log_density: LogDensity, powers: tuple[float, ...] = ()) -> Grid:
-        return integrate(log_density, self.knees, self._max_step, powers)
-
     def uncovered(self, weights: Array) -> Indices:
         at_edge = np.maximum(weights[:, 0], weights[:, -1]) > EDGE_WEIGHT
         return np.flatnonzero(
@@ -121,7 +132,9 @@ class OneScale(Posterior):
             return np.asarray(components.log_likelihood() + prior + log_density(components))
 
         try:
-            return self.integrate(joint).log_integral - self.grid.log_integral
+            return (
+                integrate(joint, self.knees, self._max_step).log_integral - self.grid.log_integral
+            )
         except NoPosteriorError:
             # When σ may be almost zero, the density at a point that fits exactly is infinite.
             return np.inf
