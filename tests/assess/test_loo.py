@@ -1,4 +1,5 @@
 import threading
+import tracemalloc
 from dataclasses import replace
 
 import arviz as az
@@ -12,6 +13,7 @@ from scipy import integrate, linalg, special, stats
 from sklearn.linear_model import RidgeCV
 
 import linzoo as lz
+from linzoo.analytic.numerics import parallel
 from linzoo.analytic.numerics.loo import reruns, reweighting, shortcut, simulated
 from linzoo.analytic.numerics.loo.leave_one_out import leave_one_out
 from linzoo.analytic.numerics.maths import psis
@@ -224,6 +226,42 @@ def test_rows_that_fit_exactly_cannot_predict_the_last():
     for prior in (lz.Reference(), lz.Ridge(), lz.IndependentNormal(0, 10)):
         with pytest.raises(lz.NoPosteriorError, match="Without row 4"):
             lz.fit_arrays(zoo.D_X, y, prior).loo()
+
+
+def nearly_low_rank():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8, 2)) @ rng.normal(size=(2, 6)) + 1e-5 * rng.normal(size=(8, 6))
+    return X, X[:, 0] + rng.normal(size=8), np.array([2, 2, 2, 1, 2, 1, 1, 1])
+
+
+def test_an_exact_fit_through_weak_directions_is_seen():
+    X, y, counts = nearly_low_rank()
+    with pytest.raises(lz.NoPosteriorError, match="Without row 3"):
+        lz.fit_arrays(X, y, lz.Ridge(), counts=counts).loo()
+
+
+def test_a_close_fit_through_weak_directions_is_seen():
+    X, y, _ = nearly_low_rank()
+    rows = np.repeat(np.arange(8), [3] * 7 + [1])
+    X, y = X[rows], y[rows] + 1e-6 * np.random.default_rng(1).normal(size=len(rows))
+    prior = lz.Ridge(standardize=False)
+    whole, others = (lz.fit_arrays(X[:n], y[:n], prior) for n in (22, 21))
+    expected = whole.log_evidence - others.log_evidence
+    assert np.asarray(whole.loo().elpd_i)[-1] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("gap", "copies"), [(1, 2.5), (1e-6, 3.5)])
+def test_nearly_square_data_are_seldom_copied(gap, copies, monkeypatch):
+    monkeypatch.setattr(parallel, "cores", lambda: 1)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 600)), rng.normal(size=1200)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    fit = lz.fit_arrays(X, y, lz.Ridge(1))
+    tracemalloc.start()
+    fit.loo()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < copies * X.nbytes
 
 
 @pytest.mark.parametrize("shift", [-30.0, 30.0, 1e4])

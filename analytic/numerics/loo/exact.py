@@ -3,15 +3,19 @@
 import numpy as np
 from scipy import special
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices
+from linzoo.analytic.numerics.loo.placing import Placed, placer
 from linzoo.analytic.numerics.loo.refits import predict, refits
-from linzoo.analytic.numerics.loo.reweighting import LeaveOneOut, fill_rows, reweighted
+from linzoo.analytic.numerics.loo.reweighting import DOMINANT, LeaveOneOut, fill_rows, reweighted
 from linzoo.analytic.numerics.loo.scores import log_upper_tail
-from linzoo.analytic.numerics.loo.shortcut import block_rows
+from linzoo.analytic.numerics.loo.shortcut import HeldOut, block_rows, hold_out
 from linzoo.analytic.numerics.maths import student
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.mixture import Posterior
 from linzoo.analytic.numerics.summary.observations import Observations
+
+# Noise alone leaves the other rows so close a fit for about this share of rows.
+UNLIKELY = 1e-4
 
 
 def exact(posterior: Posterior, data: Observations) -> LeaveOneOut:
@@ -22,12 +26,36 @@ def exact(posterior: Posterior, data: Observations) -> LeaveOneOut:
         result.doubtful[rows[posterior.uncovered(new_weights)]] = True
         return new_weights, mixed
 
-    size = block_rows(posterior.components)
-    fill_rows(result, data, np.arange(len(data)), posterior.components, weights, reweigh, size)
+    components, rows = posterior.components, np.arange(len(data))
+    place = placer(posterior.problem, data, rows)
+
+    def hold(block: slice) -> HeldOut:
+        placed = place(block)
+        held = hold_out(components, placed)
+        if len(weights) > 1:
+            result.doubtful[block] |= _spoils_a_close_fit(posterior, placed, held)
+        return held
+
+    fill_rows(result, data, rows, components, weights, reweigh, block_rows(components), hold)
     doubtful = np.flatnonzero(result.doubtful)
     for row, others in refits(posterior.problem, data, doubtful, posterior.solve_again):
         _enter_refit(result, others, data, row)
     return result
+
+
+def _spoils_a_close_fit(posterior: Posterior, rows: Placed, held: HeldOut) -> Array:
+    """The rows without which least squares fits the others far better than chance would.
+
+    Their posterior may then have a mode with almost no shrinkage, or may not exist. If that fit
+    needs weak directions, the mode lies past a valley, and no node shows a sign of it.
+    """
+    problem, (a0, _) = posterior.problem, posterior.improper_noise or (0.0, 0.0)
+    spare, squares = problem.dof - 1 - problem.spectrum.rank + 2 * a0, problem.spectrum.residual
+    if spare <= 0 or squares == 0:
+        return np.zeros(len(rows.gaps), dtype=bool)
+    residuals = rows.gaps - rows.rotated @ rows.target
+    shares = residuals**2 / np.maximum(1 - held.least_squares_leverage, EPSILON) / squares
+    return np.asarray(shares > max(DOMINANT, 1 - UNLIKELY ** (2 / spare)))
 
 
 def _enter_refit(result: LeaveOneOut, others: Posterior, data: Observations, row: int) -> None:

@@ -8,13 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
-from linzoo.analytic.numerics.arrays import Array, Indices
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices
+from linzoo.analytic.numerics.parallel import serial_blas_for
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.summary.observations import Observations
 
 # With more rows than this for each coefficient, few have so high a leverage that U's error matters.
 FEW_ROWS = 2
+# U is orthonormal enough if its error is below this.
+SMALL_ERROR = 1e-12
 # Rows are copied this many at a time.
 BLOCK_ROWS = 256
 
@@ -40,11 +44,19 @@ class Placed:
 
 def placer(problem: Problem, data: Observations, rows: Indices) -> Callable[[slice], Placed]:
     """A function that places a block of `rows`. `data` holds every fitted row."""
-    if len(data) <= FEW_ROWS * problem.size:
+    if len(data) <= FEW_ROWS * problem.size and _error_in_u(problem) > SMALL_ERROR:
         together = _placed_together(problem, data)
         return lambda block: together.take(rows[block])
     chosen = data if len(rows) == len(data) else data.take(rows)
     return lambda block: _placed(problem, chosen.take(block))
+
+
+def _error_in_u(problem: Problem) -> float:
+    """From the columns' rounding, and from a decomposition that may have squared them."""
+    values = problem.spectrum.values
+    weakest = values.min(initial=np.inf)
+    of_columns = problem.column_errors.max(initial=0.0) / weakest
+    return float(of_columns + EPSILON * (values.max(initial=0.0) / weakest) ** 2)
 
 
 def _placed(problem: Problem, data: Observations) -> Placed:
@@ -60,13 +72,20 @@ def _placed_together(problem: Problem, data: Observations) -> Placed:
     Each column then loses only its error along stronger directions, and the result is the exact U
     of rows that differ from these by rounding.
     """
-    parts = [_placed(problem, data.take(block)) for block in data.blocks(BLOCK_ROWS)]
-    flat = np.vstack([part.flat for part in parts])
-    rotated = np.vstack([part.rotated for part in parts])
-    gaps = np.concatenate([part.gaps for part in parts])
+    order, first = np.argsort(-problem.spectrum.values), problem.flat_root.shape[1]
+    flat, gaps = np.empty((len(data), first)), np.empty(len(data))
+    # Stored by column, so that the decomposition can overwrite it.
+    basis = np.empty((len(data), first + len(order)), order="F")
+    for block in data.blocks(BLOCK_ROWS):
+        part = _placed(problem, data.take(block))
+        flat[block], gaps[block] = part.flat, part.gaps
+        basis[block] = np.hstack([part.flat, part.rotated[:, order]])
 
-    order, copies = np.argsort(-problem.spectrum.values), data.counts[:, None] ** 0.5
-    basis, triangle = np.linalg.qr(np.hstack([flat, rotated[:, order]]) * copies)
-    basis *= np.copysign(1.0, triangle.diagonal()) / copies
-    rotated[:, order] = basis[:, flat.shape[1] :]
+    copies = data.counts[:, None] ** 0.5
+    basis *= copies
+    with serial_blas_for(*basis.shape):
+        basis, triangle = linalg.qr(basis, overwrite_a=True, mode="economic")
+    basis *= np.copysign(1.0, triangle.diagonal())
+    basis /= copies
+    rotated = basis[:, first + np.argsort(order)]
     return Placed(flat, rotated, gaps, (data.counts * gaps) @ rotated)

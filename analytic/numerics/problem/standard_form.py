@@ -103,10 +103,15 @@ class Problem:
             return None
         return [k - self.intercept for k in self.lift.mixed.tolist() if k >= self.intercept]
 
+    @property
+    def column_errors(self) -> Array:
+        """The rounding error in each column of the design."""
+        return np.asarray(self.lift.magnitudes().pull(self.rounding[None, :-1])[0])
+
     @cached_property
     def spectrum(self) -> Spectrum:
         """The decomposed design. A residual no larger than rounding error is exactly zero."""
-        column_error = self.lift.magnitudes().pull(self.rounding[None, :-1])[0]
+        column_error = self.column_errors
         spectrum = decompose(self.unscaled, self._column_scale, self.target, column_error)
         if spectrum.residual > 0:
             resolved = self.lift.push(spectrum.resolved_least_squares(column_error))
