@@ -41,6 +41,8 @@ TOO_STRONG = (
     "a factor's effects may be so many times σ that rounding hides the rest. Move that factor "
     "among the population's terms, as C(g), or check the priors' units."
 )
+# Crossed factors' sds keep their digits up to about this many times σ.
+WIDEST_CROSSED_SCALE = 1e4
 
 
 def posterior(
@@ -68,18 +70,26 @@ def posterior(
     try:
         return WithGroups(regression, simulation or Simulation())
     except NoPosteriorError:
-        raise NoPosteriorError(_why_not(summary, noise)) from None
+        raise NoPosteriorError(_why_not(summary, noise, scale)) from None
 
 
-def _why_not(summary: Summary, noise: Any) -> str:
+def _why_not(summary: Summary, noise: Any, scale: float) -> str:
     """The nodes met a place where the density cannot be computed, and there was mass in it."""
+    crossed = summary.groups is not None and len(summary.groups.factors) > 1
+    if crossed and scale > WIDEST_CROSSED_SCALE:
+        return (
+            f"The posterior cannot be computed with scale={scale:g}. A factor with few levels "
+            "leaves its sd to the prior, which then reaches so many times σ that rounding hides "
+            "the rest. Use a scale of 1000 or less, or move that factor among the population's "
+            "terms, as C(g)."
+        )
     if not isinstance(noise, NoisePrior) or noise.b0 > 0:
         return f"The posterior cannot be computed: {TOO_STRONG}"
     reason = (
         "There is no posterior: the columns and group effects fit the response exactly, or so "
         f"nearly that rounding hides the noise, and σ collapses to zero. {CURE}"
     )
-    if summary.groups and len(summary.groups.factors) > 1:
+    if crossed:
         reason += f" Or else {TOO_STRONG}"
     return reason
 

@@ -141,3 +141,10 @@ def test_errors_name_a_cure_that_suits_group_terms():
     for prior in (lz.Multilevel(), lz.Multilevel(a0=1, b0=1)):
         with pytest.raises(lz.NoPosteriorError, match="so many times σ"):
             lz.fit("y ~ x + (1|g) + (1|h)", data, prior)
+
+
+def test_a_scale_too_wide_to_compute_is_named_as_the_cause():
+    data, formula = grouped(10, 6), "y ~ (1|g) + (1|h)"
+    with pytest.raises(lz.NoPosteriorError, match=r"cannot be computed with scale=1e\+10"):
+        lz.fit(formula, data, lz.Multilevel(scale=1e10))
+    assert np.isfinite(lz.fit(formula, data, lz.Multilevel(scale=1000)).posterior.sd).all()
