@@ -36,7 +36,7 @@ def posterior(
     a0: float = 0.0,
     b0: float = 0.0,
 ) -> Conjugate:
-    problem = gaussian_problem(summary, intercept, mean, precision)
+    problem = gaussian_problem(summary, intercept, mean, precision, penalty=1.0)
     noise = NoisePrior(a0, b0)
     noise.require_posterior(problem)
     return Conjugate(problem, noise)

@@ -55,8 +55,9 @@ def posterior(
     a0: float = 0.0,
     b0: float = 0.0,
 ) -> Posterior:
+    least = 0.0 if penalty is None or penalty == "evidence" else penalty
     problem = shrinkage_problem(
-        summary, intercept, standardize, intercept_mean, intercept_precision
+        summary, intercept, standardize, intercept_mean, intercept_precision, least
     )
     noise = NoisePrior(a0, b0)
     if penalty is None:

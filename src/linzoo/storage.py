@@ -71,6 +71,7 @@ def save(solved: Solved, path: str | PathLike[str]) -> None:
         "mean": summary.mean,
         "factor": summary.factor,
         "drift": summary.drift,
+        "code": summary.code,
         **groups_to_arrays(summary.groups),
         "omitted": {"rows": solved.omitted.rows, "by_column": dict(solved.omitted.by_column)},
         "simulation": {
@@ -145,6 +146,7 @@ def _rebuild(record: dict[str, Any]) -> Solved:
         raise IndexError("the groups do not fit the design") from error
     mean, factor = record["mean"], record["factor"]
     summary = saved(count, weight, log_weight, mean, factor, design.names, unweighted, groups)
+    summary = replace(summary, code=float(record.get("code", 0.0)))
     fits_design = summary.mean.shape == summary.factor.shape[1:] == (len(design.names) + 1,)
     arrays = [value for value in record.values() if isinstance(value, np.ndarray)]
     if not (fits_design and all(np.isfinite(array).all() for array in arrays)):

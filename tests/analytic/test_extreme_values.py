@@ -33,6 +33,11 @@ def test_it_is_refused_in_wide_and_in_tall_data(rows, width):
         lz.fit_arrays(*table(rows, 1e20, [0, 1], width), lz.NIG(precision=1))
 
 
+def test_it_is_refused_in_the_response_of_few_rows():
+    with pytest.raises(ValueError, match=LOST):
+        lz.fit_arrays(*table(14, 1e20, [0, -1], 11), lz.Ridge())
+
+
 def test_it_is_refused_in_an_update():
     X, y = table(40, 1e15, [0, 1])
     with pytest.raises(ValueError, match=LOST):
@@ -78,3 +83,51 @@ def test_the_sampler_finds_an_effect_that_it_can_resolve(case):
     found = lz.fit_arrays(X, y, lz.Horseshoe(standardize=case != "small units")).posterior
     # Effects of 40 sds or more are shrunk by about 2/40 of an sd.
     assert np.all(np.abs(found.mean - flat.mean) < 0.2 * flat.sd)
+
+
+def lookalike(kind):
+    """Columns in which a few values dwarf the rest, with no code among them."""
+    rng = np.random.default_rng(1)
+    if kind == "repeated row":
+        X = rng.normal(5e4, 1e4, (3, 8)) * [[1], [1], [10]]
+        X[1] = X[0] * (1 + 1e-13 * rng.normal(size=8))
+    elif kind == "growth":
+        X = np.exp(np.outer([*rng.normal(size=9) / 2, 2.5], np.linspace(1, 20, 50)))
+    else:
+        centres = rng.random((10, 1)) if kind == "peaks" else np.c_[[*rng.random(59) / 1.4, 1]]
+        X = 1e4 * np.exp(-(((np.linspace(0, 1, 50) - centres) / 0.03) ** 2) / 2)
+    return X, rng.normal(size=len(X))
+
+
+@pytest.mark.parametrize("penalty", [1.0, None])
+@pytest.mark.parametrize("kind", ["peaks", "tall peaks", "growth", "repeated row"])
+def test_harmless_data_are_not_taken_for_codes(kind, penalty):
+    X, y = lookalike(kind)
+    found, expected = (lz.fit_arrays(Z, y, lz.Ridge(penalty)) for Z in (X, X / X.std(axis=0)))
+    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-8)
+    assert_allclose(found.posterior.mean[1:] * X.std(axis=0), expected.posterior.mean[1:], 1e-6)
+
+
+def test_counts_with_a_residue_are_fitted_as_the_counts():
+    rng = np.random.default_rng(0)
+    X, y = 2000 * np.eye(6)[:, [0, 0, 1, 2]], rng.normal(size=6)
+    found = lz.fit_arrays(X + 1e-13 * rng.normal(size=X.shape), y, lz.Ridge(1))
+    assert_allclose(found.posterior.mean, lz.fit_arrays(X, y, lz.Ridge(1)).posterior.mean)
+
+
+def test_peaks_are_fitted_in_their_own_units():
+    X, y = lookalike("peaks")
+    Z = X - X.mean(axis=0)
+    expected = Z.T @ np.linalg.solve(Z @ Z.T + np.eye(len(y)), y - y.mean())
+    found = lz.fit_arrays(X, y, lz.NIG(precision=[0] + [1] * 50)).posterior.mean[1:]
+    assert_allclose(found, expected, atol=1e-10)
+
+
+def test_growth_curves_are_refused_where_the_penalty_cannot_hide_their_rounding():
+    with pytest.raises(ValueError, match=LOST):
+        lz.fit_arrays(*lookalike("growth"), lz.Ridge(1, standardize=False))
+
+
+def test_a_saved_fit_remembers_a_code_that_its_own_prior_could_bear(tmp_path):
+    lz.fit_arrays(*table(40, 1e20, [0, 1]), lz.Ridge(1)).save(tmp_path / "fit.npz")
+    assert lz.load(tmp_path / "fit.npz").posterior.problem.summary.code == pytest.approx(1e20, 0.1)

@@ -13,27 +13,38 @@ from linzoo.analytic.numerics.errors import NoPosteriorError, warn
 from linzoo.analytic.numerics.problem.precision import per_coefficient, split_precision
 from linzoo.analytic.numerics.problem.standard_form import Lift, Problem
 from linzoo.analytic.numerics.summary import Summary, merge
+from linzoo.analytic.numerics.summary.swamping import always_shrunk, require_digits
 
 NO_INDICES = np.zeros(0, dtype=np.intp)
 
 
 def gaussian_problem(
-    summary: Summary, intercept: bool, mean: ArrayLike, precision: ArrayLike
+    summary: Summary, intercept: bool, mean: ArrayLike, precision: ArrayLike, penalty: float = 0.0
 ) -> Problem:
-    """For a prior on the columns as given: γ is θ − mean, whitened by the precision."""
+    """For a prior on the columns as given: γ is θ − mean, whitened by the precision.
+
+    `penalty` is the least that σ² over the prior variance of γ can be.
+    """
     size = summary.columns + intercept
     mean = per_coefficient("mean", mean, size)
     precision = per_coefficient("precision", precision, size, matrix=True)
     rows = _rows(summary, intercept)
     rows[:, -1] -= rows[:, :-1] @ mean
-    on = partial(gaussian_problem, intercept=intercept, mean=mean, precision=precision)
+    on = partial(
+        gaussian_problem, intercept=intercept, mean=mean, precision=precision, penalty=penalty
+    )
     if precision.ndim == 2 and np.any(precision != np.diag(np.diag(precision))):
+        require_digits(summary.factor, summary.code)
         flat, whitened = split_precision(precision)
         basis = np.hstack([flat, whitened])
         rows[:, :-1] = rows[:, :-1] @ basis
         problem = _eliminate(summary, intercept, on, rows, flat.shape[1], basis=basis)
     else:
         diagonal = precision if precision.ndim == 1 else np.diag(precision)
+        if (of_slopes := diagonal[int(intercept) :]).all():
+            require_digits(summary.factor, summary.code, of_slopes**-0.5, penalty)
+        else:
+            require_digits(summary.factor, summary.code)
         order = np.argsort(diagonal > 0, kind="stable")
         scale = diagonal[diagonal > 0] ** -0.5
         rows[:, :-1] = rows[:, order]
@@ -47,8 +58,12 @@ def shrinkage_problem(
     standardize: bool,
     intercept_mean: float,
     intercept_precision: float,
+    penalty: float | None = None,
 ) -> Problem:
-    """For a prior on the slopes: γ is the slopes of the standardised, or the given, columns."""
+    """For a prior on the slopes: γ is the slopes of the standardised, or the given, columns.
+
+    If all of γ shares one prior variance, `penalty` is the least that σ² over it can be.
+    """
     lengths = summary.lengths[:-1]
     if not intercept:
         lengths = np.hypot(lengths, summary.weight**0.5 * summary.mean[:-1])
@@ -57,6 +72,12 @@ def shrinkage_problem(
         names = ", ".join(repr(summary.name(int(j))) for j in np.flatnonzero(spread == 0)[:10])
         warn(f"Constant, so the data say nothing and the prior stands: {names}.")
     scale = 1 / np.where(standardize & (spread > 0), spread, 1.0)
+    if penalty is None:
+        require_digits(summary.factor, summary.code)
+    elif summary.code:
+        learned = standardize and penalty == 0
+        if not (learned and always_shrunk(summary.factor, summary.count)):
+            require_digits(summary.factor, summary.code, scale, penalty)
     on = _SlopePrior(summary, intercept, intercept_mean, intercept_precision, scale).on
     problem = _scaled_slopes(summary, intercept, on, scale)
     return _with_intercept_prior(problem, intercept_mean, intercept_precision)
@@ -66,6 +87,7 @@ def g_prior_problem(
     summary: Summary, intercept: bool, intercept_mean: float, intercept_precision: float
 ) -> Problem:
     """For a prior shaped like the data: γ = Rβ with RᵀR = XᵀX, so the design is the identity."""
+    require_digits(summary.factor, summary.code)
     first, size = int(intercept), summary.columns + intercept
     rows = _triangular_in(_rows(summary, intercept), size)
     basis = np.eye(size)

@@ -14,7 +14,7 @@ from linzoo.analytic.numerics.summary.gram import gram_factor, probe_rows
 from linzoo.analytic.numerics.summary.levels import GroupSummary, merge_levels, summarise_levels
 from linzoo.analytic.numerics.summary.membership import Membership
 from linzoo.analytic.numerics.summary.rows import HeldRows
-from linzoo.analytic.numerics.summary.swamping import require_digits, suspects, usual_widths
+from linzoo.analytic.numerics.summary.swamping import repeated_code, suspects, usual_widths
 from linzoo.analytic.numerics.summary.triangles import triangular
 
 # Below this many multiplications, Householder QR is as quick as the Gram route.
@@ -37,6 +37,7 @@ class Summary:
         groups: a summary for each level, if the rows have grouping factors.
         rows: the rows themselves, if the twin needs them. They are never saved.
         drift: how many roundings of the means have built up in merges. They blur the factor too.
+        code: the size of any value that left columns alike by swamping them. See `swamping`.
     """
 
     count: float
@@ -49,6 +50,7 @@ class Summary:
     groups: GroupSummary | None = None
     rows: HeldRows | None = None
     drift: float = 0.0
+    code: float = 0.0
 
     @property
     def columns(self) -> int:
@@ -138,7 +140,8 @@ def summarise(
     sizes = summary.spreads * count**0.5
     if len(large := suspects(sizes)):
         widths = usual_widths(probe_rows(X, y, mass)[:, large])
-        require_digits(summary.factor, sizes, large, widths)
+        if code := repeated_code(summary.factor, sizes, large, widths):
+            summary = replace(summary, code=code)
     if groups:
         return replace(summary, groups=summarise_levels(X, y, mass, counts, groups))
     return summary
@@ -164,12 +167,13 @@ def merge(*parts: Summary) -> Summary:
             groups=merge_levels(grouped) if grouped else None,
             rows=held[0].followed_by(held[1:]) if len(held) == len(parts) else None,
             drift=1 + float(mass @ [part.drift for part in parts] / mass.sum()),
+            code=max(part.code for part in parts),
         )
     )
     sizes, widths = merged.spreads * merged.count**0.5, parts[int(mass.argmax())].spreads
     large = suspects(np.where(widths > 0, sizes, 0.0))
-    require_digits(merged.factor, sizes, large, widths[large])
-    return merged
+    code = repeated_code(merged.factor, sizes, large, widths[large])
+    return replace(merged, code=code) if code > merged.code else merged
 
 
 def _merge_responses(parts: Sequence[Summary]) -> Summary | None:

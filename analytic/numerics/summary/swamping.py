@@ -3,12 +3,15 @@
 A missing-value code such as 1e20 swamps the rest of its column. That alone does no harm, since
 the column's coefficient is then as small as the code is large. But if two columns hold it in the
 same rows, all that tells them apart is lost, and the summary is that of two exact copies. No
-later step could know the difference, so it is checked here.
+later step could know the difference, so the summary notes it.
+
+Harmless data can look the same, as the tails of a narrow peak do. Only the prior tells whether
+the loss matters, so the refusal waits for it.
 """
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
+from linzoo.analytic.numerics.arrays import Array, Indices, row_squares
 
 # With a value this many times the width of the others, rounding moves a mean by 1% of its sd.
 SWAMPING = 3e12
@@ -16,6 +19,10 @@ SWAMPING = 3e12
 SMALLEST_CODE = 900
 # Columns of unit length that differ by less than this are alike.
 ALIKE = 1e-9
+# Values that differ by less than this share are one value, written twice.
+SAME_VALUE = 1e-11
+# The lost values are taken to explain too little to make σ smaller by more than this factor.
+MOST_EXPLAINED = 1e6
 
 
 def suspects(sizes: Array) -> Indices:
@@ -30,28 +37,71 @@ def usual_widths(values: Array) -> Array:
     """
     ordered = np.sort(values, axis=0)
     gaps = np.diff(ordered, axis=0, prepend=ordered[:1])
-    differ = gaps > 100 * EPSILON * np.abs(ordered)
+    differ = gaps > SAME_VALUE * np.abs(ordered)
     counts = differ.sum(axis=0)
     gaps = np.sort(np.where(differ, gaps, np.inf), axis=0)
     middle = np.maximum(counts - 1, 0) // 2
     return np.asarray(gaps[middle, np.arange(len(middle))] * np.maximum(counts, 1))
 
 
-def require_digits(factor: Array, sizes: Array, columns: Indices, widths: Array) -> None:
-    """Refuse a factor in which some of `columns` are swamped, and others then repeat them.
+def repeated_code(factor: Array, sizes: Array, columns: Indices, widths: Array) -> float:
+    """The size of a value that swamps one of `columns`, if other columns then repeat it; or zero.
 
     A column's size is the one value that would give it its length. `widths` are those of `columns`.
     """
     swamped = columns[sizes[columns] > SWAMPING * widths]
     if len(swamped) == 0:
-        return
-    unit = factor[:, sizes > 0] / np.sqrt(row_squares(factor.T))[sizes > 0]
-    coded = factor[:, swamped] / np.sqrt(row_squares(factor[:, swamped].T))
+        return 0.0
+    unit, coded = _unit_columns(factor), _unit_columns(factor[:, swamped])
     # The swamped columns, and any like one of them, such as a flag for its missing values.
     involved = unit[:, np.abs(coded.T @ unit).max(axis=0) > 1 - ALIKE]
-    if np.linalg.matrix_rank(involved, tol=ALIKE) < min(involved.shape):
+    repeated = np.linalg.matrix_rank(involved, tol=ALIKE) < min(involved.shape)
+    return float(sizes[swamped].max()) if repeated else 0.0
+
+
+def require_digits(
+    factor: Array, code: float, scale: Array | float = 1.0, penalty: float = 0.0
+) -> None:
+    """Refuse a factor with a `repeated_code`, unless the fit can do without what was lost.
+
+    The slopes' prior is N(0, σ² scale²/penalty). The defaults suit a prior that may be any width.
+    """
+    if code == 0:
+        return
+    unit = _unit_columns(factor)
+    if np.linalg.matrix_rank(unit, tol=ALIKE) == unit.shape[1]:
+        # Later rows have told the columns apart.
+        return
+    # Rounding adds a direction of its own to the design. That is harmless if the penalty shrinks
+    # it away, or if the columns are so many that they already reach every direction more strongly.
+    design = factor[:, :-1] * scale
+    weakest = np.linalg.svdvals(design)[-1] if len(design) <= design.shape[1] else 0.0
+    if row_squares(design.T).max() > SWAMPING**2 * (weakest**2 + penalty):
         raise ValueError(
-            f"Values of up to about {sizes[swamped].max():.0e} are so far beyond the rest of their "
+            f"Values of up to about {code:.0e} are so far beyond the rest of their "
             "column that rounding loses the rest, and another column marks the same rows. If they "
             "are codes for missing values, replace them by NaN."
         )
+
+
+def always_shrunk(factor: Array, count: float) -> bool:
+    """Whether a penalty learned on standardised columns stays far above their rounding.
+
+    To reach the lost values it must free every stronger direction too, and the evidence pays for
+    each. Only a smaller σ can repay that, through the rows that those directions leave spare. The
+    first two are not counted, since a variance grows as fast as they cost.
+    """
+    design, response = _unit_columns(factor[:, :-1]), _unit_columns(factor[:, -1:])
+    if (np.abs(response.T @ design) > 1 - ALIKE).any():
+        # The response holds the code too, so σ can fall by as much as the code is large.
+        return False
+    values = np.linalg.svdvals(design)
+    prices = np.log(np.maximum(SWAMPING * values / values.max(initial=1.0), 1.0))
+    spare = count - np.count_nonzero(prices)
+    return bool(prices[2:].sum() > spare * np.log(MOST_EXPLAINED))
+
+
+def _unit_columns(factor: Array) -> Array:
+    """Without any that are constant."""
+    lengths = np.sqrt(row_squares(factor.T))
+    return np.asarray(factor[:, lengths > 0] / lengths[lengths > 0])

@@ -130,6 +130,7 @@ def _summarise_by_level(design: FormulaDesign, chunk: Chunk, grouping: Block) ->
     centres = with_grouping(means.T, coding.expand(present))
     between = summarise(centres[:, :-1], centres[:, -1], totals)
     padded = with_grouping(within.factor, np.zeros((len(within.factor), grouping.width)))
+    within = replace(within, code=max(within.code, between.code))
     return _with_factor(within, between.mean, np.vstack([between.factor, padded]))
 
 
