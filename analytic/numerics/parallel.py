@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
@@ -86,6 +87,8 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if len(items) <= 1:
             return [function(item) for item in items]
         pool, report = ThreadPoolExecutor(min(cores(), len(items))), _watcher.get()
+        # A new thread would start with NumPy's default warnings.
+        function = np.errstate(**np.geterr())(function)
         results = []
         try:
             for result in pool.map(function, items):

@@ -29,6 +29,12 @@ CASES = {
 }
 
 
+def sweeps_sd(posterior):
+    """Of the standardised slopes, from the sweeps alone, without the far tail."""
+    count = len(posterior.kept)
+    return np.sqrt(posterior.kept.axis_variances(np.full(count, 1 / count)))
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_means_sds_and_errors_match_the_grid(case):
     prior, (X, y, blocks) = CASES[case]
@@ -45,7 +51,8 @@ def test_a_mode_that_was_never_visited_is_counted_in_the_error(tmp_path):
     mean, sd = scale_grid.moments(X, y, lz.Laplace(), blocks)
     with pytest.warns(lz.ConvergenceWarning, match=r"far mode with about \de-0[56].*only 0 visits"):
         fit = lz.fit_arrays(X, y, lz.Laplace(), max_sweeps=8000)
-    assert fit.posterior.sd[2] < sd[1] / 10
+    assert sweeps_sd(fit.posterior)[1] < sd[1] / 10 * X[:, 1].std()
+    assert abs(fit.posterior.sd[2] / sd[1] - 1) < zoo.Z * fit.posterior._sd_error
     assert abs(fit.posterior.mean[2] - mean[1]) < zoo.Z * fit.posterior.mcse[2]
     fit.save(tmp_path / "fit.npz")
     assert np.array_equal(lz.load(tmp_path / "fit.npz").posterior.mcse, fit.posterior.mcse)
@@ -61,7 +68,7 @@ def test_one_lucky_visit_to_a_light_mode_does_not_settle_an_sd():
     log_shared[10, 0], log_local[10, 0] = far[0], far[1:]
     chains = replace(fit.chains, log_local=log_local, log_shared=log_shared)
     lucky = Gibbs(fit.problem, fit.noise_prior, fit.prior, chains, Simulation(), fit._modes)
-    assert lucky.sd[2] > 2 * fit.sd[2]
+    assert sweeps_sd(lucky)[1] > 2 * sweeps_sd(fit)[1]
     assert lucky._coverage.shortfall(0.01).factor > 1
 
 

@@ -1,6 +1,5 @@
 """Whether the chains have run long enough. Series are (series, chain, draw)."""
 
-
 from linzoo.analytic.numerics.arrays import Array
 from linzoo.analytic.numerics.maths import diagnostics
 from linzoo.analytic.numerics.solvers.gibbs.chains import Shortfall
