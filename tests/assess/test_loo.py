@@ -250,6 +250,19 @@ def test_a_close_fit_through_weak_directions_is_seen():
     assert np.asarray(whole.loo().elpd_i)[-1] == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_row_that_moves_the_mass_off_the_grid_needs_no_refit():
+    rng = np.random.default_rng(0)
+    X, prior = rng.normal(size=(200, 195)), lz.IndependentNormal(0, 1, a0=2, b0=1)
+    y = X[:, 0] + rng.normal(size=200)
+    fit = lz.fit_arrays(X, y, prior)
+    found = fit.loo()
+    assert not found.pointwise["refitted"].any()
+    row = np.argmin(np.asarray(found.elpd_i))
+    others = lz.fit_arrays(np.delete(X, row, 0), np.delete(y, row), prior)
+    expected = fit.log_evidence - others.log_evidence
+    assert np.asarray(found.elpd_i)[row] == pytest.approx(expected, abs=1e-8)
+
+
 @pytest.mark.parametrize(("gap", "copies"), [(1, 2.5), (1e-6, 3.5)])
 def test_nearly_square_data_are_seldom_copied(gap, copies, monkeypatch):
     monkeypatch.setattr(parallel, "cores", lambda: 1)

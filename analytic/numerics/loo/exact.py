@@ -19,28 +19,43 @@ UNLIKELY = 1e-4
 
 
 def exact(posterior: Posterior, data: Observations) -> LeaveOneOut:
-    result, weights = LeaveOneOut.blank(len(data)), posterior.weights
+    result, rows = LeaveOneOut.blank(len(data)), np.arange(len(data))
+    uncovered = _enter(result, posterior, data, rows, posterior.components, posterior.weights)
+    if len(uncovered):
+        # More nodes cost far less than a refit.
+        uncovered = _enter(result, posterior, data, uncovered, *posterior.wider())
+    result.doubtful[uncovered] = True
+    doubtful = np.flatnonzero(result.doubtful)
+    for row, others in refits(posterior.problem, data, doubtful, posterior.solve_again):
+        _enter_refit(result, others, data, row)
+    return result
 
-    def reweigh(rows: Indices, log_density: Array) -> tuple[Array, Array]:
-        new_weights, mixed = reweighted(weights, log_density)
-        result.doubtful[rows[posterior.uncovered(new_weights)]] = True
-        return new_weights, mixed
 
-    components, rows = posterior.components, np.arange(len(data))
-    place = placer(posterior.problem, data, rows)
+def _enter(
+    result: LeaveOneOut,
+    posterior: Posterior,
+    data: Observations,
+    rows: Indices,
+    components: Components,
+    weights: Array,
+) -> Indices:
+    """Enter some rows by the shortcut. Returns those that move the mass off these components."""
+    place, uncovered = placer(posterior.problem, data, rows), np.zeros(len(data), dtype=bool)
 
     def hold(block: slice) -> HeldOut:
         placed = place(block)
         held = hold_out(components, placed)
         if len(weights) > 1:
-            result.doubtful[block] |= _spoils_a_close_fit(posterior, placed, held)
+            result.doubtful[rows[block]] |= _spoils_a_close_fit(posterior, placed, held)
         return held
 
+    def reweigh(which: Indices, log_density: Array) -> tuple[Array, Array]:
+        new_weights, mixed = reweighted(weights, log_density)
+        uncovered[which[posterior.uncovered(new_weights)]] = True
+        return new_weights, mixed
+
     fill_rows(result, data, rows, components, weights, reweigh, block_rows(components), hold)
-    doubtful = np.flatnonzero(result.doubtful)
-    for row, others in refits(posterior.problem, data, doubtful, posterior.solve_again):
-        _enter_refit(result, others, data, row)
-    return result
+    return np.flatnonzero(uncovered & ~result.doubtful)
 
 
 def _spoils_a_close_fit(posterior: Posterior, rows: Placed, held: HeldOut) -> Array:

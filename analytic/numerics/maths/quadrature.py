@@ -44,13 +44,14 @@ def integrate(
     max_step: float = 0.5,
     powers: Sequence[float] = (),
     factors: Sequence[LogDensity] = (),
+    deepest: float = DEPTH,
 ) -> Grid:
     """Integrate exp(log_density) over the real line.
 
     `knees` bounds where the log density bends; far outside them it is linear, or steeper. The
     whole range is scanned, since there may be several modes. The nodes also cover the integrand
     of E[exp(power · t)] for each of `powers` for which that exists, and of E[exp(f(t))] for each f
-    of `factors`, which must be bounded above.
+    of `factors`, which must be bounded above. They stop `deepest` nats below each peak.
     """
     reach = 64.0
     nodes, values = _scan(log_density, knees, reach)
@@ -60,7 +61,7 @@ def integrate(
             "There is no posterior, or its tails are too heavy to integrate. Raise a0 and b0."
         )
     tilts = [0.0, *(p for p in powers if p and -left + SLOWEST_RATE < p < right - SLOWEST_RATE)]
-    needed = (DEPTH + 4) / min(left + min(tilts), right - max(tilts))
+    needed = (deepest + 4) / min(left + min(tilts), right - max(tilts))
     if needed > reach:
         nodes, values = _scan(log_density, knees, needed)
 
@@ -71,7 +72,7 @@ def integrate(
         rises = tilted[:, 1:] - tilted[:, :-1]
         # A peak may hide between nodes, by less than the bend at the nearest one.
         bend = (rises[:, :-1] - rises[:, 1:]) * ((rises[:, :-1] >= 0) & (rises[:, 1:] <= 0))
-        matters = depth < DEPTH + bend
+        matters = depth < deepest + bend
         kept = matters.any(axis=0).nonzero()[0]
         window = slice(kept[0], kept[-1] + 3)
         nodes, values = nodes[window], values[window]

@@ -109,6 +109,10 @@ class Posterior(Mixture):
         """What `solve` needs for its rows and these, if it can do without the earlier ones."""
         return None
 
+    def wider(self) -> tuple[Components, Array]:
+        """Components and weights that reach further out, for reweightings that are `uncovered`."""
+        return self.components, self.weights
+
     @abstractmethod
     def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> "Posterior":
         """The posterior of other rows, from `self.problem.on`, under the very same prior.

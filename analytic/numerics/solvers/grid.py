@@ -22,6 +22,8 @@ from linzoo.analytic.numerics.problem.standard_form import Problem
 
 # A reweighted grid with more than this at an end no longer covers the mass.
 EDGE_WEIGHT = 1e-9
+# A wider grid reaches so many nats below the peak.
+WIDER_DEPTH = 60.0
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,10 @@ class OneScale(Posterior):
         return np.flatnonzero(
             at_edge | (np.abs(2 * weights[:, ::2].sum(axis=1) - 1) > 10 * AGREEMENT)
         )
+
+    def wider(self) -> tuple[Components, Array]:
+        grid = integrate(self.log_density, self.knees, self._max_step, deepest=WIDER_DEPTH)
+        return self.at(grid.nodes), grid.weights
 
     def log_average(self, log_density: Callable[[Components], Array]) -> float:
         """Integrated afresh, since a point far out draws its density from beyond the grid."""
