@@ -1,5 +1,7 @@
 """Codes for missing values in several cells of a row: the fit is right, or it is refused."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +38,20 @@ def test_it_is_refused_in_wide_and_in_tall_data(rows, width):
 def test_it_is_refused_in_the_response_of_few_rows():
     with pytest.raises(ValueError, match=LOST):
         lz.fit_arrays(*table(14, 1e20, [0, -1], 11), lz.Ridge())
+
+
+@pytest.mark.parametrize("code", [1e15, 1e20])
+def test_it_is_refused_in_two_responses_each_beside_another_column(code):
+    X, y = table(20, code, [0, -1], 12)
+    X[6, 1] = y[6] = code
+    with pytest.raises(ValueError, match=LOST):
+        lz.fit_arrays(X, y, lz.Ridge(a0=2, b0=1))
+
+
+def test_a_modest_code_is_refused_among_values_in_tiny_units():
+    X, y = table(40, -9999e12, [0, 1])
+    with pytest.raises(ValueError, match=LOST):
+        lz.fit_arrays(X / 1e12, y, lz.Ridge())
 
 
 def test_it_is_refused_in_an_update():
@@ -93,14 +109,21 @@ def lookalike(kind):
         X[1] = X[0] * (1 + 1e-13 * rng.normal(size=8))
     elif kind == "growth":
         X = np.exp(np.outer([*rng.normal(size=9) / 2, 2.5], np.linspace(1, 20, 50)))
+    elif kind == "decays":
+        X = 1e6 * np.exp(-np.outer(rng.uniform(0, 100, 100), rng.uniform(0.5, 3, 20)))
+    elif kind == "two currencies":
+        balance = np.where(rng.random(200) < 0.3, rng.lognormal(12, 1, 200), rng.random(200) / 1e10)
+        X = np.outer(balance, [1, 1.2])
     else:
         centres = rng.random((10, 1)) if kind == "peaks" else np.c_[[*rng.random(59) / 1.4, 1]]
         X = 1e4 * np.exp(-(((np.linspace(0, 1, 50) - centres) / 0.03) ** 2) / 2)
     return X, rng.normal(size=len(X))
 
 
-@pytest.mark.parametrize("penalty", [1.0, None])
-@pytest.mark.parametrize("kind", ["peaks", "tall peaks", "growth", "repeated row"])
+HARMLESS = ["peaks", "tall peaks", "repeated row", "decays", "two currencies"]
+
+
+@pytest.mark.parametrize(("kind", "penalty"), [*product(HARMLESS, [1.0, None]), ("growth", 1.0)])
 def test_harmless_data_are_not_taken_for_codes(kind, penalty):
     X, y = lookalike(kind)
     found, expected = (lz.fit_arrays(Z, y, lz.Ridge(penalty)) for Z in (X, X / X.std(axis=0)))

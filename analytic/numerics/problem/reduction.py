@@ -13,7 +13,7 @@ from linzoo.analytic.numerics.errors import NoPosteriorError, warn
 from linzoo.analytic.numerics.problem.precision import per_coefficient, split_precision
 from linzoo.analytic.numerics.problem.standard_form import Lift, Problem
 from linzoo.analytic.numerics.summary import Summary, merge
-from linzoo.analytic.numerics.summary.swamping import always_shrunk, require_digits
+from linzoo.analytic.numerics.summary.swamping import require_digits
 
 NO_INDICES = np.zeros(0, dtype=np.intp)
 
@@ -74,10 +74,8 @@ def shrinkage_problem(
     scale = 1 / np.where(standardize & (spread > 0), spread, 1.0)
     if penalty is None:
         require_digits(summary.factor, summary.code)
-    elif summary.code:
-        learned = standardize and penalty == 0
-        if not (learned and always_shrunk(summary.factor, summary.count)):
-            require_digits(summary.factor, summary.code, scale, penalty)
+    else:
+        require_digits(summary.factor, summary.code, scale, penalty)
     on = _SlopePrior(summary, intercept, intercept_mean, intercept_precision, scale).on
     problem = _scaled_slopes(summary, intercept, on, scale)
     return _with_intercept_prior(problem, intercept_mean, intercept_precision)

@@ -139,7 +139,7 @@ def summarise(
         summary = _finish(Summary(count, weight, log_weight, mean, factor, None, unweighted))
     sizes = summary.spreads * count**0.5
     if len(large := suspects(sizes)):
-        widths = usual_widths(probe_rows(X, y, mass)[:, large])
+        widths = usual_widths(probe_rows(X, y, mass)[:, large], sizes[large])
         if code := repeated_code(summary.factor, sizes, large, widths):
             summary = replace(summary, code=code)
     if groups:

@@ -5,8 +5,7 @@ the column's coefficient is then as small as the code is large. But if two colum
 same rows, all that tells them apart is lost, and the summary is that of two exact copies. No
 later step could know the difference, so the summary notes it.
 
-Harmless data can look the same, as the tails of a narrow peak do. Only the prior tells whether
-the loss matters, so the refusal waits for it.
+Only the prior tells whether the loss matters, so the refusal waits for it.
 """
 
 import numpy as np
@@ -21,8 +20,9 @@ SMALLEST_CODE = 900
 ALIKE = 1e-9
 # Values that differ by less than this share are one value, written twice.
 SAME_VALUE = 1e-11
-# The lost values are taken to explain too little to make σ smaller by more than this factor.
-MOST_EXPLAINED = 1e6
+# A column has few codes. If more of its values are so many widths apart, as along a decay, they
+# are measurements, unless they are huge: a product with a coded column has many values too.
+MOST_CODES, FAR, LARGEST_MEASUREMENT = 3, 1e3, 1e13
 
 
 def suspects(sizes: Array) -> Indices:
@@ -30,8 +30,8 @@ def suspects(sizes: Array) -> Indices:
     return np.flatnonzero(sizes > SMALLEST_CODE)
 
 
-def usual_widths(values: Array) -> Array:
-    """About how widely each column's values range, leaving out any that are far from the rest.
+def usual_widths(values: Array, sizes: Array) -> Array:
+    """About how widely each column's values range, leaving out any that could be codes.
 
     It is the median gap between neighbouring values that differ, times the number of such gaps.
     """
@@ -39,9 +39,13 @@ def usual_widths(values: Array) -> Array:
     gaps = np.diff(ordered, axis=0, prepend=ordered[:1])
     differ = gaps > SAME_VALUE * np.abs(ordered)
     counts = differ.sum(axis=0)
-    gaps = np.sort(np.where(differ, gaps, np.inf), axis=0)
     middle = np.maximum(counts - 1, 0) // 2
-    return np.asarray(gaps[middle, np.arange(len(middle))] * np.maximum(counts, 1))
+    medians = np.sort(np.where(differ, gaps, np.inf), axis=0)[middle, np.arange(len(middle))]
+    widths = medians * np.maximum(counts, 1)
+
+    far_values = (differ & (gaps > FAR * widths)).sum(axis=0)
+    measured = (far_values > MOST_CODES) & (sizes < LARGEST_MEASUREMENT)
+    return np.where(measured, sizes, widths)
 
 
 def repeated_code(factor: Array, sizes: Array, columns: Indices, widths: Array) -> float:
@@ -82,23 +86,6 @@ def require_digits(
             "column that rounding loses the rest, and another column marks the same rows. If they "
             "are codes for missing values, replace them by NaN."
         )
-
-
-def always_shrunk(factor: Array, count: float) -> bool:
-    """Whether a penalty learned on standardised columns stays far above their rounding.
-
-    To reach the lost values it must free every stronger direction too, and the evidence pays for
-    each. Only a smaller σ can repay that, through the rows that those directions leave spare. The
-    first two are not counted, since a variance grows as fast as they cost.
-    """
-    design, response = _unit_columns(factor[:, :-1]), _unit_columns(factor[:, -1:])
-    if (np.abs(response.T @ design) > 1 - ALIKE).any():
-        # The response holds the code too, so σ can fall by as much as the code is large.
-        return False
-    values = np.linalg.svdvals(design)
-    prices = np.log(np.maximum(SWAMPING * values / values.max(initial=1.0), 1.0))
-    spare = count - np.count_nonzero(prices)
-    return bool(prices[2:].sum() > spare * np.log(MOST_EXPLAINED))
 
 
 def _unit_columns(factor: Array) -> Array:
