@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import linzoo as lz
 from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
+from linzoo.analytic.numerics.solvers.gibbs.stopping import TAIL_ALLOWANCE
 
 SEEDS = 8
 
@@ -17,6 +18,15 @@ def near_copies(rows, gap):
     return np.c_[x, x + gap * left], 5 * x + noise, [2]
 
 
+def shared_outlier(rows):
+    """One gross row makes two columns near-copies. Their tail needs both local scales to rise."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3))
+    y = 2 * X[:, 0] + rng.normal(size=rows)
+    X[0, :2] = 1e3
+    return X, y, [3]
+
+
 def calibration_line():
     x = np.arange(1.0, 7)
     return x[:, None], 2 * x + 0.02 * np.random.default_rng(1).normal(size=6), [1]
@@ -24,6 +34,7 @@ def calibration_line():
 
 CASES = {
     "horseshoe": (lz.Horseshoe(), near_copies(8, 1e-3)),
+    "horseshoe, a shared outlier": (lz.Horseshoe(), shared_outlier(7)),
     "hierarchical": (lz.HierarchicalScale(), near_copies(8, 1e-3)),
     "Laplace, where the tail is that of sigma": (lz.Laplace(), calibration_line()),
 }
@@ -32,11 +43,12 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_sds_match_the_grid(case):
     prior, (X, y, blocks) = CASES[case]
+    allowance = SD_ALLOWANCE if isinstance(prior, lz.Laplace) else TAIL_ALLOWANCE
     _, sd = scale_grid.moments(X, y, prior, blocks)
     fits = [lz.fit_arrays(X, y, prior, seed=seed) for seed in range(SEEDS)]
     misses = np.array([fit.posterior.sd[1:] / sd - 1 for fit in fits])
     errors = np.array([fit.posterior._sd_error for fit in fits])
-    assert errors.max() <= SD_ALLOWANCE * 0.01
+    assert errors.max() <= allowance * 0.01
     assert np.all(np.abs(misses.mean(axis=0)) < zoo.Z * np.linalg.norm(errors) / SEEDS)
 
 

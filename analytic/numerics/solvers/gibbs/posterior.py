@@ -52,6 +52,7 @@ class Gibbs(Posterior):
 
     kept: Scaled
     chains: Chains
+    _has_spurs = False
 
     def __init__(
         self,
@@ -92,13 +93,13 @@ class Gibbs(Posterior):
         """Let weighted points stand for the farthest sweeps, if the sds exist and gain by it."""
         if self.tail_indices.min() <= 2:
             return
-        tail = FarTail(self.kept, self.noise_prior, self.prior)
-        unseen = tail.unseen()
-        if unseen <= self.tolerance and self._sd_error <= TAIL_ALLOWANCE * self.tolerance:
+        rng = Stream.GIBBS_TAIL.generator(self.seed)
+        tail = FarTail(self.kept, self.noise_prior, self.prior, rng)
+        self._has_spurs = len(tail.routes) > 1
+        if tail.unseen <= self.tolerance and self._sd_error <= TAIL_ALLOWANCE * self.tolerance:
             return
-        chains, rng = self.chains.log_shared.shape[1], Stream.GIBBS_TAIL.generator(self.seed)
-        followed = tail.follow(chains, rng)
-        self._sd_error += unseen
+        followed = tail.follow(self.chains.log_shared.shape[1])
+        self._sd_error += tail.unseen
         if followed.error < self._sd_error:
             self.components, self.weights, self._sd_error = followed
 
@@ -225,8 +226,8 @@ class Gibbs(Posterior):
         if shortfall.factor <= 1:
             shortfall = self._coverage.shortfall(tolerance)
         if shortfall.factor <= 1:
-            modes = len(self._coverage.visits)
-            shortfall = tail_shortfall(self._sd_error, len(kept), modes, tolerance)
+            by_visits = len(self._coverage.visits) > 1 and not self._has_spurs
+            shortfall = tail_shortfall(self._sd_error, len(kept), by_visits, tolerance)
         return shortfall
 
     def _mixed_variances(self) -> Array:

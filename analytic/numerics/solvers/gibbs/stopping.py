@@ -6,7 +6,7 @@ from linzoo.analytic.numerics.solvers.gibbs.chains import Shortfall
 from linzoo.analytic.numerics.solvers.gibbs.modes import SD_ALLOWANCE
 from linzoo.analytic.numerics.thresholds import MIN_EFFECTIVE_DRAWS, TARGET_R_HAT
 
-# With only one mode, an sd's relative error is held to this multiple of the tolerance.
+# An sd's relative error is held to this multiple of the tolerance, unless it rests on visits.
 TAIL_ALLOWANCE = 3.0
 
 
@@ -25,9 +25,12 @@ def mixing_shortfall(log_scales: Array, error: float, r_hat: float, tolerance: f
     return Shortfall((error / tolerance) ** 2, f"{reached}, not {tolerance:.2%}")
 
 
-def tail_shortfall(sd_error: float, kept: int, modes: int, tolerance: float) -> Shortfall:
-    """A few sweeps far out in a tail can hold most of a variance, and barely move the mean."""
-    allowance = SD_ALLOWANCE if modes > 1 else TAIL_ALLOWANCE
+def tail_shortfall(sd_error: float, kept: int, by_visits: bool, tolerance: float) -> Shortfall:
+    """A few sweeps far out in a tail can hold most of a variance, and barely move the mean.
+
+    `by_visits` says that there are several modes, known only through the chains' visits.
+    """
+    allowance = SD_ALLOWANCE if by_visits else TAIL_ALLOWANCE
     factor = (sd_error / (allowance * tolerance)) ** 2
     reason = (
         f"an sd rests on a few sweeps in a heavy tail, and may be off by {sd_error:.0%} or more"
