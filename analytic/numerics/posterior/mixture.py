@@ -60,6 +60,11 @@ class Posterior(Mixture):
     maximised: Mapping[str, float] = {}
 
     @property
+    def blurred(self) -> bool:
+        """Whether rounding in the columns could move a result by a hundredth of its sd."""
+        return False
+
+    @property
     def parameters(self) -> list[Parameter]:
         """Every parameter, in the order of their roles."""
         summary, first = self.problem.summary, int(self.problem.intercept)

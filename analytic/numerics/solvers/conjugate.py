@@ -13,6 +13,7 @@ from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
+from linzoo.analytic.numerics.problem.blurring import is_blurred
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -46,6 +47,10 @@ class Conjugate(Posterior):
         if isinstance(self._noise, NoisePrior):
             self._noise.require_posterior(problem)
         return Conjugate(problem, self._noise, self._penalty, self._classical_penalty)
+
+    @property
+    def blurred(self) -> bool:
+        return is_blurred(self.problem, self._penalty)
 
     @property
     def location(self) -> Array:

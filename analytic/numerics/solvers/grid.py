@@ -17,6 +17,7 @@ from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
+from linzoo.analytic.numerics.problem.blurring import is_blurred
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -118,6 +119,10 @@ class OneScale(Posterior):
         result = OneScale(problem, self._noise, self.prior, bends)
         result.improper_noise = self.improper_noise
         return result
+
+    @property
+    def blurred(self) -> bool:
+        return is_blurred(self.problem, math.exp(self.grid.nodes[self.weights.argmax()]))
 
     def uncovered(self, weights: Array) -> Indices:
         at_edge = np.maximum(weights[:, 0], weights[:, -1]) > EDGE_WEIGHT

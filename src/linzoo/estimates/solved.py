@@ -14,12 +14,19 @@ from linzoo.analytic.numerics import (
     State,
     merge,
     serial_blas_for,
+    warn,
 )
 from linzoo.data import Needs, Reading, Rows, held_rows, imprint
 from linzoo.estimates.observed import Observed
 from linzoo.estimates.rows import joined, occurring
 from linzoo.priors.by_name import Coefficients
 from linzoo.priors.contract import Prior
+
+BLURRED = (
+    "Some columns so nearly depend on each other, and the prior is so wide for their size, that "
+    "rounding can decide the fit. Centre and scale a column before taking its powers, drop a "
+    "column that repeats others, standardise, or narrow the prior."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +54,11 @@ class Solved(Observed):
             posterior = fixed.solve(
                 summary, intercept=reading.design.intercept, simulation=settings
             )
+        if posterior.blurred:
+            if saved is None:
+                raise ValueError(BLURRED)
+            # A saved fit always opens.
+            warn(BLURRED)
         if chosen:
             posterior.maximised = chosen
         return cls(
