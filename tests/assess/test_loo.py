@@ -325,7 +325,7 @@ def without(row, X, y, prior, weights, counts):
 @pytest.mark.parametrize("where", CODED)
 @pytest.mark.parametrize("code", [1e3, 1e7, 1e12])
 @pytest.mark.parametrize("shape", [(200, 3), (7, 12)])
-def test_rows_with_missing_value_codes(prior, where, code, shape):
+def test_rows_with_missing_value_codes(prior, where, code, shape, monkeypatch):
     if shape[0] < shape[1] and isinstance(prior, lz.Reference):
         shape = (8, 3)
     X, y = coded(*shape, where, code)
@@ -333,6 +333,8 @@ def test_rows_with_missing_value_codes(prior, where, code, shape):
     counts[10::3] = 2
     fit = lz.fit_arrays(X, y, prior, weights=weights, counts=counts)
     found = fit.loo().pointwise
+    # Only the leading digits of the fits below are read, so they need not hold to their sds.
+    monkeypatch.setattr("linzoo.analytic.numerics.posterior.blurring.JITTERS", 0)
     for row in (0, 1, 4):
         others, x = without(row, X, y, prior, weights, counts)
         expected = fit.posterior.log_normaliser[0] - others.posterior.log_normaliser[0]

@@ -21,6 +21,7 @@ from linzoo.analytic.numerics.generalised.watching import (
     learned_values,
 )
 from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.blurring import rounding_rivals
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
@@ -70,6 +71,11 @@ class OverNodes(Posterior):
     def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> Self:
         seed, tolerance = self._simulation.seed, self._simulation.tolerance
         return type(self)(self.regression.on(problem), simulation or Simulation(seed, tolerance))
+
+    @property
+    def blurred(self) -> bool:
+        variance = self.components.scale_squared[self.weights.argmax()]
+        return rounding_rivals(self.regression.independent, variance)
 
     @abstractmethod
     def leverages(self, components: Triangles, data: Observations) -> tuple[Array, Array, Array]:

@@ -30,12 +30,14 @@ class PointModel(ABC):
     Attributes:
         problem: a standard form that integrates nothing out. Its summary holds the rows, unless
             the fit was loaded from a file.
+        normal: the standard form of the same rows and prior, were the noise normal.
         flat_columns: those of X whose coefficients have a flat prior.
         work: roughly the multiplications that the density takes at one point.
         shapes: the names of the noise's further parameters, which are positive numbers.
     """
 
     problem: Problem
+    normal: Problem
     flat_columns: list[int] | None
     noise: Noise
     work: float

@@ -12,6 +12,7 @@ from linzoo.analytic.numerics.points.combinations import Cloud, PointCombination
 from linzoo.analytic.numerics.points.components import Points, PointTails
 from linzoo.analytic.numerics.points.model import PointModel
 from linzoo.analytic.numerics.points.predictive import PointPredictive
+from linzoo.analytic.numerics.posterior.blurring import rounding_rivals
 from linzoo.analytic.numerics.posterior.combinations import Combinations
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Point
@@ -50,6 +51,11 @@ class OverPoints(Cloud):
     def solve_again(self, problem: Problem, simulation: Simulation | None = None) -> Self:
         seed, tolerance = self._simulation.seed, self._simulation.tolerance
         return type(self)(self.model.on(problem), simulation or Simulation(seed, tolerance))
+
+    @property
+    def blurred(self) -> bool:
+        sigma = self.scales["sigma"][self.weights.argmax()]
+        return rounding_rivals(self.model.normal, sigma**2)
 
     def state(self) -> State:
         return {**super().state(), **self.nodes.state(), **self.tails.state()}

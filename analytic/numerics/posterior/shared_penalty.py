@@ -130,7 +130,7 @@ class Spectral(Components):
         seen = rows @ spectrum.vectors.T
         if spectrum.rank == self.problem.shrunk:
             return seen, 0.0
-        unseen = rows - seen @ spectrum.vectors
+        unseen = spectrum.unseen(rows, seen)
         return seen, unseen @ unseen.T
 
     def covariance(self, rows: Array, weights: Array) -> Array:
@@ -155,5 +155,5 @@ class Spectral(Components):
             return draws
         seen = noise @ vectors.T
         draws = (self._means + seen * np.sqrt(self._variances)) @ vectors
-        draws += (noise - seen @ vectors) / np.sqrt(self.penalty)[:, None]
+        draws += self.problem.spectrum.unseen(noise, seen) / np.sqrt(self.penalty)[:, None]
         return draws

@@ -35,3 +35,13 @@ def split_precision(precision: Array) -> tuple[Array, Array]:
     proper = values > ZERO_EIGENVALUE
     vectors /= scale[:, None]
     return np.linalg.qr(vectors[:, ~proper])[0], vectors[:, proper] / np.sqrt(values[proper])
+
+
+def staircase(whitened: Array, lengths: Array) -> Array:
+    """B rotated so that the longer a coefficient's column is, the fewer of B's vectors hold it.
+
+    Were a timestamp in all of them, its rounding would swamp the other columns.
+    """
+    longest_first = np.argsort(-lengths * np.linalg.norm(whitened, axis=1))
+    triangle = np.linalg.qr(whitened[longest_first].T, mode="r")
+    return np.asarray(triangle.T[np.argsort(longest_first)])

@@ -10,8 +10,8 @@ from scipy.linalg import lapack, solve_triangular
 
 from linzoo.analytic.numerics.arrays import EPSILON, LOG_2PI, Array, row_squares
 from linzoo.analytic.numerics.errors import NoPosteriorError, warn
-from linzoo.analytic.numerics.problem.precision import per_coefficient, split_precision
-from linzoo.analytic.numerics.problem.standard_form import Lift, Problem
+from linzoo.analytic.numerics.problem.precision import per_coefficient, split_precision, staircase
+from linzoo.analytic.numerics.problem.standard_form import ARITHMETIC_ERROR, Lift, Problem
 from linzoo.analytic.numerics.summary import Summary, merge
 from linzoo.analytic.numerics.summary.swamping import require_digits
 
@@ -36,7 +36,7 @@ def gaussian_problem(
     if precision.ndim == 2 and np.any(precision != np.diag(np.diag(precision))):
         require_digits(summary.factor, summary.code)
         flat, whitened = split_precision(precision)
-        basis = np.hstack([flat, whitened])
+        basis = np.hstack([flat, staircase(whitened, np.sqrt(row_squares(rows[:, :-1].T)))])
         rows[:, :-1] = rows[:, :-1] @ basis
         problem = _eliminate(summary, intercept, on, rows, flat.shape[1], basis=basis)
     else:
@@ -172,7 +172,7 @@ def _rounding(summary: Summary, intercept: bool) -> Array:
     """How far each column of [1 X y] may be from the truth: storage error plus arithmetic."""
     rounding, root = np.empty(summary.columns + 2), summary.weight**0.5
     rounding[0] = 2 * EPSILON * root
-    rounding[1:] = rounding[0] * np.abs(summary.mean) + 50 * EPSILON * summary.lengths
+    rounding[1:] = rounding[0] * np.abs(summary.mean) + ARITHMETIC_ERROR * summary.lengths
     return rounding[int(not intercept) :]
 
 

@@ -16,6 +16,8 @@ SVD_ERROR = 10 * EPSILON
 WIDE_ENOUGH = 2
 # A direction is well resolved if its singular value is this many times its rounding error.
 RESOLVED = 1e4
+# A fitted value may gain this much for each unit of γ that the rows do not see.
+HARMLESS = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,19 @@ class Spectrum:
             values[weak] = np.maximum(values[weak], RESOLVED * errors)
         return self.combined(self.target / values)
 
+    def unseen(self, rows: Array, seen: Array) -> Array:
+        """The part of each row outside the row space, given rows @ vectors.T.
+
+        Taking the rest away leaves its rounding behind. Along a strong direction, such as that of
+        a timestamp, that would pass for the prior's spread, so it is taken away in turn.
+        """
+        unseen: Array = rows - seen @ self.vectors
+        left_behind = EPSILON * self.values.max(initial=0.0)
+        while left_behind > HARMLESS:
+            unseen -= unseen @ self.vectors.T @ self.vectors
+            left_behind *= SVD_ERROR
+        return unseen
+
     def unseen_squares(self, rows: Array, seen: Array) -> Array:
         """The squared length of each row outside the row space, given rows @ vectors.T."""
         if self.rank == self.vectors.shape[1]:
@@ -74,7 +89,7 @@ class Spectrum:
         squares = row_squares(rows)
         unseen: Array = squares - row_squares(seen)
         cancelled = unseen < 1e-6 * squares
-        unseen[cancelled] = row_squares(rows[cancelled] - seen[cancelled] @ self.vectors)
+        unseen[cancelled] = row_squares(self.unseen(rows[cancelled], seen[cancelled]))
         return unseen
 
     @cached_property

@@ -14,9 +14,12 @@ from functools import cached_property
 
 import numpy as np
 
-from linzoo.analytic.numerics.arrays import LOG_2PI, NARROW, Array, Indices
+from linzoo.analytic.numerics.arrays import EPSILON, LOG_2PI, NARROW, Array, Indices
 from linzoo.analytic.numerics.problem.spectrum import Spectrum, decompose
 from linzoo.analytic.numerics.summary import Summary
+
+# The most that summarising adds to a centred column, as a share of its length.
+ARITHMETIC_ERROR = 50 * EPSILON
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +128,19 @@ class Problem:
     def total_squares(self) -> float:
         """The sum of squares when γ is zero."""
         return self.spectrum.residual + float(self.spectrum.target @ self.spectrum.target)
+
+    def as_stored(self) -> "Problem | None":
+        """With the numbers taken as exact, if that shows more directions and leaves a residual.
+
+        A column far from zero loses digits in being stored, so what is left of it may be dropped.
+        """
+        first, arithmetic = int(self.intercept), ARITHMETIC_ERROR * self.summary.lengths
+        none_dropped = self.spectrum.rank == min(self.unscaled.shape)
+        if none_dropped or np.all(self.rounding[first:] <= 2 * arithmetic):
+            return None
+        exact = replace(self, rounding=np.append(np.zeros(first), arithmetic))
+        shows_more = exact.spectrum.rank > self.spectrum.rank and exact.spectrum.residual > 0
+        return exact if shows_more else None
 
     def with_all_coefficients(self) -> "Problem":
         """The same rows with nothing integrated out, so that γ is θ itself."""

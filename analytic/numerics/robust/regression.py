@@ -33,8 +33,6 @@ ABOVE_THE_BOUND = 1e-9
 
 
 class RobustRegression(PointModel):
-    """`normal` is the standard form of the same rows and prior, were the noise normal."""
-
     def __init__(self, normal: Problem, mean: Array, precision: Array, scales: Scales) -> None:
         self.normal, self.mean, self.precision, self.scales = normal, mean, precision, scales
         self.problem, self.noise = normal.with_all_coefficients(), StudentNoise(scales.nu)

@@ -7,13 +7,13 @@ import numpy as np
 
 from linzoo.analytic.numerics.arrays import Array, read_only, require_room
 from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.blurring import rounding_decides
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
-from linzoo.analytic.numerics.problem.blurring import is_blurred
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -50,7 +50,7 @@ class Conjugate(Posterior):
 
     @property
     def blurred(self) -> bool:
-        return is_blurred(self.problem, self._penalty)
+        return rounding_decides(self, self._penalty)
 
     @property
     def location(self) -> Array:

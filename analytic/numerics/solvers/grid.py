@@ -11,13 +11,13 @@ from linzoo.analytic.numerics.arrays import Array, Indices
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.maths.quadrature import AGREEMENT, LogDensity, integrate
 from linzoo.analytic.numerics.parallel import blocks
+from linzoo.analytic.numerics.posterior.blurring import rounding_decides
 from linzoo.analytic.numerics.posterior.components import Components
 from linzoo.analytic.numerics.posterior.marginals import Distribution, Integrated
 from linzoo.analytic.numerics.posterior.mixture import Mode, Posterior
 from linzoo.analytic.numerics.posterior.shared_penalty import Spectral
 from linzoo.analytic.numerics.posterior.simulation import Simulation
 from linzoo.analytic.numerics.posterior.tails import Tails
-from linzoo.analytic.numerics.problem.blurring import is_blurred
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
 
@@ -122,7 +122,7 @@ class OneScale(Posterior):
 
     @property
     def blurred(self) -> bool:
-        return is_blurred(self.problem, math.exp(self.grid.nodes[self.weights.argmax()]))
+        return rounding_decides(self, math.exp(self.grid.nodes[self.weights.argmax()]))
 
     def uncovered(self, weights: Array) -> Indices:
         at_edge = np.maximum(weights[:, 0], weights[:, -1]) > EDGE_WEIGHT

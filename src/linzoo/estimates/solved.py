@@ -23,9 +23,9 @@ from linzoo.priors.by_name import Coefficients
 from linzoo.priors.contract import Prior
 
 BLURRED = (
-    "Some columns so nearly depend on each other, and the prior is so wide for their size, that "
-    "rounding can decide the fit. Centre and scale a column before taking its powers, drop a "
-    "column that repeats others, standardise, or narrow the prior."
+    "Some columns so nearly depend on each other, or are so large for their prior, that rounding "
+    "can decide the fit. Centre and scale a column before taking its powers, drop a column that "
+    "repeats others, or put large columns in larger units."
 )
 
 

@@ -32,7 +32,7 @@ from linzoo.analytic.numerics.solvers.gibbs.far_tail import (
     relative_sd_errors,
 )
 from linzoo.analytic.numerics.solvers.gibbs.modes import Coverage, Modes
-from linzoo.analytic.numerics.solvers.gibbs.resolution import require_resolved
+from linzoo.analytic.numerics.solvers.gibbs.resolution import require_digits_kept, require_resolved
 from linzoo.analytic.numerics.solvers.gibbs.runner import sample
 from linzoo.analytic.numerics.solvers.gibbs.sampler import CHAINS, Sampler
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
@@ -124,6 +124,7 @@ class Gibbs(Posterior):
             sampler = Sampler(problem, noise, prior, settings.seed, bar)
 
             def assess(chains: Chains, kept: Scaled) -> tuple[Self, Shortfall]:
+                require_digits_kept(kept)
                 posterior = cls(problem, noise, prior, chains, settings, sampler.modes, kept)
                 return posterior, posterior.shortfall(settings.tolerance)
 

@@ -5,7 +5,13 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
+from linzoo.analytic.numerics.solvers.gibbs.budget import is_tall
+from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
+
+# A bound on the share of a variance that is lost. It is five to ten times the truth.
+MOST_LOSS = 0.2
+CHECKED_SWEEPS = 100
 
 
 def strengths(problem: Problem) -> Array:
@@ -25,6 +31,7 @@ def require_resolved(
 
     The chains would never reach that effect, or would get it wrong, and would agree all the same.
     """
+    problem = problem.as_stored() or problem
     spectrum = problem.spectrum
     floor = 2 * noise.b0 + spectrum.residual
     if not prior.learned or floor == 0:
@@ -46,3 +53,24 @@ def require_resolved(
         "to rounding. Replace any codes for missing values by NaN, centre a column before taking "
         "its powers, or use Ridge()."
     )
+
+
+def require_digits_kept(kept: Scaled) -> None:
+    """Refuse sweeps whose prior variances are so wide that factorising loses what the rows say.
+
+    On tall data the loss is the columns' variance inflation. On wide data each variance is the
+    prior's less what the rows explain, and the loss is in that difference.
+    """
+    problem = kept.problem
+    some = kept.take(np.arange(0, len(kept), max(len(kept) // CHECKED_SWEEPS, 1)))
+    variances = some.unit[:, : problem.shrunk]
+    if is_tall(problem):
+        loss = variances @ row_squares(problem.design.T)
+    else:
+        loss = (some.prior_variances() / variances).max(axis=1)
+    if np.isnan(kept.misfit).any() or EPSILON * np.median(loss) > MOST_LOSS:
+        raise ValueError(
+            "The prior is so wide, beside the noise and the size of the columns, that the Gibbs "
+            "sampler would lose the fit to rounding. Standardise, drop a column that repeats "
+            "others, or use Ridge()."
+        )
