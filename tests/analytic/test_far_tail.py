@@ -52,6 +52,16 @@ def test_the_sds_match_the_grid(case):
     assert np.all(np.abs(misses.mean(axis=0)) < zoo.Z * np.linalg.norm(errors) / SEEDS)
 
 
+def test_the_sds_of_exact_copies_keep_to_the_allowance():
+    """The spectrum has no direction for their difference, and yet that is their tail."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(30, 3))[:, [0, 0, 2]]
+    y, prior = X[:, 0] + rng.normal(size=30), lz.Horseshoe()
+    _, sd = scale_grid.moments(X, y, prior, [3])
+    found = [lz.fit_arrays(X, y, prior, seed=seed).posterior.sd[1:] for seed in range(SEEDS)]
+    assert np.sqrt(np.mean((found / sd - 1) ** 2, axis=0)).max() < TAIL_ALLOWANCE * 0.01
+
+
 def test_every_result_has_the_far_tail(tmp_path):
     X, y, _ = near_copies(8, 1e-3)
     fit = lz.fit_arrays(X, y, lz.HierarchicalScale())

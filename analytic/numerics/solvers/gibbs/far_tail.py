@@ -13,6 +13,7 @@ from linzoo.analytic.numerics.arrays import Array, Indices, log_sum_exp
 from linzoo.analytic.numerics.maths import diagnostics
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
+from linzoo.analytic.numerics.solvers.gibbs.resolution import lose_digits
 from linzoo.analytic.numerics.solvers.gibbs.routes import Line, Spur
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 
@@ -22,6 +23,8 @@ MOST_COLUMNS = 20
 FEW_STARTS, MANY_STARTS = 15, 4000
 # A long run takes more: one for so many sweeps times the columns, which bounds the memory.
 SWEEPS_A_START = 8
+# More routes than this share the starts that so many would take.
+FULL_ROUTES = 3
 # So many of the farthest sweeps give way, or at most this share, to about so many points a route.
 FAR_SWEEPS, FAR_SHARE, FAR_POINTS = 200, 0.05, 4000
 
@@ -55,6 +58,8 @@ class FarTail:
         if prior.local_tail < np.inf:
             self.routes += Spur.all_of(sweeps, self.variances)
         far, beyond = np.stack([self._first_look(route) for route in self.routes], axis=1)
+        # A spur moves the shared scale too, so the line must do clearly better to be chosen.
+        far[0] /= 2
         self.best = far.argmax(axis=0)
         self.unseen = float(np.max(beyond / self.variances) / 2)
 
@@ -63,8 +68,10 @@ class FarTail:
         components, weights = self.sweeps.take(np.flatnonzero(near)), np.ones(near.sum())
         # What each sweep now adds to the variances: itself if it is near, and its far points.
         shares = self.seen * near
+        followed = np.unique(self.best)
         count = max(MANY_STARTS, len(near) // (SWEEPS_A_START * size))
-        for which in np.unique(self.best):
+        count = min(count, count * FULL_ROUTES // len(followed))
+        for which in followed:
             route = self.routes[which]
             starts, multiples = _thinned(self.distances, count * Line.size // route.size, self.rng)
             points, chances = self._travel(route, starts)
@@ -104,8 +111,9 @@ class FarTail:
         points = Scaled.at(sweeps.problem, noise, prior.unscaled_variance, *scales, sweeps.data)
         heights = points.log_likelihood() + prior.log_density(noise, *scales)
         heights = np.nan_to_num(heights, nan=-np.inf, posinf=-np.inf)
+        heights[lose_digits(points)] = -np.inf
         heights = heights.reshape(log_proposal.shape) - log_proposal
-        return points, np.exp(heights - log_sum_exp(heights)[:, None]).ravel()
+        return points, np.nan_to_num(np.exp(heights - log_sum_exp(heights)[:, None])).ravel()
 
     def _squares(self, components: Scaled) -> Array:
         """The mean of (γ − its posterior mean)², as (coordinate, component). Zero if unsolved."""

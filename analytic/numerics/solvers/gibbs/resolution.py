@@ -5,7 +5,6 @@ import numpy as np
 from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
 from linzoo.analytic.numerics.problem.noise_prior import NoisePrior
 from linzoo.analytic.numerics.problem.standard_form import Problem
-from linzoo.analytic.numerics.solvers.gibbs.budget import is_tall
 from linzoo.analytic.numerics.solvers.gibbs.components import Scaled
 from linzoo.analytic.numerics.solvers.gibbs.scale_mixture import ScaleMixture
 
@@ -55,20 +54,25 @@ def require_resolved(
     )
 
 
-def require_digits_kept(kept: Scaled) -> None:
-    """Refuse sweeps whose prior variances are so wide that factorising loses what the rows say.
+def lose_digits(components: Scaled) -> Array:
+    """Which have prior variances so wide that factorising loses what the rows say.
 
     On tall data the loss is the columns' variance inflation. On wide data each variance is the
     prior's less what the rows explain, and the loss is in that difference.
     """
-    problem = kept.problem
-    some = kept.take(np.arange(0, len(kept), max(len(kept) // CHECKED_SWEEPS, 1)))
-    variances = some.unit[:, : problem.shrunk]
-    if is_tall(problem):
+    problem = components.problem
+    variances = components.unit[:, : problem.shrunk]
+    if components.tall:
         loss = variances @ row_squares(problem.design.T)
     else:
-        loss = (some.prior_variances() / variances).max(axis=1)
-    if np.isnan(kept.misfit).any() or EPSILON * np.median(loss) > MOST_LOSS:
+        loss = (components.prior_variances() / variances).max(axis=1)
+    return np.asarray(EPSILON * loss > MOST_LOSS)
+
+
+def require_digits_kept(kept: Scaled) -> None:
+    """Refuse sweeps of which most lose their digits, or any could not be solved."""
+    some = kept.take(np.arange(0, len(kept), max(len(kept) // CHECKED_SWEEPS, 1)))
+    if np.isnan(kept.misfit).any() or lose_digits(some).mean() > 0.5:
         raise ValueError(
             "The prior is so wide, beside the noise and the size of the columns, that the Gibbs "
             "sampler would lose the fit to rounding. Standardise, drop a column that repeats "
