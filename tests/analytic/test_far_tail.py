@@ -83,3 +83,11 @@ def test_an_sd_that_rests_on_a_heavy_tail_is_not_passed_off(seed):
     y = 1e3 * X[:, 0] + rng.normal(size=6)
     with pytest.warns(lz.ConvergenceWarning, match="an sd rests on a few sweeps"):
         lz.fit_arrays(X, y, lz.HierarchicalScale(a0=2, b0=1), seed=seed, max_sweeps=20_000)
+
+
+@pytest.mark.parametrize("prior", [lz.Horseshoe(), lz.Laplace(), lz.HierarchicalScale()], ids=repr)
+def test_an_intercept_alone_has_no_tail_to_follow(prior):
+    y = np.random.default_rng(0).normal(size=30)
+    found = lz.fit("y ~ 1", {"y": y}, prior).posterior
+    assert_allclose(found.mean, y.mean())
+    assert_allclose(found.sd, np.sqrt(y.var() / 27))

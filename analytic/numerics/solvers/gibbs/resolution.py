@@ -65,7 +65,7 @@ def lose_digits(components: Scaled) -> Array:
     if components.tall:
         loss = variances @ row_squares(problem.design.T)
     else:
-        loss = (components.prior_variances() / variances).max(axis=1)
+        loss = (components.prior_variances() / variances).max(axis=1, initial=0.0)
     return np.asarray(EPSILON * loss > MOST_LOSS)
 
 
