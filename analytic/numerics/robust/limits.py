@@ -9,8 +9,9 @@ power m(ν + 1), and moments exist below m(ν + 1) − 1.
 """
 
 import numpy as np
+from scipy.linalg import pinv
 
-from linzoo.analytic.numerics.arrays import EPSILON, Array, row_squares
+from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
 from linzoo.analytic.numerics.errors import NoPosteriorError
 from linzoo.analytic.numerics.problem.noise_prior import CURE
 from linzoo.analytic.numerics.problem.standard_form import Problem
@@ -23,6 +24,8 @@ SLOW = 6.0
 CANDIDATES, REFITS = 3, 2
 # A residual within this many roundings of its terms is zero.
 ROUNDINGS = 200
+# A direction in which the columns cancel to below this share of their size is not refitted.
+CANCELLED = 100 * ROUNDINGS * EPSILON
 # No caller asks for a moment of a higher order.
 HIGHEST_MOMENT = 8
 # A leverage this near to one is one, and so many of the highest are followed for each coefficient.
@@ -58,7 +61,7 @@ def _fit_nearest(
         nearest = order[: np.searchsorted(np.cumsum(density.counts[order]), needed) + 1]
         # A few of the rows would fit exactly too, and are quicker to fit.
         nearest = nearest[:: max(len(nearest) // (ROUNDINGS * len(u)), 1)]
-        u = u + np.linalg.lstsq(density.design[nearest], residuals[nearest])[0]
+        u = u + _step(density, problem, data, nearest, residuals)
         residuals = density.residuals(u)
     sizes, first = (
         np.abs(density.origin) + np.abs(density.basis) @ np.abs(u),
@@ -67,6 +70,20 @@ def _fit_nearest(
     terms = np.abs(data.y) + sizes[:first].sum() + np.abs(data.X) @ sizes[first:]
     exact = np.abs(residuals) <= ROUNDINGS * EPSILON * terms * np.sqrt(data.weights)
     return u, float(density.counts @ exact)
+
+
+def _step(
+    density: Density, problem: Problem, data: Observations, rows: Indices, residuals: Array
+) -> Array:
+    """Least squares on some rows, in the directions that they see.
+
+    Along a redundant column it would go so far that every residual passed for rounding.
+    """
+    terms = np.abs(problem.rows(data.X[rows])) @ np.abs(density.basis)
+    uncancelled = np.sqrt(data.weights[rows] @ np.square(terms))
+    uncancelled[uncancelled == 0] = 1.0
+    inverse = pinv(density.design[rows] / uncancelled, atol=CANCELLED, rtol=0.0)
+    return np.asarray(inverse @ residuals[rows] / uncancelled)
 
 
 def _collapse(exact: float, count: float, nu: float, learned: bool) -> NoPosteriorError:

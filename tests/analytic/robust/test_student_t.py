@@ -158,6 +158,31 @@ def test_there_is_a_posterior_until_too_many_rows_fit_exactly(prior, most):
         lz.fit_arrays(*on_a_line(most + 1), prior)
 
 
+REDUNDANT = {
+    "total": lambda a, b: np.c_[a, b, a + b],
+    "copy": lambda a, b: np.c_[a, b, a],
+    "every level": lambda a, b: np.c_[a, b > 0, b <= 0],
+}
+
+
+@pytest.mark.parametrize("columns", REDUNDANT.values(), ids=REDUNDANT)
+def test_a_redundant_column_does_not_pass_for_an_exact_fit(columns):
+    rng = np.random.default_rng(0)
+    a, b = np.round(10 * rng.normal(size=(2, 30)))
+    X, y = np.c_[np.ones(30), columns(a, b)], a / 10 + rng.normal(size=30)
+    # The prior is the same in every direction, so one that no row sees can be rotated out.
+    seen = np.linalg.svd(X)[2][:3].T
+    prior = lz.StudentT(4, sd=1e3)
+    whole, rotated = (
+        lz.fit_arrays(Z, y, prior, intercept=False).posterior.log_normaliser for Z in (X, X @ seen)
+    )
+    assert abs(whole[0] - rotated[0]) < zoo.Z * np.hypot(whole[1], rotated[1])
+
+    y[:25] = a[:25] / 10
+    with pytest.raises(lz.NoPosteriorError, match="25 of the 30 rows"):
+        lz.fit_arrays(X, y, prior, intercept=False)
+
+
 def test_ties_and_counts_collapse_sigma_and_the_cure_works():
     X, y = line(2000)
     tied = np.where(np.arange(2000) % 10 < 7, 0.0, y)
