@@ -110,19 +110,21 @@ def _expansion(cloud: Cloud, rows: Array, alone: float) -> tuple[Array, Array]:
     shares = special.softmax(here + np.log(cloud.weights))
     first = shares @ cloud.offsets
     gaps = cloud.offsets - first
-    second = gaps.T * (shares * slope) @ gaps / 2
-    quantiles = alone + rows @ first - np.vecdot(rows @ second, rows)
 
     # f″/f is at most this, which does not vanish where the density happens to be straight.
     third = shares * (slope**2 + np.abs(bend)) / 6
     # A narrow mode has no density here, yet could move here. So no node counts below its weight.
     third = np.maximum(third, third.sum() * cloud.weights)
     root = np.linalg.qr(gaps * np.sqrt(third / third.sum())[:, None], "r")
-    whitened = gaps @ np.linalg.inv(root)
+    # Products of the raw gaps would lose every digit where long columns cancel.
+    whitened, stretched = gaps @ np.linalg.inv(root), rows @ root.T
+    second = whitened.T * (shares * slope) @ whitened / 2
+    quantiles = alone + rows @ first - np.vecdot(stretched @ second, stretched)
+
     furthest = np.argsort(third * row_squares(whitened) ** 1.5)[-FURTHEST:]
     directions = whitened[furthest] / np.sqrt(row_squares(whitened[furthest]))[:, None]
     worst = (third @ np.abs(np.hstack([whitened, whitened @ directions.T])) ** 3).max()
-    return quantiles, worst * row_squares(rows @ root.T) ** 1.5
+    return quantiles, worst * row_squares(stretched) ** 1.5
 
 
 def _solve(

@@ -38,6 +38,17 @@ def test_predictions_are_within_the_tolerance_of_the_whole_mixture(n, nu, prob):
         assert_allclose(table["sd"] ** 2, variance)
 
 
+@pytest.mark.parametrize("sd", [0.1, 10])
+def test_predictions_keep_their_digits_when_long_columns_cancel(sd):
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e9 + rng.integers(0, 3e6, 200), rng.integers(10, 5000, 200)
+    X, y = np.c_[start, start + duration, duration], duration / 1e3 + rng.standard_t(4, 200)
+    predictive = lz.fit_arrays(X, y, lz.StudentT(4, sd=sd)).predictive(X[:5])
+    exact = np.array([predictive.marginal(row).interval(0.8) for row in range(5)])
+    gaps = np.abs(predictive.quantiles([0.1, 0.9]) - exact)
+    assert np.all(gaps < zoo.Z * 0.01 * np.diff(exact) / 2)
+
+
 def test_predictions_hold_between_a_narrow_mode_and_a_wide_one():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 2))
