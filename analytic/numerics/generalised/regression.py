@@ -95,10 +95,11 @@ class Regression:
             return [*own, Coordinate(start, low, high, growth, bool(heavy))]
         problem = self.independent
         rows, _ = self.covariance.whiten(np.array([[each.start for each in own]]))
-        guesses = [rows[0, -1, -1] ** 2, problem.total_squares] / np.maximum(problem.dof, 1)
-        if problem.spectrum.residual == 0:
-            # The columns fit exactly, so the first guess is rounding error.
-            guesses = guesses[1:]
+        left = rows[0, -1, -1] ** 2
+        if problem.spectrum.residual == 0 or left <= problem.rounding[-1] ** 2:
+            # The columns fit exactly, or the rounding in redundant ones does.
+            left = problem.spectrum.residual
+        guesses = [left, problem.total_squares] / np.maximum(problem.dof, 1)
         if isinstance(self.sigma, NoisePrior):
             guesses = np.append(guesses, self.sigma.b0)
         else:

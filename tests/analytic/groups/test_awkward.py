@@ -148,3 +148,19 @@ def test_a_scale_too_wide_to_compute_is_named_as_the_cause():
     with pytest.raises(lz.NoPosteriorError, match=r"cannot be computed with scale=1e\+10"):
         lz.fit(formula, data, lz.Multilevel(scale=1e10))
     assert np.isfinite(lz.fit(formula, data, lz.Multilevel(scale=1000)).posterior.sd).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_more_columns_than_rows_may_span_few_directions(seed):
+    data, rng = grouped(4, 3), np.random.default_rng(seed)
+    X = np.round(3 * rng.normal(size=(12, 2))) @ rng.integers(-3, 4, (2, 15))
+    # The prior is the same in every direction, so those that no row sees can be rotated out.
+    seen = np.linalg.svd(X)[2][:2].T
+
+    def moments(columns):
+        table = pd.DataFrame(columns).add_prefix("x")
+        formula = f"y ~ {' + '.join(table)} + (1|g)"
+        fit = lz.fit(formula, table.assign(y=data["y"], g=data["g"]), lz.Multilevel(sd=10))
+        return fit.summary().loc[["Intercept", "sigma", "sd(Intercept|g)"], ["mean", "sd"]]
+
+    np.testing.assert_allclose(moments(X), moments(X @ seen), rtol=1e-4)
