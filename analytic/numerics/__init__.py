@@ -46,6 +46,7 @@ from linzoo.analytic.numerics.parallel import (
     serial_blas_for,
     thread_map,
 )
+from linzoo.analytic.numerics.posterior.blurring import BLURRED
 from linzoo.analytic.numerics.posterior.combinations import Combinations
 from linzoo.analytic.numerics.posterior.marginals import Distribution, StudentMixture
 from linzoo.analytic.numerics.posterior.mixture import Improper, Posterior
@@ -75,6 +76,7 @@ from linzoo.analytic.numerics.summary.rows import Covariates, HeldRows
 from linzoo.analytic.numerics.thresholds import MAX_PARETO_K, MAX_R_HAT, MIN_EFFECTIVE_DRAWS
 
 __all__ = [
+    "BLURRED",
     "EPSILON",
     "LEVEL_ROUNDING",
     "MAX_PARETO_K",

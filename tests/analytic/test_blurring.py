@@ -148,6 +148,13 @@ def test_huge_copies_are_refused_under_a_prior_that_is_far_wider():
         lz.fit_arrays(X[:, [0, 0, 1]] * [1e18, 1e18, 1], y, lz.NIG(precision=1))
 
 
+@pytest.mark.parametrize("nu", [1, 4, None])
+def test_rounding_is_not_called_an_exact_fit(nu):
+    X, y = powers(1.7e9, 1.703e9, 1)
+    with pytest.raises(ValueError, match=BLURRED):
+        lz.fit_arrays(X[:, [0, 0]], y, lz.StudentT(nu, sd=1e7))
+
+
 def test_a_saved_fit_opens_with_a_warning(tmp_path, monkeypatch):
     with monkeypatch.context() as unchecked:
         unchecked.setattr(

@@ -28,6 +28,12 @@ RIVAL = 0.3
 # A line swamps the fitted one if it carries so many times the rounding.
 SWAMPS = 10.0
 
+BLURRED = (
+    "Some columns so nearly depend on each other, or are so large for their prior, that rounding "
+    "can decide the fit. Centre and scale a column before taking its powers, drop a column that "
+    "repeats others, or put large columns in larger units."
+)
+
 
 def rounding_rivals(problem: Problem, penalty: float) -> bool:
     """Whether, in some direction, the bound on rounding rivals both the rows and the prior.

@@ -13,6 +13,7 @@ from scipy.linalg import pinv
 
 from linzoo.analytic.numerics.arrays import EPSILON, Array, Indices, row_squares
 from linzoo.analytic.numerics.errors import NoPosteriorError
+from linzoo.analytic.numerics.posterior.blurring import BLURRED, rounding_rivals
 from linzoo.analytic.numerics.problem.noise_prior import CURE
 from linzoo.analytic.numerics.problem.standard_form import Problem
 from linzoo.analytic.numerics.robust.density import Density
@@ -20,8 +21,10 @@ from linzoo.analytic.numerics.summary.observations import Observations
 
 # Below this rate, σ often comes near enough to zero for the exact fit to shape the posterior.
 SLOW = 6.0
-# So many of the highest runs are each refitted to their nearest rows, so many times.
-CANDIDATES, REFITS = 3, 2
+# So many of the highest runs are each refitted to their nearest rows, at most so many times.
+CANDIDATES, MOST_REFITS = 3, 10
+# Refitting goes on while it brings those rows' residuals below this share of what they were.
+CLOSING_IN = 0.95
 # A residual within this many roundings of its terms is zero.
 ROUNDINGS = 200
 # A direction in which the columns cancel to below this share of their size is not refitted.
@@ -45,6 +48,7 @@ def exact_fit(density: Density, problem: Problem, data: Observations, lines: Arr
         for line in lines[:CANDIDATES] if needed <= count else ():
             u, exact = _fit_nearest(density, problem, data, line, needed)
             if exact >= fatal:
+                _require_noise_above_rounding(problem)
                 raise _collapse(exact, count, nu, scales.nu is None)
             if exact >= needed:
                 return u
@@ -56,13 +60,15 @@ def _fit_nearest(
 ) -> tuple[Array, float]:
     """Least squares on the rows that are nearest to a line, and how many rows that fits exactly."""
     residuals = density.residuals(u)
-    for _ in range(REFITS):
+    for _ in range(MOST_REFITS):
         order = np.argsort(np.abs(residuals))
         nearest = order[: np.searchsorted(np.cumsum(density.counts[order]), needed) + 1]
         # A few of the rows would fit exactly too, and are quicker to fit.
         nearest = nearest[:: max(len(nearest) // (ROUNDINGS * len(u)), 1)]
         u = u + _step(density, problem, data, nearest, residuals)
-        residuals = density.residuals(u)
+        before, residuals = residuals, density.residuals(u)
+        if not np.abs(residuals[nearest]).sum() < CLOSING_IN * np.abs(before[nearest]).sum():
+            break
     sizes, first = (
         np.abs(density.origin) + np.abs(density.basis) @ np.abs(u),
         int(problem.intercept),
@@ -84,6 +90,13 @@ def _step(
     uncancelled[uncancelled == 0] = 1.0
     inverse = pinv(density.design[rows] / uncancelled, atol=CANCELLED, rtol=0.0)
     return np.asarray(inverse @ residuals[rows] / uncancelled)
+
+
+def _require_noise_above_rounding(problem: Problem) -> None:
+    """If rounding rivals the noise, any row can pass for an exact one."""
+    variance = problem.spectrum.residual / max(problem.dof, 1)
+    if variance > 0 and rounding_rivals(problem, variance):
+        raise ValueError(BLURRED)
 
 
 def _collapse(exact: float, count: float, nu: float, learned: bool) -> NoPosteriorError:

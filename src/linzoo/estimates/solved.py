@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from linzoo.analytic.numerics import (
+    BLURRED,
     HeldRows,
     NoEvidenceError,
     Parameter,
@@ -21,12 +22,6 @@ from linzoo.estimates.observed import Observed
 from linzoo.estimates.rows import joined, occurring
 from linzoo.priors.by_name import Coefficients
 from linzoo.priors.contract import Prior
-
-BLURRED = (
-    "Some columns so nearly depend on each other, or are so large for their prior, that rounding "
-    "can decide the fit. Centre and scale a column before taking its powers, drop a column that "
-    "repeats others, or put large columns in larger units."
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -183,6 +183,15 @@ def test_a_redundant_column_does_not_pass_for_an_exact_fit(columns):
         lz.fit_arrays(X, y, prior, intercept=False)
 
 
+def test_a_line_is_refitted_until_it_finds_its_exact_rows():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        time = 1.7e9 + rng.integers(0, 3e6, 30)
+        y = (time - 1.7e9) / 2**20 + np.append(np.zeros(25), 2 * rng.normal(size=5))
+        with pytest.raises(lz.NoPosteriorError, match="25 of the 30 rows"):
+            lz.fit_arrays(np.c_[time, time], y, lz.StudentT(4, sd=10))
+
+
 def test_ties_and_counts_collapse_sigma_and_the_cure_works():
     X, y = line(2000)
     tied = np.where(np.arange(2000) % 10 < 7, 0.0, y)
